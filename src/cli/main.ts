@@ -1,0 +1,149 @@
+// The command line's grammar. Each command's code loads only when it runs, which keeps --help quick.
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { InputError, messageOf, RefusedError, UnavailableError } from '../errors.ts';
+import { EXIT, type ExitCode, note, print } from './output.ts';
+
+const manifest: { version: string } = JSON.parse(
+  readFileSync(new URL('../../../package.json', import.meta.url), 'utf8'),
+);
+
+const program = new Command('unmoor')
+  .description('Durable, safe teardown of SAN volumes for OpenStack')
+  .version(manifest.version)
+  .addHelpText(
+    'after',
+    '\nExit codes: 0 done or already gone, 1 failure, 2 bad input, 3 still waiting or blocked, 4 refused or superseded',
+  )
+  .exitOverride();
+
+let exitCode: ExitCode = EXIT.done;
+
+/** Declares a command whose `run` is in the file of its name, and takes its arguments and then its options. */
+function command(usage: string, description: string, examples: string[]): Command {
+  const declared = program.command(usage).description(description);
+  return declared
+    .option('--json', 'print one JSON document')
+    .option('--config <file>', 'unmoor.conf (default: $UNMOOR_CONFIG, else /etc/unmoor/unmoor.conf)')
+    .addHelpText('after', `\nExamples:\n${examples.map((line) => `  unmoor ${line}`).join('\n')}`)
+    .action(async (...args: unknown[]) => {
+      const { run }: { run(...args: unknown[]): Promise<ExitCode> } = await import(`./${declared.name()}.js`);
+      exitCode = await run(...args.slice(0, -1));
+    });
+}
+
+const dryRun = (declared: Command): Command => declared.option('--dry-run', 'say what would happen and change nothing');
+
+const waiting = (declared: Command): Command =>
+  dryRun(declared)
+    .option('--wait <seconds>', 'wait this long, even while blocked')
+    .option('--no-wait', 'return once Temporal has the request');
+
+const selecting = (declared: Command): Command =>
+  declared.option('--host <name>', 'all work on this host').option('--all', 'all work');
+
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+const INSTANCE = '0b0e8f2c-5d0a-4c4e-9d55-3f1f6c1d7a10';
+const VOLUME = '7c9e6679-7425-40de-944b-e07fc1f90ae7';
+const WWID = '360000970000197800123533030313241';
+
+command('demo', 'replay the field reports on a simulated host and array', ['demo', 'demo --exit']).option(
+  '--exit',
+  'end without keeping the Web UI up',
+);
+
+command('serve [roles...]', 'run temporal, control and host, or the roles named', [
+  'serve',
+  'serve control --cinder-conf /etc/cinder/cinder.conf',
+  'serve host --lock-path /var/lib/nova/tmp',
+])
+  .option('--host <name>', "this host's name in Nova")
+  .option('--cinder-conf <file>', 'where the arrays are configured')
+  .option('--lock-path <dir>', "os-brick's lock directory");
+
+waiting(
+  command('detach [instance]', "remove an instance's volumes from a compute host", [
+    `detach ${INSTANCE} --host compute-1`,
+    'detach --connection-info attachment.json --dry-run',
+    `detach --wwid ${WWID}`,
+  ])
+    .option('--host <name>', 'the compute host (default: this one)')
+    .option('--connection-info <file>', 'JSON with one connection_info or a list; - reads standard input')
+    .option('--wwid <wwid>', 'a volume, by WWID; may be repeated', repeated)
+    .option('--force', 'quarantine what is open: its opener gets I/O errors and writes may be lost'),
+);
+
+waiting(
+  command('delete [volumeIds...]', 'delete VMAX or PowerMax volumes', [
+    `delete ${VOLUME}`,
+    `delete ${VOLUME} --array 000197800123 --device 0012A --no-wait`,
+    'delete --stuck --dry-run',
+  ])
+    .option('--array <serial>', 'the array, if several are configured')
+    .option('--device <id>', 'the device (default: found by its identifier)')
+    .option('--stuck', 'every volume that Cinder has in error_deleting')
+    .option('--skip-cinder-check', 'delete without asking Cinder whether it still offers the volume')
+    .option('--cinder-conf <file>', 'where the arrays are configured'),
+);
+
+waiting(
+  command('rollback <instance>', 'finish a failed build or delete', [
+    `rollback ${INSTANCE}`,
+    `rollback ${INSTANCE} --dry-run`,
+  ]),
+);
+
+command('status [what]', 'show what is running or blocked, and why', ['status', `status ${INSTANCE}`]).option(
+  '--host <name>',
+  'only work on this host',
+);
+
+command('queue [action]', 'show the deallocation queue, or pause or resume it', [
+  'queue',
+  'queue pause --array 000197800123',
+]).option('--array <serial>', 'only this array');
+
+selecting(
+  dryRun(
+    command('retry [what]', 'try parked work now, or resume ended work', [`retry ${VOLUME}`, 'retry --host compute-1']),
+  ),
+);
+
+dryRun(
+  command('force <what>', 'quarantine a blocked volume, or skip the wait of a clone', [
+    `force ${WWID} --reason "the guest is gone"`,
+  ]).requiredOption('--reason <text>', 'why, for the audit line'),
+);
+
+selecting(
+  dryRun(command('cancel [what]', 'end work where it stands', [`cancel ${VOLUME}`, 'cancel --host compute-1'])),
+);
+
+waiting(
+  command('scan', 'list leftover devices and sessions on this host', ['scan', 'scan --clean'])
+    .option('--clean', 'remove those that are provably dead')
+    .option('--host <name>', "this host's name in Nova"),
+);
+
+command('doctor', 'check the set-up', ['doctor', 'doctor --cinder-conf /etc/cinder/cinder.conf'])
+  .option('--host <name>', "this host's name in Nova")
+  .option('--cinder-conf <file>', 'where the arrays are configured')
+  .option('--lock-path <dir>', "os-brick's lock directory");
+
+function exitFor(error: unknown): ExitCode {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.usage;
+  const expected = [InputError, RefusedError, UnavailableError].some((kind) => error instanceof kind);
+  note(`unmoor: ${!expected && error instanceof Error ? error.stack : messageOf(error)}`);
+  if (error instanceof InputError) return EXIT.usage;
+  return error instanceof RefusedError ? EXIT.refused : EXIT.failed;
+}
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  exitCode = exitFor(error);
+  if (exitCode !== EXIT.done) print({ json: process.argv.includes('--json') }, { error: messageOf(error) }, '');
+}
+// gRPC's reconnect timers would otherwise keep a finished command alive.
+process.stdout.write('', () => process.stderr.write('', () => process.exit(exitCode)));

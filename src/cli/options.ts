@@ -1,0 +1,29 @@
+import { hostname, userInfo } from 'node:os';
+import type { SettingFlags } from '../config/settings.ts';
+import { duration } from '../config/values.ts';
+import { validate } from '../errors.ts';
+import type { Origin } from '../report.ts';
+
+export interface CommonOptions extends SettingFlags {
+  json?: boolean;
+}
+
+/** The options of the commands that start a workflow. */
+export interface WorkOptions extends CommonOptions {
+  dryRun?: boolean;
+  /** Seconds from `--wait`, or false from `--no-wait`. */
+  wait?: string | false;
+}
+
+/** How long to follow a workflow: not at all, for some milliseconds, or until it ends or parks. */
+export type Patience = 'none' | 'until-parked' | number;
+
+/** Call this before starting anything, so that a bad `--wait` starts nothing. */
+export function patienceOf({ wait }: WorkOptions): Patience {
+  if (wait === false) return 'none';
+  return wait === undefined ? 'until-parked' : validate(duration, wait, '--wait');
+}
+
+export function operator(): Origin {
+  return { by: `${process.env.SUDO_USER ?? userInfo().username}@${hostname()}` };
+}

@@ -1,0 +1,47 @@
+import { loadSettings } from '../config/settings.ts';
+import { InputError } from '../errors.ts';
+import { createLogger } from '../log.ts';
+import { serveMonitoring } from '../service/monitoring.ts';
+import { type RoleContext, type Service, together } from '../service/role.ts';
+import type { CommonOptions } from './options.ts';
+import { EXIT, type ExitCode, print } from './output.ts';
+
+// Each role loads only its own code: a host worker never holds the array client.
+const ROLES: Record<string, (context: RoleContext) => Promise<Service>> = {
+  temporal: async (context) => (await import('../service/temporal-role.ts')).startTemporalRole(context),
+  control: async (context) => (await import('../service/control-role.ts')).startControlRole(context),
+  host: async (context) => (await import('../service/host-role.ts')).startHostRole(context),
+};
+
+export async function run(named: string[], options: CommonOptions): Promise<ExitCode> {
+  const unknown = named.find((name) => !Object.hasOwn(ROLES, name));
+  if (unknown !== undefined) throw new InputError(`role "${unknown}" is not one of temporal, control and host`);
+  const chosen = Object.entries(ROLES).filter(([name]) => named.length === 0 || named.includes(name));
+  const roles = chosen.map(([name]) => name);
+  const settings = loadSettings(options);
+  const context = { settings, log: createLogger(settings.DEFAULT.log_level) };
+  const signalled = new Promise((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
+  if (roles.some((name) => name !== 'temporal')) (await import('../service/worker.ts')).installRuntime(context.log);
+
+  const services: Service[] = [];
+  const failure = new Promise<never>((_, reject) => {
+    const start = async (): Promise<void> => {
+      for (const starter of [...chosen.map(([, role]) => role), () => serveMonitoring(context, roles)]) {
+        const service = await starter(context);
+        service.failed?.catch(reject);
+        services.push(service);
+      }
+    };
+    start().catch(reject);
+  });
+  try {
+    await Promise.race([signalled, failure]);
+    context.log.info('draining');
+  } finally {
+    const all = together(services);
+    all.failed?.catch(() => undefined);
+    await all.stop();
+  }
+  print(options, { state: 'stopped', roles }, '');
+  return EXIT.done;
+}

@@ -1,0 +1,16 @@
+import { z } from 'zod';
+import { duration, list, path } from '../values.ts';
+
+export const hostSection = z.strictObject({
+  /** os-brick's lock directory. Unset, it is read from nova.conf. */
+  lock_path: path.optional(),
+  nova_conf: path.default('/etc/nova/nova.conf'),
+  /** Where libvirt keeps defined and running domains. */
+  libvirt_dirs: list.default(['/etc/libvirt/qemu', '/run/libvirt/qemu']),
+  /** How long a volume may be in use before its detach parks. */
+  park_after: duration.default(5000),
+  /** How often tombstones are compared with the host's devices. */
+  sweep_interval: duration.default(5000),
+  /** The socket of a simulated host, which then replaces this machine's devices. */
+  simulator: path.optional(),
+});

@@ -1,0 +1,68 @@
+// How every workflow describes itself, to the Web UI, the command line and the hooks alike.
+
+/** Why work can't go on. `code` is stable and has an entry in docs/runbook.md; `next` is what to do about it. */
+export interface Blocker {
+  code: string;
+  message: string;
+  next: string;
+}
+
+export type Progress =
+  | { state: 'running'; step: string }
+  /** Held up by something that is expected to pass. */
+  | { state: 'waiting'; step: string; blocker: Blocker }
+  /** Parked. It still goes on by itself once the cause is gone. */
+  | { state: 'blocked'; step: string; blocker: Blocker };
+
+export type Ending =
+  | { state: 'done'; outcome: string; message: string; writesLost?: boolean }
+  | { state: 'refused'; blocker: Blocker }
+  | { state: 'superseded'; message: string }
+  | { state: 'cancelled'; message: string };
+
+/** One volume's share of a workflow. `subject` is its volume id, or failing that its WWID or address. */
+export type Item = { subject: string; wwid?: string } & (Progress | Ending);
+export type State = Item['state'];
+
+/** A workflow's result, and while it is open its `report` memo. */
+export interface Report {
+  items: Item[];
+}
+
+/** Who asked, for the audit line. */
+export interface Origin {
+  by: string;
+  requestId?: string;
+}
+
+/** Consent to give up a safeguard. */
+export interface Force {
+  reason: string;
+  by: string;
+}
+
+const BY_URGENCY: State[] = ['blocked', 'waiting', 'running', 'cancelled', 'refused', 'superseded'];
+
+export function overallState(items: Item[]): State {
+  return BY_URGENCY.find((state) => items.some((item) => item.state === state)) ?? 'done';
+}
+
+export function isOpen(item: Item): item is Item & Progress {
+  return 'step' in item;
+}
+
+/** The item's situation in one sentence, without what to do next. */
+export function explain(item: Item): string {
+  if ('blocker' in item) return item.blocker.message;
+  return item.state === 'running' ? item.step : item.message;
+}
+
+export function blockedFirst(items: Item[]): Item[] {
+  return items.toSorted((a, b) => Number(b.state === 'blocked') - Number(a.state === 'blocked'));
+}
+
+/** The names to search a workflow by: as many as fit in the 2 kB that Temporal allows a search attribute. */
+export function volumeNames(items: Item[]): string[] {
+  const names = blockedFirst(items).flatMap(({ subject, wwid }) => (wwid ? [subject, wwid] : [subject]));
+  return [...new Set(names)].slice(0, 48);
+}

@@ -1,0 +1,22 @@
+// The control role: all workflow code, the array and OpenStack activities, and the Cinder hook's socket.
+import { fileURLToPath } from 'node:url';
+import { CONTROL_QUEUE } from '../../workflows/messages.ts';
+import { openstackActivities, serveCinderHook } from './openstack-services.ts';
+import { type RoleContext, type Service, together } from './role.ts';
+import { registerSearchAttributes } from './search-attributes.ts';
+import { startWorker } from './worker.ts';
+
+export async function startControlRole(context: RoleContext): Promise<Service> {
+  const worker = startWorker(
+    context,
+    {
+      taskQueue: CONTROL_QUEUE,
+      workflowBundle: { codePath: fileURLToPath(new URL('../../workflow-bundle.js', import.meta.url)) },
+      activities: { ...openstackActivities(context) },
+      // A killed worker's workflows move to another after this long.
+      stickyQueueScheduleToStartTimeout: '2s',
+    },
+    (connection) => registerSearchAttributes(connection, context.settings.temporal.namespace),
+  );
+  return together([worker, await serveCinderHook(context)]);
+}

@@ -1,0 +1,69 @@
+// Starting unmoor's workflows and reading where they are.
+import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import { defaultPayloadConverter } from '@temporalio/common';
+import type { Heartbeat } from '../../workflows/messages.ts';
+import { startOptions, type WorkRequest } from '../../workflows/request.ts';
+import { type Item, isOpen, type Report } from '../report.ts';
+
+export interface Work {
+  workflowId: string;
+  workflowType: string;
+  /** Temporal's status: RUNNING, COMPLETED, CANCELLED, TERMINATED and so on. */
+  status: string;
+  startedAt: Date;
+  blockedSince?: Date;
+  items: Item[];
+}
+
+export interface LiveWork extends Work {
+  /** What its activities are doing now. */
+  activity: string[];
+  /** A workflow task has waited for seconds, so no control worker is running. */
+  unattended: boolean;
+}
+
+const UNATTENDED_MS = 5000;
+const TASK_SCHEDULED = 1;
+
+/** Returns once Temporal has durably accepted the request, or has the same work open already. */
+export async function submit(client: Client, request: WorkRequest): Promise<string> {
+  await client.workflow.start(request.workflowType, {
+    ...startOptions(request),
+    workflowIdConflictPolicy: 'USE_EXISTING',
+  });
+  return request.workflowId;
+}
+
+/** Reads a row of a listing. It needs no worker. */
+export function toWork(info: Omit<WorkflowExecutionInfo, 'raw'>): Work {
+  const { report, blockedSince }: { report?: Report; blockedSince?: number } = info.memo ?? {};
+  const status = info.status.name;
+  const message = `the workflow was ${status.toLowerCase()}; "unmoor retry ${info.workflowId}" resumes it`;
+  const items = (report?.items ?? []).map(
+    (item): Item =>
+      isOpen(item) && status !== 'RUNNING'
+        ? { subject: item.subject, wwid: item.wwid, state: 'cancelled', message }
+        : item,
+  );
+  return {
+    workflowId: info.workflowId,
+    workflowType: info.type,
+    status,
+    startedAt: info.startTime,
+    blockedSince: blockedSince && status === 'RUNNING' ? new Date(blockedSince) : undefined,
+    items,
+  };
+}
+
+export async function describeWork(client: Client, workflowId: string): Promise<LiveWork> {
+  const description = await client.workflow.getHandle(workflowId).describe();
+  const { pendingActivities, pendingWorkflowTask } = description.raw;
+  const activity = (pendingActivities ?? []).map(({ activityType, heartbeatDetails }) => {
+    const payload = heartbeatDetails?.payloads?.[0];
+    const heartbeat = payload && defaultPayloadConverter.fromPayload<Heartbeat | undefined>(payload);
+    return heartbeat?.progress ?? activityType?.name ?? '';
+  });
+  const scheduledAt = Number(pendingWorkflowTask?.originalScheduledTime?.seconds) * 1000;
+  const unattended = pendingWorkflowTask?.state === TASK_SCHEDULED && Date.now() - scheduledAt > UNATTENDED_MS;
+  return { ...toWork(description), activity: [...new Set(activity)], unattended };
+}

@@ -1,0 +1,82 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
+import { messageOf } from '../errors.ts';
+import type { Logger } from '../log.ts';
+import { connectionOptions } from './connection.ts';
+import type { RoleContext, Service } from './role.ts';
+
+const RECONNECT_MS = 1000;
+
+export function installRuntime(log: Logger): void {
+  const forward =
+    (level: 'debug' | 'warn' | 'error') =>
+    (message: string, meta?: Record<string | symbol, unknown>): void => {
+      const { error, taskToken: _, ...fields } = meta ?? {};
+      log[level]({ ...fields, error: error === undefined ? undefined : messageOf(error) }, message);
+    };
+  const [debug, warn, error] = [forward('debug'), forward('warn'), forward('error')];
+  const levels = { TRACE: debug, DEBUG: debug, INFO: debug, WARN: warn, ERROR: error };
+  Runtime.install({
+    shutdownSignals: [],
+    logger: { trace: debug, debug, info: debug, warn, error, log: (level, ...line) => levels[level](...line) },
+    telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' }, forward: {} } },
+  });
+}
+
+/**
+ * Polls a task queue. It returns at once and keeps trying to reach Temporal, since the hooks must be served meanwhile.
+ * `prepare` runs when Temporal answers, before the first task is taken.
+ */
+export function startWorker(
+  { settings, log }: RoleContext,
+  options: WorkerOptions,
+  prepare?: (connection: NativeConnection) => Promise<void>,
+): Service {
+  const { taskQueue } = options;
+  const target = connectionOptions(settings);
+  let stopping = false;
+  let worker: Worker | undefined;
+
+  async function connect(): Promise<NativeConnection | undefined> {
+    for (let attempt = 0; !stopping; attempt++) {
+      try {
+        return await NativeConnection.connect(target);
+      } catch (error) {
+        if (attempt % 60 === 0) log.warn({ error: messageOf(error) }, `waiting for Temporal at ${target.address}`);
+        await sleep(RECONNECT_MS);
+      }
+    }
+    return undefined;
+  }
+
+  async function run(): Promise<void> {
+    const connection = await connect();
+    if (!connection) return;
+    try {
+      await prepare?.(connection);
+      worker = await Worker.create({
+        connection,
+        namespace: settings.temporal.namespace,
+        shutdownGraceTime: '5s',
+        maxHeartbeatThrottleInterval: '2s',
+        ...options,
+      });
+      const running = worker.run();
+      if (stopping) worker.shutdown();
+      else log.info({ taskQueue }, 'worker is ready');
+      await running;
+    } finally {
+      await connection.close();
+    }
+  }
+
+  const failed = run();
+  return {
+    failed,
+    async stop() {
+      stopping = true;
+      if (worker?.getState() === 'RUNNING') worker.shutdown();
+      await failed.catch(() => undefined);
+    },
+  };
+}

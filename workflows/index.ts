@@ -1,0 +1,3 @@
+export * from './delete-vmax-volume.ts';
+export * from './detach-instance.ts';
+export * from './rollback-instance.ts';
