@@ -1,0 +1,1 @@
+"""Nova and Cinder drivers that hand SAN teardown to unmoor."""
