@@ -1,0 +1,43 @@
+import type { Force, Origin } from '../src/report.ts';
+import { literal } from './details.ts';
+import type { WorkRequest } from './request.ts';
+
+export interface DeleteInput {
+  format: 1;
+  volumeId: string;
+  /** Cinder's `_name_id`: after a migration, the device is named for this uuid. */
+  nameId?: string;
+  /** Without these, the device is looked up by its identifier. */
+  array?: string;
+  device?: string;
+  /**
+   * `hook` means that Cinder itself asked and has forgotten the volume since. Nobody is left to hear a refusal, so such
+   * a delete parks instead.
+   */
+  cinderCheck: 'required' | 'skipped' | 'hook';
+  dryRun?: boolean;
+  force?: Force;
+  origin: Origin;
+}
+
+/** The `queue` memo of a delete. */
+export interface QueueEntry {
+  step: string;
+  array?: string;
+  device?: string;
+  gigabytes?: number;
+}
+
+export function deleteRequest(input: DeleteInput): WorkRequest {
+  const { volumeId, array, device, cinderCheck, dryRun } = input;
+  const [kind, verb] = dryRun ? ['plan-delete', 'Plan the delete of'] : ['delete', 'Delete'];
+  const terms = { required: undefined, skipped: 'unchecked', hook: 'hook' }[cinderCheck];
+  return {
+    workflowType: 'deleteVmaxVolume',
+    workflowId: [kind, volumeId, array, device, terms].filter(Boolean).join(':'),
+    input,
+    summary: `${verb} volume ${literal(volumeId)}${array ? ` on array ${literal(array)}` : ''}`,
+    subjects: [volumeId],
+    array,
+  };
+}
