@@ -7,6 +7,9 @@ import type { RoleContext, Service } from './role.ts';
 
 const RECONNECT_MS = 1000;
 
+/** This process's task queues, and whether each is being polled. */
+export const polling = new Map<string, boolean>();
+
 export function installRuntime(log: Logger): void {
   const forward =
     (level: 'debug' | 'warn' | 'error') =>
@@ -33,15 +36,22 @@ export function startWorker(
   prepare?: (connection: NativeConnection) => Promise<void>,
 ): Service {
   const { taskQueue } = options;
+  const { namespace } = settings.temporal;
   const target = connectionOptions(settings);
   let stopping = false;
   let worker: Worker | undefined;
+  polling.set(taskQueue, false);
 
   async function connect(): Promise<NativeConnection | undefined> {
     for (let attempt = 0; !stopping; attempt++) {
+      let connection: NativeConnection | undefined;
       try {
-        return await NativeConnection.connect(target);
+        connection = await NativeConnection.connect(target);
+        await connection.workflowService.describeNamespace({ namespace });
+        await prepare?.(connection);
+        return connection;
       } catch (error) {
+        await connection?.close();
         if (attempt % 60 === 0) log.warn({ error: messageOf(error) }, `waiting for Temporal at ${target.address}`);
         await sleep(RECONNECT_MS);
       }
@@ -50,24 +60,25 @@ export function startWorker(
   }
 
   async function run(): Promise<void> {
+    const timing = settings.monitoring.listen ? [(await import('./step-metrics.ts')).timeSteps] : [];
     const connection = await connect();
     if (!connection) return;
-    try {
-      await prepare?.(connection);
-      worker = await Worker.create({
-        connection,
-        namespace: settings.temporal.namespace,
-        shutdownGraceTime: '5s',
-        maxHeartbeatThrottleInterval: '2s',
-        ...options,
-      });
-      const running = worker.run();
-      if (stopping) worker.shutdown();
-      else log.info({ taskQueue }, 'worker is ready');
-      await running;
-    } finally {
-      await connection.close();
-    }
+    worker = await Worker.create({
+      connection,
+      namespace,
+      shutdownGraceTime: '5s',
+      // A step stuck in the kernel can't be cancelled, and must not hold up a restart.
+      shutdownForceTime: '20s',
+      maxHeartbeatThrottleInterval: '2s',
+      interceptors: { activity: timing },
+      ...options,
+    });
+    const running = worker.run();
+    polling.set(taskQueue, !stopping);
+    if (stopping) worker.shutdown();
+    else log.info({ taskQueue }, 'worker is ready');
+    await running;
+    await connection.close();
   }
 
   const failed = run();
@@ -75,7 +86,10 @@ export function startWorker(
     failed,
     async stop() {
       stopping = true;
-      if (worker?.getState() === 'RUNNING') worker.shutdown();
+      polling.set(taskQueue, false);
+      // Until it has a worker there is nothing to drain, and a connection attempt can take minutes to time out.
+      if (!worker) return;
+      if (worker.getState() === 'RUNNING') worker.shutdown();
       await failed.catch(() => undefined);
     },
   };

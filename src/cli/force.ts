@@ -1,0 +1,37 @@
+import { FORCE_SIGNAL, type ForceSignal } from '../../workflows/messages.ts';
+import { InputError, RefusedError, validate } from '../errors.ts';
+import { force } from '../names.ts';
+import { isOpen } from '../report.ts';
+import { isRunning } from '../service/find-work.ts';
+import { operator } from './options.ts';
+import { EXIT, type ExitCode } from './output.ts';
+import { performAll, printActions, type SelectOptions, withSelection } from './selection.ts';
+
+/** A rollback has nothing of its own to force: its detaches and deletes are found under the same names. */
+const CONSEQUENCE: Record<string, string> = {
+  detachInstance: 'Whatever still has it open gets I/O errors, and writes that cannot be flushed are lost.',
+  deleteVmaxVolume: 'Its own copy is abandoned. A link that another volume needs is still waited for.',
+};
+
+export function run(what: string, options: SelectOptions & { reason: string }): Promise<ExitCode> {
+  const consent = validate(force, { reason: options.reason, by: operator().by }, '--reason');
+  return withSelection(what, options, async (client, works) => {
+    const plans = works.filter(isRunning).flatMap(({ workflowId, workflowType, host, selected }) => {
+      const consequence = CONSEQUENCE[workflowType];
+      const held = consequence ? selected.filter(isOpen).filter(({ state }) => state !== 'running') : [];
+      const action = 'forced' as const;
+      return held.map(({ subject }) => ({ workflowId, host, subject, action, note: `${subject}: ${consequence}` }));
+    });
+    if (plans.length === 0) throw new RefusedError(`no detach or delete of ${what} is blocked or waiting`);
+    if (new Set(plans.map(({ host }) => host)).size > 1) {
+      const ids = [...new Set(plans.map(({ workflowId }) => workflowId))];
+      throw new InputError(`${what} is held up in more than one place. Name one: ${ids.join(', ')}`);
+    }
+    // One signal a volume: consent covers what is held up now, not a volume that blocks later.
+    const actions = await performAll(plans, options, ({ workflowId, subject }) =>
+      client.workflow.getHandle(workflowId).signal<[ForceSignal]>(FORCE_SIGNAL, { ...consent, volume: subject }),
+    );
+    printActions(options, actions, '');
+    return EXIT.done;
+  });
+}
