@@ -1,0 +1,58 @@
+"""Names the operation that Nova is disconnecting a volume for. What each name leads to is the worker's decision.
+
+One driver method serves several operations, with the same arguments and often the same instance state, so the
+operation is read from the Nova functions that are on the stack.
+"""
+
+from __future__ import annotations
+
+import sys
+import traceback
+
+DRIVER = "nova.virt.libvirt.driver:LibvirtDriver"
+MANAGER = "nova.compute.manager:ComputeManager"
+MAPPING = "nova.virt.block_device:DriverVolumeBlockDevice"
+
+# (class, method, flow). The first row on the stack wins. These hold wherever the instance lives.
+CALLERS = (
+    (MANAGER, "_destroy_evacuated_instances", "evacuation"),
+    (MANAGER, "_cleanup_running_deleted_instances", "reap"),
+    (DRIVER, "_hard_reboot", "reboot"),
+    (DRIVER, "post_live_migration", "migration"),
+    (DRIVER, "rollback_live_migration_at_destination", "migration"),
+    (MANAGER, "_remove_volume_connection", "migration"),
+    (MANAGER, "_finish_snapshot_based_resize_at_dest_spawn", "migration"),
+    (DRIVER, "swap_volume", "swap"),
+    (DRIVER, "attach_volume", "failed-attach"),
+    (MAPPING, "_volume_attach", "failed-attach"),
+    (MAPPING, "_legacy_volume_attach", "failed-attach"),
+    (MANAGER, "_unshelve_instance", "failed-attach"),
+)
+# These hold for an instance that lives on this host.
+LOCAL_CALLERS = (
+    (DRIVER, "_connect_volume", "failed-start"),
+    (DRIVER, "_create_guest_with_network", "failed-start"),
+    (MANAGER, "_do_build_and_run_instance", "build"),
+    (MANAGER, "_do_rebuild_instance", "rebuild"),
+    (MANAGER, "_shelve_offload_instance", "shelve"),
+    (DRIVER, "migrate_disk_and_power_off", "resize"),
+    (MANAGER, "_prep_snapshot_based_resize_at_source", "resize"),
+    (MANAGER, "revert_resize", "revert-resize"),
+    (MANAGER, "_revert_snapshot_based_resize_at_dest", "revert-resize"),
+    (DRIVER, "_cleanup", "delete"),
+)
+
+# Where an exception stops Nova before it unmaps. The hook needs this only when the worker gives no verdict.
+CAN_FAIL = frozenset({"detach", "delete", "build", "rebuild", "shelve", "resize", "revert-resize"})
+
+
+def current_flow(*, deleted: bool, elsewhere: bool) -> str:
+    stack = {
+        (frame.f_globals.get("__name__"), frame.f_code.co_name) for frame, _ in traceback.walk_stack(sys._getframe())
+    }
+
+    def first(callers: tuple[tuple[str, str, str], ...]) -> str | None:
+        return next((flow for owner, method, flow in callers if (owner.partition(":")[0], method) in stack), None)
+
+    by_state = "reap" if deleted else "migration" if elsewhere else None
+    return first(CALLERS) or by_state or first(LOCAL_CALLERS) or "detach"

@@ -1,0 +1,187 @@
+"""Connects and detaches on Nova's behalf: the records, the worker's socket and the spool. It imports nothing of Nova."""
+
+from __future__ import annotations
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from unmoor_hooks import client, sysfs
+from unmoor_hooks.files import write_json
+from unmoor_hooks.nova_flows import CAN_FAIL
+from unmoor_hooks.records import RecordError, Records, now_ms
+
+LOG = logging.getLogger(__name__)
+
+ConnectionInfo = dict[str, Any]
+
+# Nova stores this with the attachment. It outlives a Cinder migration, which gives the volume another's id.
+WWID_KEY = "unmoor_wwid"
+# A file's times come from a clock that lags by up to one timer tick.
+TICK_SECONDS = 0.01
+PLAN_SECONDS = 5
+REPLY_MARGIN_SECONDS = 10
+
+
+class DetachFailed(Exception):
+    """The host is not clean. Nova shows tenants only the class name of an exception that is not its own."""
+
+
+class VolumeQuarantined(Exception):
+    """An earlier use of the volume on this host has not let go."""
+
+
+@dataclass(frozen=True)
+class Operation:
+    flow: str
+    instance: str
+    request_id: str | None
+
+
+def volume_id(info: ConnectionInfo) -> str:
+    return str(info["data"].get("volume_id") or info.get("volume_id") or info["serial"]).lower()
+
+
+class Volumes:
+    def __init__(self, state_dir: Path, socket: str, *, worker_wait: float, detach_wait: float) -> None:
+        self._records = Records(state_dir / "host")
+        self._spool = state_dir / "host" / "spool"
+        self._socket = socket
+        self._worker_wait = worker_wait
+        self._detach_wait = detach_wait
+
+    def connect(
+        self, info: ConnectionInfo, instance: str, os_brick: Callable[[], None], undo: Callable[[], None]
+    ) -> None:
+        """Runs `os_brick` so that no earlier detach can take the device, and `undo` if the device can't be used."""
+        volume = volume_id(info)
+        known = info["data"].get(WWID_KEY) or self._records.read(volume)["wwid"]
+        if known:
+            self._refuse_quarantined(known)
+        began = time.time() - TICK_SECONDS
+        had_it = self._records.connect(volume, instance, multiattach=bool(info.get("multiattach")))
+        try:
+            try:
+                os_brick()
+            except Exception:
+                if not known or self._records.acted_at(known) < began:
+                    raise
+                os_brick()
+            if self._claim(info, undo) >= began:
+                LOG.info("An older detach acted while volume %s was connected, so it is connected again", volume)
+                os_brick()
+                self._claim(info, undo)
+        except Exception:
+            if not had_it:
+                self._records.leave(volume, instance)
+            raise
+
+    def _claim(self, info: ConnectionInfo, undo: Callable[[], None]) -> float:
+        """Records the device's WWID, and gives the last time at which the device may have been disturbed."""
+        path = info["data"]["device_path"]
+        wwid = sysfs.wwid_of(path)
+        if not wwid:
+            return 0 if Path(path).exists() else time.time()
+        info["data"][WWID_KEY] = wwid
+        acted_at = self._records.claim(volume_id(info), wwid)
+        if not sysfs.is_quarantined(wwid):
+            return acted_at
+        try:
+            self._refuse_quarantined(wwid)
+        except VolumeQuarantined:
+            undo()
+            raise
+        return time.time()
+
+    def _refuse_quarantined(self, wwid: str) -> None:
+        if not sysfs.is_quarantined(wwid):
+            return
+        try:
+            refusal = self._call({"op": "release", "wwid": wwid}).get("refusal")
+        except client.WorkerError as error:
+            refusal = f"unmoor-quarantine-{wwid} is still open, and its opener is unknown: {error}"
+        if refusal and sysfs.is_quarantined(wwid):
+            raise VolumeQuarantined(refusal)
+
+    def detach(self, operation: Operation, infos: Sequence[ConnectionInfo]) -> None:
+        """Returns when Nova may go on, and raises DetachFailed when it must not."""
+        request = None
+        try:
+            request = self._request("detach", operation, infos)
+            reply = self._call(request)
+        except (client.WorkerError, RecordError, OSError) as error:
+            if operation.flow in CAN_FAIL:
+                raise DetachFailed(f"{error}. The volumes stay attached.") from error
+            self._leave_for_worker(operation, request, error)
+            return
+        if reply["verdict"] == "fail":
+            raise DetachFailed(reply["message"])
+        level = logging.INFO if reply["verdict"] == "clean" else logging.WARNING
+        LOG.log(level, "unmoor, %s of instance %s: %s", operation.flow, operation.instance, reply["message"])
+
+    def _leave_for_worker(self, operation: Operation, request: dict[str, Any] | None, cause: Exception) -> None:
+        outcome = 'Run "unmoor scan" for what it leaves.'
+        if request:
+            path = self._spool / f"{request['ticket']}.json"
+            try:
+                write_json(path, {"format": client.FORMAT, **request})
+                outcome = f"The request is left for the worker in {path}."
+            except OSError as error:
+                outcome = f"The request could not be kept: {error}. {outcome}"
+        LOG.error("unmoor, %s of instance %s: %s. Nova goes on. %s", operation.flow, operation.instance, cause, outcome)
+
+    def observe(self, operation: Operation, info: ConnectionInfo, os_brick: Callable[[], None]) -> None:
+        """Logs what unmoor would do, and runs `os_brick`. Nothing of unmoor's can fail the operation."""
+        volume = volume_id(info)
+        try:
+            request = self._request("plan", operation, [info])
+            volume = request["volumes"][0]["volumeId"]
+            plan = client.call(self._socket, request, connect_timeout=0, reply_timeout=PLAN_SECONDS)["message"]
+        except (client.WorkerError, RecordError, OSError) as error:
+            plan = f"no plan: {error}"
+        LOG.info("unmoor is observing %s of instance %s: %s", operation.flow, operation.instance, plan)
+        try:
+            os_brick()
+        finally:
+            try:
+                self._records.leave(volume, operation.instance)
+            except (RecordError, OSError):
+                LOG.exception("unmoor could not update the record of volume %s", volume)
+
+    def _request(self, op: str, operation: Operation, infos: Sequence[ConnectionInfo]) -> dict[str, Any]:
+        return {
+            "op": op,
+            "flow": operation.flow,
+            "instance": operation.instance,
+            "requestId": operation.request_id,
+            "ticket": str(uuid.uuid4()),
+            "requestedAt": now_ms(),
+            "waitMs": int(self._detach_wait * 1000),
+            "volumes": [self._describe(info, operation.instance) for info in infos],
+        }
+
+    def _describe(self, info: ConnectionInfo, instance: str) -> dict[str, Any]:
+        record = self._records.read(volume_id(info))
+        wwid = info["data"].get(WWID_KEY)
+        if wwid and wwid != record["wwid"]:
+            # Cinder has migrated it, and it was connected under its temporary id.
+            owner = self._records.owner(wwid)
+            record = owner if owner and instance in owner["instances"] else record
+        return {
+            "volumeId": record["volume"],
+            "generation": record["generation"],
+            "wwid": record["wwid"] or wwid,
+            "connectionInfo": {
+                "driver_volume_type": info["driver_volume_type"],
+                "multiattach": bool(info.get("multiattach")),
+                "data": {key: value for key, value in info["data"].items() if "auth" not in key},
+            },
+        }
+
+    def _call(self, request: dict[str, Any]) -> dict[str, Any]:
+        reply_timeout = self._worker_wait + self._detach_wait + REPLY_MARGIN_SECONDS
+        return client.call(self._socket, request, connect_timeout=self._worker_wait, reply_timeout=reply_timeout)
