@@ -1,0 +1,48 @@
+// The activities that speak to Cinder on behalf of a delete.
+import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
+import { type ZodType, z } from 'zod';
+import type { Logger } from '../src/log.ts';
+import { origin, uuid } from '../src/names.ts';
+import { type CinderVerdict, cinderVerdict } from '../src/openstack/cinder-check.ts';
+import { dropRecord, type Held } from '../src/openstack/cinder-delete.ts';
+import { type Cloud, required } from '../src/openstack/cloud.ts';
+import { activity, type StepContext } from './context.ts';
+
+export const stepInput = z.object({
+  format: z.literal(1),
+  origin,
+  /** The code of the blocker that the workflow is parked on. */
+  parkedOn: z.string().optional(),
+});
+export type StepInput = z.infer<typeof stepInput>;
+
+const volumeInput = stepInput.extend({ volumeId: uuid });
+const checkInput = volumeInput.extend({ array: z.string() });
+
+export interface CinderActivities {
+  checkCinder(input: z.infer<typeof checkInput>): Promise<CinderVerdict>;
+  settleCinder(input: z.infer<typeof volumeInput>): Promise<'dropped' | Held>;
+}
+
+/** A step that is still held by the same cause fails, since Temporal's retries add nothing to the history. */
+export function parkable<Input extends StepInput, Result extends object | string>(
+  log: Logger,
+  schema: ZodType<Input>,
+  work: (input: Input, context: StepContext) => Promise<Result>,
+): (input: Input) => Promise<Result> {
+  return activity(log, schema, async (input, context) => {
+    const result = await work(input, context);
+    const { held }: Partial<Held> = Object(result);
+    if (!held || held.code !== input.parkedOn) return result;
+    throw ApplicationFailure.create({ message: held.message, category: ApplicationFailureCategory.BENIGN });
+  });
+}
+
+export function cinderActivities(cloud: Cloud | undefined, log: Logger): CinderActivities {
+  return {
+    checkCinder: activity(log, checkInput, ({ volumeId, array }) => cinderVerdict(cloud, volumeId, array)),
+    settleCinder: parkable(log, volumeInput, ({ volumeId, parkedOn }, context) =>
+      dropRecord(required(cloud).cinder, volumeId, parkedOn !== 'cinder-deleting', context),
+    ),
+  };
+}

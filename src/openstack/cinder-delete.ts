@@ -1,0 +1,87 @@
+// Deleting a volume's record through Cinder, which alone keeps its database and quotas right.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Audit } from '../log.ts';
+import type { Blocker } from '../report.ts';
+import type { Cinder, Volume } from './cinder.ts';
+import { isBeingDeleted } from './cinder-check.ts';
+
+const PATIENCE_MS = 10_000;
+
+/** A step that cannot finish yet. `waiting` means that the cause is expected to pass. */
+export interface Held {
+  held: Blocker;
+  state: 'waiting' | 'blocked';
+}
+
+export interface Acting {
+  audit: Audit;
+  signal: AbortSignal;
+}
+
+function refusal(volumeId: string, reason: string): Held {
+  const next = `Mend that; the delete is tried again by itself. To look: openstack volume show ${volumeId}`;
+  return { state: 'blocked', held: { code: 'cinder-refused', message: `Cinder keeps the volume: ${reason}`, next } };
+}
+
+const STILL_DELETING: Held = {
+  state: 'waiting',
+  held: {
+    code: 'cinder-deleting',
+    message: 'Cinder is still deleting the volume',
+    next: 'If that lasts, check that its cinder-volume is up: openstack volume service list',
+  },
+};
+
+/** An ordinary delete, followed until Cinder's driver has finished with the volume, one way or the other. */
+export async function deleteThroughCinder(
+  cinder: Cinder,
+  volume: Volume,
+  acting: Acting,
+): Promise<'forgotten' | 'stuck' | Held> {
+  const end = isBeingDeleted(volume)
+    ? await outcome(cinder, volume.id, acting.signal)
+    : await request(cinder, volume, acting);
+  if (end === undefined) return 'forgotten';
+  if ('held' in end) return end;
+  return end.status === 'error_deleting' ? 'stuck' : refusal(volume.id, `its driver put it back to ${end.status}`);
+}
+
+/**
+ * Has Cinder drop a volume whose device is gone; its driver finds nothing left to do. A volume that is `deleting` is
+ * asked for again only with `nudge`, since every request queues up for cinder-volume.
+ */
+export async function dropRecord(
+  cinder: Cinder,
+  id: string,
+  nudge: boolean,
+  acting: Acting,
+): Promise<'dropped' | Held> {
+  const volume = await cinder.volume(id);
+  if (!volume) return 'dropped';
+  if (!isBeingDeleted(volume))
+    return refusal(id, `it was reset to ${volume.status}, but its device is gone; delete it`);
+  const end =
+    volume.status === 'deleting' && !nudge
+      ? await outcome(cinder, id, acting.signal)
+      : await request(cinder, volume, acting);
+  if (end === undefined) return 'dropped';
+  return 'held' in end ? end : refusal(id, `its driver put it back to ${end.status}; see cinder-volume's log`);
+}
+
+async function request(cinder: Cinder, volume: Volume, { audit, signal }: Acting): Promise<Volume | Held | undefined> {
+  signal.throwIfAborted();
+  audit('delete volume in Cinder', { volumeId: volume.id, status: volume.status });
+  const reason = await cinder.deleteVolume(volume.id, isBeingDeleted(volume));
+  return reason === undefined ? outcome(cinder, volume.id, signal) : refusal(volume.id, reason);
+}
+
+/** The volume once it has left `deleting`, or `undefined` once it is gone. */
+async function outcome(cinder: Cinder, id: string, signal: AbortSignal): Promise<Volume | Held | undefined> {
+  const deadline = Date.now() + PATIENCE_MS;
+  for (let pause = 50; ; pause = Math.min(pause * 2, 2000)) {
+    const volume = await cinder.volume(id);
+    if (volume?.status !== 'deleting') return volume;
+    if (Date.now() > deadline) return STILL_DELETING;
+    await sleep(pause, undefined, { signal });
+  }
+}

@@ -1,0 +1,111 @@
+// Cinder's API, as far as unmoor uses it.
+import { type ZodType, z } from 'zod';
+import { uuid } from '../names.ts';
+import type { Answer, Call, Session } from './keystone.ts';
+
+const PAGE = 200;
+
+/** A PowerMax pool is named `<service level>+<SRP>+<array serial>`. */
+function arrayOf(pool: string | null | undefined): string | undefined {
+  return /\+(\d{12})$/.exec(pool ?? '')?.[1];
+}
+
+const volumeSchema = z
+  .object({
+    id: uuid,
+    status: z.string(),
+    multiattach: z.boolean().nullish(),
+    attachments: z.array(z.object({ attachment_id: uuid, host_name: z.string().nullish() })),
+    'os-vol-host-attr:host': z.string().nullish(),
+    'os-vol-mig-status-attr:name_id': uuid.nullish(),
+  })
+  .transform((volume) => ({
+    id: volume.id,
+    status: volume.status,
+    multiattach: volume.multiattach ?? false,
+    /** The hosts of completed attachments, by attachment id. */
+    hosts: new Map(volume.attachments.map(({ attachment_id, host_name }) => [attachment_id, host_name])),
+    /** Unset for a volume on another kind of storage, or on none. */
+    array: arrayOf(volume['os-vol-host-attr:host']),
+    /** After a migration, the id that the volume's device is named for. */
+    nameId: volume['os-vol-mig-status-attr:name_id'] ?? undefined,
+  }));
+
+const attachmentSchema = z.object({
+  id: uuid,
+  volume_id: uuid,
+  instance: z.string().nullish(),
+  /** May hold a CHAP secret. Empty while the attachment is only reserved. */
+  connection_info: z.record(z.string(), z.unknown()).nullish(),
+});
+
+export type Volume = z.infer<typeof volumeSchema>;
+export type Attachment = z.infer<typeof attachmentSchema>;
+
+export class Cinder {
+  readonly #session: Session;
+  readonly #serviceSession: Session;
+
+  constructor(session: Session, serviceSession: Session = session) {
+    this.#session = session;
+    this.#serviceSession = serviceSession;
+  }
+
+  /** The arrays that this Cinder has pools on. It answers only an admin, who alone sees every project's volumes. */
+  async arrays(): Promise<string[]> {
+    const schema = z.object({ pools: z.array(z.object({ name: z.string() })) });
+    const { pools } = (await this.#call('/scheduler-stats/get_pools')).read(schema);
+    return [...new Set(pools.flatMap(({ name }) => arrayOf(name) ?? []))];
+  }
+
+  /** `undefined` means that Cinder itself denies knowing it, which it also does to a user of another project. */
+  async volume(id: string): Promise<Volume | undefined> {
+    const answer = await this.#call(`/volumes/${id}`);
+    return answer.deniesKnowing(id) ? undefined : answer.read(z.object({ volume: volumeSchema })).volume;
+  }
+
+  volumes(filter: { status: string } | { _name_id: string }): Promise<Volume[]> {
+    return this.#list('volumes', volumeSchema, filter);
+  }
+
+  attachments(filter: { instance_id?: string; volume_id?: string; attached_host?: string }): Promise<Attachment[]> {
+    return this.#list('attachments', attachmentSchema, filter);
+  }
+
+  /** Unmaps the volume from the attachment's host. While Nova lists the attachment, only a service may do that. */
+  async deleteAttachment(id: string): Promise<'deleted' | 'needs-service-token'> {
+    const send = (serviceToken?: string): Promise<Answer> =>
+      this.#call(`/attachments/${id}`, { method: 'DELETE', serviceToken });
+    let answer = await send();
+    if (answer.status === 409) {
+      answer = await send(await this.#serviceSession.freshToken());
+      if (answer.status === 409 || answer.status === 401) return 'needs-service-token';
+    }
+    if (!answer.deniesKnowing(id)) answer.expectSuccess();
+    return 'deleted';
+  }
+
+  /** Gives Cinder's reason if it refuses. `force` skips only its check of the status. */
+  async deleteVolume(id: string, force: boolean): Promise<string | undefined> {
+    const answer = await this.#call(`/volumes/${id}`, { method: 'DELETE', query: force ? { force: 'true' } : {} });
+    if (answer.status === 400) return answer.fault;
+    if (!answer.deniesKnowing(id)) answer.expectSuccess();
+    return undefined;
+  }
+
+  // Attachment lists carry no "next" link and a cloud may cap pages at any size, so only an empty page ends a list.
+  async #list<T extends { id: string }>(kind: string, schema: ZodType<T>, filter: Call['query']): Promise<T[]> {
+    const found = new Map<string, T>();
+    for (let marker: string | undefined; ; ) {
+      const answer = await this.#call(`/${kind}/detail`, { query: { ...filter, all_tenants: 1, limit: PAGE, marker } });
+      const page = (answer.read(z.object({ [kind]: z.array(schema) }))[kind] ?? []).filter(({ id }) => !found.has(id));
+      if (page.length === 0) return [...found.values()];
+      for (const row of page) found.set(row.id, row);
+      marker = page.at(-1)?.id;
+    }
+  }
+
+  #call(path: string, call?: Call): Promise<Answer> {
+    return this.#session.call('block-storage', path, call);
+  }
+}

@@ -1,0 +1,30 @@
+import { InputError } from '../errors.ts';
+import { Cinder } from './cinder.ts';
+import { type CloudChoice, loadCredentials } from './credentials.ts';
+import { Session } from './keystone.ts';
+import { Nova } from './nova.ts';
+
+export interface Cloud {
+  nova: Nova;
+  cinder: Cinder;
+}
+
+export const HOW_TO_CONFIGURE =
+  'Set OS_CLOUD or [openstack] cloud to an admin entry of clouds.yaml, or set the OS_* variables';
+
+/** Clients for the configured cloud, or `undefined` if there is none. Nothing is sent until they are used. */
+export function openCloud(
+  settings: CloudChoice & { service_cloud?: string },
+  env: NodeJS.ProcessEnv = process.env,
+): Cloud | undefined {
+  const credentials = loadCredentials(settings, env);
+  if (!credentials) return undefined;
+  const session = new Session(credentials);
+  const service = settings.service_cloud && loadCredentials({ ...settings, cloud: settings.service_cloud }, env);
+  return { nova: new Nova(session), cinder: new Cinder(session, service ? new Session(service) : session) };
+}
+
+export function required(cloud: Cloud | undefined): Cloud {
+  if (!cloud) throw new InputError(`no OpenStack cloud is configured. ${HOW_TO_CONFIGURE}.`);
+  return cloud;
+}

@@ -1,0 +1,181 @@
+// A Keystone session: one token shared by all callers, renewed in time, and requests to the catalog's services.
+import { Agent, type Dispatcher, request } from 'undici';
+import { type ZodType, z } from 'zod';
+import { codeOf, messageOf, UnavailableError, validate } from '../errors.ts';
+import type { Credentials, ServiceType } from './credentials.ts';
+
+const READ_TIMEOUT_MS = 30_000;
+/** An unmap answers only when the array has finished. */
+const WRITE_TIMEOUT_MS = 180_000;
+const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
+
+const SERVICES = {
+  compute: { name: 'Nova', types: ['compute'], root: 'v2.1', version: 'compute 2.79' },
+  'block-storage': { name: 'Cinder', types: ['volumev3', 'block-storage'], root: 'v3', version: 'volume 3.27' },
+};
+
+const endpoint = z.object({ interface: z.string(), region: z.string().nullish(), url: z.string() });
+const tokenSchema = z.object({
+  token: z.object({
+    issued_at: z.coerce.date(),
+    expires_at: z.coerce.date(),
+    catalog: z.array(z.object({ type: z.string(), endpoints: z.array(endpoint) })).default([]),
+  }),
+});
+const faultSchema = z.record(z.string(), z.object({ message: z.string() }));
+
+interface Token {
+  id: string;
+  renewAt: number;
+  catalog: z.infer<typeof tokenSchema>['token']['catalog'];
+}
+
+export interface Call {
+  method?: 'GET' | 'DELETE';
+  query?: Record<string, string | number | undefined>;
+  serviceToken?: string;
+}
+
+/** A service's answer. Its body may hold secrets, so it is reached only through a schema. */
+export class Answer {
+  readonly status: number;
+  readonly #what: string;
+  readonly #body: unknown;
+
+  constructor(what: string, status: number, text: string) {
+    this.status = status;
+    this.#what = what;
+    try {
+      this.#body = JSON.parse(text);
+    } catch {
+      this.#body = undefined;
+    }
+  }
+
+  /** The service's own explanation of an error. */
+  get fault(): string {
+    const [first] = Object.values(faultSchema.safeParse(this.#body).data ?? {});
+    return first?.message.slice(0, 500) ?? '';
+  }
+
+  /** A proxy's 404, or one for a wrong address, does not name the thing that was asked for. */
+  deniesKnowing(id: string): boolean {
+    return this.status === 404 && this.fault.includes(id);
+  }
+
+  expectSuccess(): void {
+    if (this.status < 300) return;
+    const hint = this.status === 403 ? " unmoor's OpenStack user needs the admin role." : '';
+    throw new UnavailableError(`${this.#what} answered ${this.status}${this.fault && `: ${this.fault}`}${hint}`);
+  }
+
+  read<T>(schema: ZodType<T>): T {
+    this.expectSuccess();
+    try {
+      return validate(schema, this.#body, `${this.#what} gave an unexpected answer`);
+    } catch (error) {
+      throw new UnavailableError(messageOf(error));
+    }
+  }
+}
+
+export class Session {
+  readonly #credentials: Credentials;
+  readonly #agent: Agent;
+  #token: Token | undefined;
+  #renewal: Promise<Token> | undefined;
+
+  constructor(credentials: Credentials) {
+    this.#credentials = credentials;
+    this.#agent = new Agent({
+      connections: 16,
+      maxResponseSize: MAX_ANSWER_BYTES,
+      connect: { ...credentials.tls, timeout: 5000 },
+    });
+  }
+
+  /** A token that Keystone has just issued, and so cannot have revoked. */
+  async freshToken(): Promise<string> {
+    return (await this.#current(this.#token)).id;
+  }
+
+  async call(service: ServiceType, path: string, { method = 'GET', query, serviceToken }: Call = {}): Promise<Answer> {
+    const { name, version } = SERVICES[service];
+    const send = async (token: Token): Promise<Answer> => {
+      const url = new URL(`${this.#endpoint(service, token)}${path}`);
+      for (const [key, value] of Object.entries(query ?? {})) {
+        if (value !== undefined) url.searchParams.set(key, String(value));
+      }
+      const headers = { 'x-auth-token': token.id, 'x-service-token': serviceToken, 'openstack-api-version': version };
+      const { status, text } = await this.#exchange(name, url, { method, headers });
+      return new Answer(`${name} (${method} ${path})`, status, text);
+    };
+    const token = await this.#current();
+    const answer = await send(token);
+    return answer.status === 401 ? send(await this.#current(token)) : answer;
+  }
+
+  async #current(rejected?: Token): Promise<Token> {
+    if (this.#token && this.#token !== rejected && Date.now() < this.#token.renewAt) return this.#token;
+    this.#renewal ??= this.#authenticate().finally(() => {
+      this.#renewal = undefined;
+    });
+    this.#token = await this.#renewal;
+    return this.#token;
+  }
+
+  async #authenticate(): Promise<Token> {
+    const { authUrl, auth } = this.#credentials;
+    const { status, headers, text } = await this.#exchange('Keystone', new URL(`${authUrl}/auth/tokens`), {
+      method: 'POST',
+      headers: { 'content-type': 'application/json' },
+      body: JSON.stringify({ auth }),
+    });
+    const id = headers['x-subject-token'];
+    // Keystone's complaints about a request can quote it, so they are not passed on.
+    if (status === 401) throw new UnavailableError(`Keystone at ${authUrl} rejected the credentials`);
+    if (typeof id !== 'string') throw new UnavailableError(`Keystone at ${authUrl} answered ${status} and no token`);
+    const { token } = new Answer('Keystone', status, text).read(tokenSchema);
+    // The lifetime is used rather than the expiry, since Keystone's clock may differ from ours.
+    const lifetime = token.expires_at.getTime() - token.issued_at.getTime();
+    return { id, renewAt: Date.now() + lifetime * 0.8, catalog: token.catalog };
+  }
+
+  #endpoint(service: ServiceType, { catalog }: Token): string {
+    const { name, types, root } = SERVICES[service];
+    const { overrides, region, interface: kind } = this.#credentials;
+    const offered = types
+      .flatMap((type) => catalog.filter((entry) => entry.type === type).flatMap(({ endpoints }) => endpoints))
+      .filter((candidate) => candidate.interface === kind && (!region || candidate.region === region));
+    // Another region's services would deny knowing every instance and volume of this one.
+    const regions = [...new Set(offered.map((candidate) => candidate.region))];
+    if (regions.length > 1 && !overrides[service]) {
+      throw new UnavailableError(`${name} is in several regions (${regions.join(', ')}): set region_name`);
+    }
+    const url = (overrides[service] ?? offered[0]?.url)?.replace(/\/+$/, '');
+    if (!url) {
+      throw new UnavailableError(`Keystone's catalog has no ${kind} ${name}${region ? ` in region ${region}` : ''}`);
+    }
+    return /\/v\d[\d.]*(\/|$)/.test(new URL(url).pathname) ? url : `${url}/${root}`;
+  }
+
+  async #exchange(
+    name: string,
+    url: URL,
+    options: Pick<Dispatcher.RequestOptions, 'method' | 'body'> & { headers: Record<string, string | undefined> },
+  ): Promise<{ status: number; headers: Dispatcher.ResponseData['headers']; text: string }> {
+    const timeout = options.method === 'DELETE' ? WRITE_TIMEOUT_MS : READ_TIMEOUT_MS;
+    try {
+      const { statusCode, headers, body } = await request(url, {
+        ...options,
+        headers: { accept: 'application/json', 'user-agent': 'unmoor', ...options.headers },
+        dispatcher: this.#agent,
+        headersTimeout: timeout,
+        bodyTimeout: timeout,
+      });
+      return { status: statusCode, headers, text: await body.text() };
+    } catch (error) {
+      throw new UnavailableError(`${name} at ${url.origin} did not answer: ${codeOf(error) ?? messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,66 @@
+// Nova's API, as far as unmoor uses it. Nothing here changes anything.
+import { z } from 'zod';
+import { uuid } from '../names.ts';
+import type { Answer, Call, Session } from './keystone.ts';
+
+// A server in an unreachable cell comes without these fields, and so fails to parse: "cannot tell" is an error.
+const serverSchema = z
+  .object({
+    status: z.string(),
+    'OS-EXT-STS:vm_state': z.string().nullable(),
+    'OS-EXT-STS:task_state': z.string().nullable(),
+    'OS-SRV-USG:launched_at': z.string().nullable(),
+    'OS-EXT-SRV-ATTR:host': z.string().nullish(),
+    'os-extended-volumes:volumes_attached': z.array(z.object({ id: uuid, delete_on_termination: z.boolean() })),
+  })
+  .transform((server) => ({
+    status: server.status,
+    vmState: server['OS-EXT-STS:vm_state'],
+    taskState: server['OS-EXT-STS:task_state'],
+    launched: server['OS-SRV-USG:launched_at'] !== null,
+    host: server['OS-EXT-SRV-ATTR:host'] ?? undefined,
+    deleteOnTermination: new Map(
+      server['os-extended-volumes:volumes_attached'].map((volume) => [volume.id, volume.delete_on_termination]),
+    ),
+  }));
+
+const actionSchema = z.object({ action: z.string(), request_id: z.string() });
+const serviceSchema = z.object({ host: z.string(), forced_down: z.boolean().default(false) });
+
+export type Server = z.infer<typeof serverSchema>;
+export type Action = z.infer<typeof actionSchema>;
+
+export class Nova {
+  readonly #session: Session;
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  /** `undefined` means that Nova itself denies knowing it, which it also does to a user of another project. */
+  async server(id: string): Promise<Server | undefined> {
+    const answer = await this.#call(`/servers/${id}`);
+    return answer.deniesKnowing(id) ? undefined : answer.read(z.object({ server: serverSchema })).server;
+  }
+
+  /** The latest things done to the server, newest first. Nova keeps them after it is deleted. */
+  async actions(id: string): Promise<Action[]> {
+    const answer = await this.#call(`/servers/${id}/os-instance-actions`);
+    if (answer.deniesKnowing(id)) return [];
+    return answer.read(z.object({ instanceActions: z.array(actionSchema) })).instanceActions;
+  }
+
+  /** It answers only an admin, who alone sees every project's servers. */
+  async computeHosts(host?: string): Promise<z.infer<typeof serviceSchema>[]> {
+    const answer = await this.#call('/os-services', { query: { binary: 'nova-compute', host } });
+    return answer.read(z.object({ services: z.array(serviceSchema) })).services;
+  }
+
+  async isForcedDown(host: string): Promise<boolean> {
+    return (await this.computeHosts(host)).some((service) => service.host === host && service.forced_down);
+  }
+
+  #call(path: string, call?: Call): Promise<Answer> {
+    return this.#session.call('compute', path, call);
+  }
+}
