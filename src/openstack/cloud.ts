@@ -28,3 +28,9 @@ export function required(cloud: Cloud | undefined): Cloud {
   if (!cloud) throw new InputError(`no OpenStack cloud is configured. ${HOW_TO_CONFIGURE}.`);
   return cloud;
 }
+
+/** Authenticates and makes one admin call each to Nova and Cinder, or throws an error that names what failed. */
+export async function probeCloud({ nova, cinder }: Cloud): Promise<{ computeHosts: string[]; arrays: string[] }> {
+  const [services, arrays] = await Promise.all([nova.computeHosts(), cinder.arrays()]);
+  return { computeHosts: services.map(({ host }) => host), arrays };
+}

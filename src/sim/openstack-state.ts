@@ -1,0 +1,120 @@
+// What a simulated Nova and Cinder have in their databases.
+import { randomUUID } from 'node:crypto';
+
+export interface SimVolume {
+  id: string;
+  status: string;
+  /** Cinder's `host@backend#pool`. */
+  pool: string;
+  nameId?: string;
+  multiattach?: boolean;
+  hasSnapshots?: boolean;
+}
+
+export interface SimAttachment {
+  id: string;
+  volumeId: string;
+  instance: string;
+  status: 'reserved' | 'attaching' | 'attached';
+  host?: string;
+  connectionInfo?: object;
+}
+
+/** Nova's status, vm_state and task_state, whether it launched, and its actions from the newest. */
+export const SITUATIONS = {
+  active: ['ACTIVE', 'active', null, true, ['create']],
+  stopped: ['SHUTOFF', 'stopped', null, true, ['stop', 'create']],
+  building: ['BUILD', 'building', 'spawning', false, ['create']],
+  'failed-build': ['ERROR', 'error', null, false, ['create']],
+  'failed-reboot': ['ERROR', 'error', null, true, ['reboot', 'create']],
+  deleting: ['ACTIVE', 'active', 'deleting', true, ['delete', 'create']],
+  'failed-delete': ['ERROR', 'error', null, true, ['delete', 'create']],
+  'soft-deleted': ['SOFT_DELETED', 'soft-delete', null, true, ['delete', 'create']],
+} as const;
+
+export interface SimServer {
+  id: string;
+  situation: keyof typeof SITUATIONS;
+  /** Nova clears it when a build fails. */
+  host?: string;
+  /** Overrides the situation's actions. */
+  actions?: string[];
+  /** Nova's block device mappings, by volume id. */
+  mappings: Map<string, { attachmentId: string; deleteOnTermination: boolean }>;
+}
+
+/** The array behind Cinder's driver. */
+export interface SimStorage {
+  unmap(attachment: SimAttachment): Promise<void> | void;
+  /** A throw leaves the volume in `error_deleting`. */
+  delete(volume: SimVolume): Promise<void> | void;
+}
+
+export function poolOn(array: string): string {
+  return `controller@powermax#Diamond+SRP_1+${array}`;
+}
+
+export class SimCloud {
+  readonly volumes = new Map<string, SimVolume>();
+  readonly attachments = new Map<string, SimAttachment>();
+  readonly servers = new Map<string, SimServer>();
+  /** Servers that Nova has deleted, whose actions it still lists. */
+  readonly deleted = new Map<string, SimServer>();
+  readonly computeHosts = new Set(['compute-1']);
+  readonly forcedDown = new Set<string>();
+  pools = [poolOn('000197800123')];
+  /** Cinder's `osapi_max_limit`. */
+  maxPage = 1000;
+  storage: SimStorage = { unmap: () => undefined, delete: () => undefined };
+
+  addVolume(given: Partial<SimVolume> = {}): string {
+    const volume = { id: randomUUID(), status: 'available', pool: this.pools[0] ?? '', ...given };
+    this.volumes.set(volume.id, volume);
+    return volume.id;
+  }
+
+  addServer(situation: SimServer['situation'], given: Partial<SimServer> = {}): string {
+    const server = { id: randomUUID(), situation, mappings: new Map(), ...given };
+    this.servers.set(server.id, server);
+    return server.id;
+  }
+
+  deleteServer(id: string): void {
+    const server = this.servers.get(id);
+    if (server) this.deleted.set(id, { ...server, actions: ['delete', ...actionsOf(server)] });
+    this.servers.delete(id);
+  }
+
+  /** Records the attachment in Cinder, and in Nova if it has the instance. Gives the attachment's id. */
+  attach(
+    given: Pick<SimAttachment, 'instance' | 'volumeId'> & Partial<SimAttachment>,
+    deleteOnTermination = false,
+  ): string {
+    const attachment: SimAttachment = { id: randomUUID(), status: 'attached', ...given };
+    const { id, instance, volumeId, host } = attachment;
+    this.attachments.set(id, attachment);
+    this.servers.get(instance)?.mappings.set(volumeId, { attachmentId: id, deleteOnTermination });
+    if (host) this.computeHosts.add(host);
+    this.#restate(volumeId);
+    return id;
+  }
+
+  detach({ id, volumeId }: SimAttachment): void {
+    this.attachments.delete(id);
+    this.#restate(volumeId);
+  }
+
+  attachmentsOf(volumeId: string): SimAttachment[] {
+    return [...this.attachments.values()].filter((attachment) => attachment.volumeId === volumeId);
+  }
+
+  #restate(volumeId: string): void {
+    const volume = this.volumes.get(volumeId);
+    const states = this.attachmentsOf(volumeId).map(({ status }) => status);
+    if (volume) volume.status = states.includes('attached') ? 'in-use' : (states[0] ?? 'available');
+  }
+}
+
+export function actionsOf(server: SimServer): readonly string[] {
+  return server.actions ?? SITUATIONS[server.situation][4];
+}
