@@ -10,7 +10,7 @@ const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ??
 const run = (command, ...args) => execFileSync(command, args, { stdio: ['ignore', 2, 2] });
 
 if (modified('node_modules/.package-lock.json') < modified('package-lock.json')) {
-  run('npm', 'ci', '--include=dev', '--ignore-scripts');
+  run('npm', 'ci', '--include=dev', '--ignore-scripts', '--no-global', '--no-dry-run');
 }
 
 const sources = ['src', 'workflows', 'activities'].flatMap((dir) => [

@@ -1,12 +1,19 @@
 // Reaching Temporal, for the command line and for workers.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
-import { Client, Connection, isGrpcServiceError, type TLSConfig } from '@temporalio/client';
+import {
+  Client,
+  type ConnectionOptions as ClientConnectionOptions,
+  Connection,
+  isGrpcServiceError,
+  type TLSConfig,
+} from '@temporalio/client';
 import type { Settings } from '../config/settings.ts';
 import { isLoopback } from '../config/values.ts';
 import { InputError, messageOf, UnavailableError } from '../errors.ts';
 import { readText } from '../files.ts';
 
 const CONNECT_TIMEOUT_MS = 3000;
+const CHECK_TIMEOUT_MS = 5000;
 const GRPC = { notFound: 5, permissionDenied: 7, unauthenticated: 16 };
 
 type TemporalSettings = Settings['temporal'];
@@ -65,23 +72,29 @@ function readApiKey(file: string): string {
   return key;
 }
 
-/** A client that connects on first use, for services that must start while Temporal is down. */
-export function lazyClient(settings: Settings): Client {
-  const connection = Connection.lazy({
+function clientOptions(settings: Settings): ClientConnectionOptions {
+  return {
     ...connectionOptions(settings),
     connectTimeout: CONNECT_TIMEOUT_MS,
     // Workers ignore http_proxy, and a command must reach the server that they reach.
     channelArgs: { 'grpc.max_reconnect_backoff_ms': 2000, 'grpc.enable_http_proxy': 0 },
-  });
-  return new Client({ connection, namespace: settings.temporal.namespace });
+  };
+}
+
+/** A client that connects on first use, for services that must start while Temporal is down. */
+export function lazyClient(settings: Settings): Client {
+  return new Client({ connection: Connection.lazy(clientOptions(settings)), namespace: settings.temporal.namespace });
 }
 
 /** Resolves if Temporal answers, admits this client and has the namespace. Otherwise says which, within seconds. */
-export async function checkTemporal(client: Client, settings: Settings): Promise<void> {
+export async function checkTemporal(settings: Settings): Promise<void> {
   const { address, namespace } = settings.temporal;
+  const options = clientOptions(settings);
+  // Without the SDK's retries, which would turn every cause into "deadline exceeded".
+  const probe = Connection.lazy({ ...options, interceptors: [] });
   try {
-    await client.withDeadline(Date.now() + CONNECT_TIMEOUT_MS, () =>
-      client.workflowService.describeNamespace({ namespace }),
+    await probe.withDeadline(Date.now() + CHECK_TIMEOUT_MS, () =>
+      probe.workflowService.describeNamespace({ namespace }),
     );
   } catch (cause) {
     const { code, details } = isGrpcServiceError(cause) ? cause : { code: undefined, details: messageOf(cause) };
@@ -90,18 +103,20 @@ export async function checkTemporal(client: Client, settings: Settings): Promise
     if (code === GRPC.unauthenticated || code === GRPC.permissionDenied) {
       throw fault(`Temporal at ${address.address} does not admit this client. Check its API key or certificate.`);
     }
-    const advice = connectionOptions(settings).tls
-      ? ` over TLS (${details}). Check the address and the certificates in [temporal].`
+    const advice = options.tls
+      ? ` over TLS (${details.trim()}). Check the address and the TLS files in [temporal].`
       : '. Start one with "unmoor serve", or set TEMPORAL_ADDRESS.';
     throw fault(`no Temporal answers at ${address.address}${advice}`);
+  } finally {
+    await probe.close();
   }
 }
 
 /** Runs `work` with a connected client. */
 export async function withClient<T>(settings: Settings, work: (client: Client) => Promise<T>): Promise<T> {
+  await checkTemporal(settings);
   const client = lazyClient(settings);
   try {
-    await checkTemporal(client, settings);
     return await work(client);
   } finally {
     await client.connection.close();

@@ -1,6 +1,6 @@
 // Finding workflows from what an operator knows: a workflow, instance, volume, WWID or request id, or a host.
 import { type Client, type WorkflowExecutionInfo, WorkflowNotFoundError } from '@temporalio/client';
-import { ATTRIBUTES, CONTROL_QUEUE } from '../../workflows/messages.ts';
+import { ATTRIBUTES } from '../../workflows/messages.ts';
 import { InputError, validate } from '../errors.ts';
 import { hostName, requestId, uuid, wwid } from '../names.ts';
 import type { Item } from '../report.ts';
@@ -21,7 +21,9 @@ export interface Selection {
   host?: string;
 }
 
-const OURS = `TaskQueue = '${CONTROL_QUEUE}'`;
+export const WORKFLOW_TYPES = ['detachInstance', 'deleteVmaxVolume', 'rollbackInstance'];
+
+const OURS = `WorkflowType IN (${WORKFLOW_TYPES.map((type) => `'${type}'`).join(', ')})`;
 const OPEN = `${OURS} AND ExecutionStatus = 'Running'`;
 const STOPPED = ['CANCELLED', 'TERMINATED', 'FAILED', 'TIMED_OUT'];
 const STOPPED_QUERY = `${OURS} AND ExecutionStatus IN ('Canceled', 'Terminated', 'Failed', 'TimedOut')`;
@@ -31,6 +33,8 @@ export const isRunning = ({ status }: Work): boolean => status === 'RUNNING';
 
 /** Ended before its work was done. */
 export const isStopped = ({ status }: Work): boolean => STOPPED.includes(status);
+
+const isDryRun = ({ workflowId }: Work): boolean => workflowId.startsWith('plan-');
 
 /** WHAT in the spelling that reports use. Throws for text that can't name anything. */
 export function canonicalName(what: string): string {
@@ -73,7 +77,7 @@ export async function findWork(client: Client, selection: Selection): Promise<Fo
   const wanted = (work: FoundWork): boolean =>
     name === undefined ? isRunning(work) || isStopped(work) : work.selected.length > 0;
   return [...works.values()]
-    .filter((work) => onHost(work) && wanted(work))
+    .filter((work) => onHost(work) && wanted(work) && !isDryRun(work))
     .sort((a, b) => b.startedAt.getTime() - a.startedAt.getTime());
 }
 
@@ -89,7 +93,7 @@ function endedQuery(name: string | undefined, host: string | undefined): string 
 async function latestRun(client: Client, workflowId: string, name?: string): Promise<FoundWork | undefined> {
   try {
     const description = await client.workflow.getHandle(workflowId).describe();
-    return description.taskQueue === CONTROL_QUEUE ? toFound(description, name) : undefined;
+    return WORKFLOW_TYPES.includes(description.type) ? toFound(description, name) : undefined;
   } catch (error) {
     if (error instanceof WorkflowNotFoundError) return undefined;
     throw error;

@@ -39,7 +39,7 @@ export async function startMonitoringServer(context: RoleContext, listen: Endpoi
 
   async function problems(): Promise<string[]> {
     const idle = [...polling].filter(([, on]) => !on).map(([queue]) => `the worker for ${queue} is not polling`);
-    return checkTemporal(client, settings).then(
+    return checkTemporal(settings).then(
       () => idle,
       (error) => [messageOf(error), ...idle],
     );

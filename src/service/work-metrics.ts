@@ -1,12 +1,12 @@
 // The open workflows as gauges. They are read from Temporal, so every control worker reports the same figures.
 import type { Client } from '@temporalio/client';
 import { Gauge } from 'prom-client';
+import type { QueueEntry } from '../../workflows/delete-request.ts';
 import { isOpen, overallState } from '../report.ts';
-import { type FoundWork, openExecutions, toFound } from './find-work.ts';
+import { type FoundWork, openExecutions, toFound, WORKFLOW_TYPES } from './find-work.ts';
 import type { Collector } from './monitoring-server.ts';
 
 const LISTING_TIMEOUT_MS = 10_000;
-const TYPES = ['detachInstance', 'deleteVmaxVolume', 'rollbackInstance'];
 
 const gauge = (name: string, help: string, labelNames: string[]): Gauge =>
   new Gauge({ name: `unmoor_${name}`, help, labelNames });
@@ -24,10 +24,12 @@ export function workCollector(client: Client): Collector {
   const collect = async (): Promise<void> => {
     const works: { work: FoundWork; gigabytes: number }[] = [];
     for await (const info of openExecutions(client)) {
-      works.push({ work: toFound(info), gigabytes: Number(info.memo?.gigabytes ?? 0) });
+      const { queue }: { queue?: QueueEntry } = info.memo ?? {};
+      const work = toFound(info);
+      works.push({ work: { ...work, array: queue?.array ?? work.array }, gigabytes: queue?.gigabytes ?? 0 });
     }
     for (const each of gauges) each.reset();
-    for (const workflow of TYPES) {
+    for (const workflow of WORKFLOW_TYPES) {
       for (const state of ['running', 'waiting', 'blocked']) open.set({ workflow, state }, 0);
     }
     // Youngest first, so that the age that is set last is the greatest.
