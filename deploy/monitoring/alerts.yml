@@ -59,7 +59,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: '{{ $labels.host }} has leftover SAN devices or sessions'
+          summary: "{{ $labels.host }} has leftover SAN devices or sessions"
           next: unmoor scan
 
       - alert: UnmoorUnisphereSlow
@@ -77,5 +77,5 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: '{{ $labels.instance }} cannot read its {{ $labels.collector }}, so their alerts cannot fire'
+          summary: "{{ $labels.instance }} cannot read its {{ $labels.collector }}, so their alerts cannot fire"
           next: unmoor doctor

@@ -51,7 +51,7 @@ afterAll(async () => {
 test.concurrent.for([
   ['a client certificate', () => mutual],
   ['an API key', () => keyed],
-] as const)('a command and a worker reach Temporal over TLS with %s', async ([, options]) => {
+] as const)('a command and a worker reach Temporal over TLS with %s', async ([, options], { expect }) => {
   expect(await reach(options())).toMatchObject({ count: 0 });
   const state = join(cloud.dir, `state-${files++}`);
   const env = { UNMOOR_CONFIG: conf(options()), UNMOOR_STATE_DIR: state };
