@@ -1,0 +1,84 @@
+// The guest's open-iscsi, SCSI layer and multipathd, driven as an administrator would.
+import { type Address, type Initiator, type Observer, type Port, samePort } from '../scenarios/rig.ts';
+import type { Guest } from './guest.ts';
+import { converse, USER } from './users.ts';
+
+const MULTIPATH_PROGRAMS = '/usr/sbin/multipath /usr/sbin/multipathd';
+
+export function guestInitiator(guest: Guest, { observe }: Observer): Initiator {
+  const run = async (script: string) => void (await guest.sh(script));
+
+  /** The lines that scan a port's LUN, or with `-` all of them, through every session or HBA that reaches it. */
+  async function scanScript(wanted: (Port & { lun: number | '-' })[]) {
+    const { sessions } = await observe();
+    const lines = wanted.flatMap((port) => {
+      if (port.transport === 'fc') {
+        return `for name in $(grep -l ${port.wwpn} /sys/class/fc_remote_ports/*/port_name); do
+          rport=\${name%/*}; host=\${rport#*rport-}
+          echo "0 $(< $rport/scsi_target_id) ${port.lun}" > /sys/class/scsi_host/host\${host%:*}/scan
+        done`;
+      }
+      // The product may be logging this session out.
+      return sessions
+        .filter((session) => samePort(session, port))
+        .map(
+          ({ name }) => `for host in /sys/class/iscsi_session/${name}/device/../scsi_host/*; do
+          echo '0 0 ${port.lun}' > $host/scan || true; done`,
+        );
+    });
+    return lines.join('\n');
+  }
+
+  return {
+    async login(ports, { scan = 'manual', sessionsPerPortal = 1, discovery = false } = {}) {
+      const node = `iscsiadm -m node -T ${ports[0].iqn}`;
+      const records = discovery
+        ? [`iscsiadm -m discovery -t sendtargets -p ${ports[0].portal}`]
+        : ports.map(({ portal }) => `${node} -p '${portal}' -o new`);
+      await run(`${records.join('\n')}
+        ${node} -o update -n node.session.scan -v ${scan} -n node.session.nr_sessions -v ${sessionsPerPortal} \\
+          -n node.startup -v automatic
+        ${node} --login`);
+    },
+
+    async scanLuns(addresses: Address[], wwid) {
+      await run(`${wwid ? `multipath -a ${wwid}` : ''}\n${await scanScript(addresses)}`);
+    },
+
+    rescan: async (ports) => run(await scanScript(ports.map((port) => ({ ...port, lun: '-' })))),
+
+    // udev handles a device's events in order, so waiting for one more waits for them all.
+    settle: (devices) =>
+      run(`udevadm trigger --settle --action bind ${devices.map((name) => `/dev/${name}`).join(' ')}`),
+
+    setOffline: (disk) => run(`echo offline > /sys/block/${disk}/device/state`),
+    deleteDisks: (disks) => run(disks.map((disk) => `echo 1 > /sys/block/${disk}/device/delete`).join('\n')),
+
+    removeMap: (map) =>
+      run(`alias=$(< /sys/block/${map}/dm/name); uuid=$(< /sys/block/${map}/dm/uuid)
+        multipath -R 10 -f $alias; rm -f /dev/disk/by-id/*\${uuid#mpath-3}`),
+
+    suspend: (map) => run(`dmsetup suspend $(< /sys/block/${map}/dm/name)`),
+
+    setMultipathd(state) {
+      const stop = 'systemctl stop multipathd.socket multipathd';
+      const scripts = {
+        frozen: 'systemctl kill --signal STOP multipathd',
+        stopped: stop,
+        absent: `${stop}; for program in ${MULTIPATH_PROGRAMS}; do mv $program $program.absent; done`,
+        running: `for program in ${MULTIPATH_PROGRAMS}; do [ -e $program ] || mv $program.absent $program; done
+          systemctl kill --signal CONT multipathd || true
+          systemctl reset-failed; systemctl is-active multipathd || systemctl start multipathd.socket multipathd`,
+      };
+      return run(scripts[state]);
+    },
+
+    async failNodeDelete(iqn) {
+      const trap = `/run/lab-fail-${iqn}`;
+      await run(`: > ${trap}`);
+      return async () => (await guest.sh(`[ -e ${trap} ] || echo sprung`)) === 'sprung';
+    },
+
+    holdBrickLock: () => converse(guest, `exec ${USER} lock /var/lib/nova/tmp/os-brick-connect_volume`),
+  };
+}

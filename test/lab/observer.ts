@@ -1,0 +1,120 @@
+// Reads the guest's state with none of the product's code.
+import { basename } from 'node:path';
+import ipaddr from 'ipaddr.js';
+import type { Address, Observation, Observer } from '../scenarios/rig.ts';
+import type { Guest } from './guest.ts';
+
+const SNAPSHOT = `cd /sys; shopt -s nullglob
+  grep -sH '' /dev/null block/sd*/device/{wwid,state} block/dm-*/dm/{name,uuid,suspended} \\
+    class/iscsi_session/*/{targetname,state} class/iscsi_connection/*/persistent_{address,port} \\
+    class/fc_transport/*/port_name || true
+  printf '%s:\\n' block/dm-*/slaves/* /etc/iscsi/nodes/*/*
+  find block -maxdepth 1 -name 'sd*' -printf '%p:%l\\n' 2> /dev/null || true`;
+
+const portalOf = (host: string, port: string) =>
+  host.includes(':') ? `[${ipaddr.parse(host).toString()}]:${port}` : `${host}:${port}`;
+
+function parse(snapshot: string): Observation {
+  // Paths have colons too, but none in their last part, save for node records.
+  const lines = snapshot.split('\n');
+  const files = new Map(
+    lines.flatMap((line) => {
+      const [, path, value] = /^(block\/[^:]+|class\/.*?\/[a-z_]+):(.*)$/.exec(line) ?? [];
+      return path ? [[path, value.trim()] as const] : [];
+    }),
+  );
+  const read = (path: string) => files.get(path) ?? '';
+  const names = (pattern: RegExp) => [...files.keys()].flatMap((path) => pattern.exec(path)?.[1] ?? []);
+
+  const sessions = names(/^class\/iscsi_session\/(\w+)\/state$/).map((name) => {
+    const connection = `class/iscsi_connection/${name.replace('session', 'connection')}:0`;
+    return {
+      name,
+      iqn: read(`class/iscsi_session/${name}/targetname`),
+      portal: portalOf(read(`${connection}/persistent_address`), read(`${connection}/persistent_port`)),
+      state: read(`class/iscsi_session/${name}/state`),
+    };
+  });
+
+  function addressOf(disk: string): Address | undefined {
+    const [, parent, target, lun] = /([^/]+)\/(target[\d:]+)\/[\d:]+:(\d+)\/block/.exec(read(`block/${disk}`)) ?? [];
+    const session = sessions.find(({ name }) => name === parent);
+    if (session) return { transport: 'iscsi', portal: session.portal, iqn: session.iqn, lun: Number(lun) };
+    const wwpn = read(`class/fc_transport/${target}/port_name`).slice(2);
+    return wwpn ? { transport: 'fc', wwpn, lun: Number(lun) } : undefined;
+  }
+
+  return {
+    sessions,
+    disks: names(/^block\/(sd\w+)\/device\/state$/).map((name) => ({
+      name,
+      wwid: read(`block/${name}/device/wwid`).replace('naa.', '3'),
+      state: read(`block/${name}/device/state`),
+      address: addressOf(name),
+    })),
+    maps: names(/^block\/(dm-\d+)\/dm\/uuid$/).map((name) => ({
+      name,
+      alias: read(`block/${name}/dm/name`),
+      uuid: read(`block/${name}/dm/uuid`),
+      slaves: names(new RegExp(`^block/${name}/slaves/(.+)`)),
+      suspended: read(`block/${name}/dm/suspended`) === '1',
+    })),
+    nodeRecords: lines.flatMap((line) => {
+      const [, iqn, host, port] = /^\/etc\/iscsi\/nodes\/(.+)\/([^,]+),(\d+)/.exec(line) ?? [];
+      return iqn ? [{ iqn, portal: portalOf(host, port) }] : [];
+    }),
+  };
+}
+
+/** Callers that arrive while one read is under way share the next, so nobody gets an answer older than the question. */
+function shared<T>(read: () => Promise<T>) {
+  let current: Promise<unknown> = Promise.resolve();
+  let next: Promise<T> | undefined;
+  return () => {
+    next ??= current.then(() => {
+      next = undefined;
+      const reading = read();
+      current = reading.catch(() => undefined);
+      return reading;
+    });
+    return next;
+  };
+}
+
+export function guestObserver({ sh }: Guest) {
+  const observer: Observer = {
+    observe: shared(async () => parse(await sh(SNAPSHOT))),
+
+    daemonPaths: shared(async () => {
+      const listing = await sh(`until multipathd show paths raw format '%d|%w|%t|%T' > /run/lab-paths &&
+        ! grep -q timeout /run/lab-paths; do sleep 0.2; done; cat /run/lab-paths`);
+      return [...listing.matchAll(/^(sd\w+)\|(\w*)\|(\w+)\|(.+)$/gm)].map(([, name, wwid, dmState, checker]) => ({
+        name,
+        wwid,
+        usable: dmState !== 'failed' && checker !== 'faulty',
+      }));
+    }),
+
+    async stuckTasks() {
+      const listing = await sh('ps -eLo state=,comm=');
+      return [...listing.matchAll(/^D +(.+)$/gm)].map(([, command]) => command);
+    },
+
+    async removals() {
+      // The monitor sees events in order, so once it has logged this one it has logged all before it.
+      const log = await sh(`mark=$(< /proc/sys/kernel/random/uuid)
+        echo "change $mark" > /sys/devices/virtual/mem/null/uevent
+        until grep -q $mark /run/lab-uevents; do sleep 0.1; done
+        grep -E '^KERNEL.* remove .*\\((block|iscsi_session)\\)' /run/lab-uevents || true`);
+      return [...log.matchAll(/remove +(\S+)/g)].map(([, path]) => basename(path));
+    },
+  };
+
+  async function start() {
+    await sh(`systemctl is-active lab-uevents || systemd-run --unit lab-uevents -p StandardOutput=file:/run/lab-uevents \\
+        stdbuf -oL udevadm monitor --kernel --property -s block -s iscsi_session -s mem
+      until grep -sq KERNEL /run/lab-uevents; do sleep 0.1; done`);
+  }
+
+  return { observer, start };
+}
