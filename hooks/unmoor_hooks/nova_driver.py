@@ -130,7 +130,7 @@ class UnmoorDriver(LibvirtDriver):
         LOG.info("unmoor's hook is loaded into Nova %s, in %s mode", nova, CONF.unmoor.mode)
         loaded = {"format": FORMAT, "nova": nova, "host": CONF.host, "loadedAt": now_ms()}
         try:
-            write_json(Path(CONF.unmoor.state_dir, "host", "nova-hook.json"), loaded)
+            write_json(Path(CONF.unmoor.state_dir, "host", "nova-hook", "loaded.json"), loaded)
         except OSError as error:
             LOG.error('No SAN volume can be connected until "unmoor serve host" has run here once: %s', error)
 

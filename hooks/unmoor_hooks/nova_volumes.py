@@ -1,4 +1,4 @@
-"""Connects and detaches on Nova's behalf: the records, the worker's socket and the spool. It imports nothing of Nova."""
+"""Connects and detaches for Nova, through the records, the socket and the spool. It imports nothing of Nova."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def volume_id(info: ConnectionInfo) -> str:
 class Volumes:
     def __init__(self, state_dir: Path, socket: str, *, worker_wait: float, detach_wait: float) -> None:
         self._records = Records(state_dir / "host")
-        self._spool = state_dir / "host" / "spool"
+        self._spool = state_dir / "host" / "nova-hook" / "spool"
         self._socket = socket
         self._worker_wait = worker_wait
         self._detach_wait = detach_wait
