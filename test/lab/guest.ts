@@ -122,7 +122,7 @@ export async function startGuest() {
     const reset = spawn('echo b > /proc/sysrq-trigger', { input: '' });
     await vi.waitUntil(() => boots() > before, BOOT);
     await control('exit').catch(() => undefined);
-    await reset;
+    reset.kill();
     await connect();
   }
   const boots = () => readFileSync(join(dir, 'console.log'), 'utf8').split('Welcome to').length;

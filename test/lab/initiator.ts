@@ -1,6 +1,7 @@
 // The guest's open-iscsi, SCSI layer and multipathd, driven as an administrator would.
 import { type Address, type Initiator, type Observer, type Port, samePort } from '../scenarios/rig.ts';
 import type { Guest } from './guest.ts';
+import { UEVENTS } from './observer.ts';
 import { converse, USER } from './users.ts';
 
 const MULTIPATH_PROGRAMS = '/usr/sbin/multipath /usr/sbin/multipathd';
@@ -47,9 +48,10 @@ export function guestInitiator(guest: Guest, { observe }: Observer): Initiator {
 
     rescan: async (ports) => run(await scanScript(ports.map((port) => ({ ...port, lun: '-' })))),
 
-    // udev handles a device's events in order, so waiting for one more waits for them all.
+    // `udevadm settle` would wait for other scenarios' devices too.
     settle: (devices) =>
-      run(`udevadm trigger --settle --action bind ${devices.map((name) => `/dev/${name}`).join(' ')}`),
+      run(`until awk '/block.(${devices.join('|')}) .block/ { pending += /^KERNEL/ ? 1 : -1 } END { exit pending > 0 }' ${UEVENTS}
+        do sleep 0.3; done`),
 
     setOffline: (disk) => run(`echo offline > /sys/block/${disk}/device/state`),
     deleteDisks: (disks) => run(disks.map((disk) => `echo 1 > /sys/block/${disk}/device/delete`).join('\n')),

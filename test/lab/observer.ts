@@ -4,6 +4,9 @@ import ipaddr from 'ipaddr.js';
 import type { Address, Observation, Observer } from '../scenarios/rig.ts';
 import type { Guest } from './guest.ts';
 
+/** `udevadm monitor`'s log. */
+export const UEVENTS = '/run/lab-uevents';
+
 const SNAPSHOT = `cd /sys; shopt -s nullglob
   grep -sH '' /dev/null block/sd*/device/{wwid,state} block/dm-*/dm/{name,uuid,suspended} \\
     class/iscsi_session/*/{targetname,state} class/iscsi_connection/*/persistent_{address,port} \\
@@ -104,16 +107,16 @@ export function guestObserver({ sh }: Guest) {
       // The monitor sees events in order, so once it has logged this one it has logged all before it.
       const log = await sh(`mark=$(< /proc/sys/kernel/random/uuid)
         echo "change $mark" > /sys/devices/virtual/mem/null/uevent
-        until grep -q $mark /run/lab-uevents; do sleep 0.1; done
-        grep -E '^KERNEL.* remove .*\\((block|iscsi_session)\\)' /run/lab-uevents || true`);
+        until grep -q $mark ${UEVENTS}; do sleep 0.1; done
+        grep -E '^KERNEL.* remove .*\\((block|iscsi_session)\\)' ${UEVENTS} || true`);
       return [...log.matchAll(/remove +(\S+)/g)].map(([, path]) => basename(path));
     },
   };
 
   async function start() {
-    await sh(`systemctl is-active lab-uevents || systemd-run --unit lab-uevents -p StandardOutput=file:/run/lab-uevents \\
-        stdbuf -oL udevadm monitor --kernel --property -s block -s iscsi_session -s mem
-      until grep -sq KERNEL /run/lab-uevents; do sleep 0.1; done`);
+    await sh(`systemctl is-active lab-uevents || systemd-run --unit lab-uevents -p StandardOutput=file:${UEVENTS} \\
+        stdbuf -oL udevadm monitor --kernel --udev --property -s block -s iscsi_session -s mem
+      until grep -sq KERNEL ${UEVENTS}; do sleep 0.1; done`);
   }
 
   return { observer, start };

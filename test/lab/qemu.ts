@@ -5,7 +5,9 @@ import { execa } from 'execa';
 import { vi } from 'vitest';
 import { freePort } from '../../src/service/ports.ts';
 
-const KERNEL_ARGS = 'root=/dev/vda rw console=ttyS0 loglevel=4 net.ifnames=0 mitigations=off audit=0 apparmor=0';
+// With address randomisation, the emulator would translate every program afresh each time that it starts.
+const KERNEL_ARGS =
+  'root=/dev/vda rw console=ttyS0 net.ifnames=0 loglevel=4 norandmaps mitigations=off audit=0 apparmor=0';
 
 /** QEMU removes its pid file as it exits, unless it is killed outright. */
 export function runningPid(dir: string) {
@@ -22,7 +24,7 @@ export async function startQemu(dir: string, images: { system: string; runtime: 
   writeFileSync(join(dir, 'ssh.port'), String(port));
   const options = {
     accel: 'tcg,thread=multi',
-    cpu: 'max',
+    cpu: 'Nehalem',
     smp: '2',
     m: '3G',
     display: 'none',
