@@ -1,8 +1,7 @@
 #!/bin/sh
-# Creates the namespace, or brings its retention up to date. The control worker registers the search attributes.
+# Creates the namespace, once. The control worker registers the search attributes.
 set -eu
 
 namespace=${TEMPORAL_NAMESPACE:-default}
-verb=create
-if temporal operator namespace describe --namespace "$namespace" >/dev/null 2>&1; then verb=update; fi
-temporal operator namespace "$verb" --namespace "$namespace" --retention "$RETENTION"
+temporal operator namespace describe --namespace "$namespace" >/dev/null 2>&1 ||
+  temporal operator namespace create --namespace "$namespace" --retention "$RETENTION"
