@@ -1,4 +1,4 @@
-import type { Force, Origin } from '../src/report.ts';
+import type { Origin } from '../src/report.ts';
 import { literal } from './details.ts';
 import type { WorkRequest } from './request.ts';
 
@@ -16,9 +16,12 @@ export interface DeleteInput {
    */
   cinderCheck: 'required' | 'skipped' | 'hook';
   dryRun?: boolean;
-  force?: Force;
   origin: Origin;
 }
+
+/** Array steps have task queues of their own, so that a long queue delays no detach, and waiting delays no delete. */
+export const ARRAY_QUEUE = 'unmoor-array';
+export const WATCH_QUEUE = 'unmoor-array-watch';
 
 /** The `queue` memo of a delete. */
 export interface QueueEntry {
@@ -26,6 +29,8 @@ export interface QueueEntry {
   array?: string;
   device?: string;
   gigabytes?: number;
+  /** When the delete was asked for, in milliseconds since the epoch. */
+  since: number;
 }
 
 export function deleteRequest(input: DeleteInput): WorkRequest {

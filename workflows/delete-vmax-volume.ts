@@ -1,1 +1,171 @@
-export {};
+// Deletes one volume from a VMAX or PowerMax. Each pass inspects it afresh and does what is left to do.
+import { continueAsNew, workflowInfo } from '@temporalio/workflow';
+import type { Inspection } from '../activities/array.ts';
+import type { Blocker, Ending, Report } from '../src/report.ts';
+import { blockers } from '../src/vmax/blockers.ts';
+import type { Plan } from '../src/vmax/plan.ts';
+import type { DeleteInput } from './delete-request.ts';
+import { Deletion, type Memory, type Setback } from './delete-steps.ts';
+import { askCinder, settleCinder } from './openstack-steps.ts';
+
+const LONGEST_HISTORY = 1000;
+/** In a long queue, Cinder is asked once more before the data goes. */
+const CINDER_ANSWER_KEEPS_MS = 30_000;
+
+export async function deleteVmaxVolume(input: DeleteInput, memory?: Memory): Promise<Report> {
+  const deletion = new Deletion(input, memory);
+  const { tracker } = deletion;
+  return tracker.run(async () => {
+    let ending = await pass(deletion);
+    while (!ending) {
+      if (workflowInfo().historyLength > LONGEST_HISTORY) {
+        await continueAsNew(input, { ...deletion.memory, item: tracker.items[0], forces: tracker.forces });
+      }
+      ending = await pass(deletion);
+    }
+    if (ending.state === 'done' && input.cinderCheck === 'required' && !input.dryRun) await settleCinder(deletion);
+    deletion.end(ending);
+  }, 'the device stays behind on the array, and keeps its space');
+}
+
+async function pass(deletion: Deletion): Promise<Ending | undefined> {
+  const { input, memory } = deletion;
+  const found = await deletion.inspect();
+
+  if (input.cinderCheck === 'required' && (found.kind !== 'held' || found.place)) {
+    const { nameId } = memory;
+    const arrays = found.kind !== 'gone' && found.place ? [found.place.array] : found.arrays;
+    const objection = await cinderObjection(deletion, arrays);
+    if (objection) return refuse(deletion, objection, () => deletion.backOff(objection));
+    if (memory.nameId !== nameId) return undefined;
+  }
+  if (found.kind === 'gone') return gone(deletion, found.message);
+  deletion.list(found.place ?? (found.arrays.length === 1 ? { array: found.arrays[0] } : {}));
+  if (found.kind === 'refused') return refuse(deletion, found.blocker, () => deletion.watch(found.blocker));
+  if (input.dryRun) return foretell(deletion, found);
+
+  switch (found.kind) {
+    case 'held': {
+      memory.policies = found.policies ?? memory.policies;
+      const setback = found.leave && (await leaveGroups(deletion, found.leave));
+      if (setback) return recover(deletion, setback);
+      await deletion.watch(found.blocker);
+      return undefined;
+    }
+    case 'unfinished':
+      await deletion.wait('wait for links', 'waiting', found.blocker, (array, wait) =>
+        array.waitForLinks({ ...wait, array: deletion.target.array, links: found.links }),
+      );
+      return undefined;
+    case 'ready': {
+      const setback = await tearDown(deletion, found.plan);
+      return setback ? recover(deletion, setback) : deleted(deletion);
+    }
+  }
+}
+
+/** The writes, in order, as far as the first setback. In a cascade the leaves go first. */
+async function tearDown(deletion: Deletion, plan: Plan): Promise<Setback | undefined> {
+  const { memory } = deletion;
+  const { groups, origin } = plan;
+  memory.cloneSnapshot = plan.cloneSnapshot ?? memory.cloneSnapshot;
+  const terminate = (snapshot: Plan['snapshots'][number]): Promise<Setback | undefined> =>
+    deletion.step('terminate snapshots', groups, (array, step) => array.terminateSnapshot({ ...step, snapshot }));
+
+  const started = Date.now();
+  let setback: Setback | undefined;
+  for (const link of plan.targets) {
+    setback ??= await deletion.step('unlink', groups, (array, step) => array.unlinkTarget({ ...step, link }));
+  }
+  for (const snapshot of plan.snapshots) setback ??= await terminate(snapshot);
+  if (origin && !setback) {
+    setback = await deletion.step('unlink', groups, (array, step) => array.unlinkFromSource({ ...step, link: origin }));
+    // A site can forbid symforce, and the delete then waits like any other.
+    memory.symforceRefused = origin.symforce && setback?.kind === 'held' && setback.blocker.code === 'write-refused';
+  }
+  if (memory.cloneSnapshot) setback ??= await terminate(memory.cloneSnapshot);
+  if (!setback) memory.cloneSnapshot = undefined;
+  if (groups.length > 0) setback ??= await leaveGroups(deletion, groups);
+  if (!setback && deletion.input.cinderCheck === 'required' && Date.now() - started > CINDER_ANSWER_KEEPS_MS) {
+    const blocker = await cinderObjection(deletion, [deletion.target.array]);
+    setback = blocker && { kind: 'held', blocker };
+  }
+  if (plan.freesFirst || memory.mustFree) setback ??= await deallocate(deletion);
+  setback ??= await deletion.step('delete', [], (array, step) => array.deleteVolume(step));
+  return setback ?? deletion.step('confirm', [], (array, step) => array.confirmDeleted(step));
+}
+
+function leaveGroups(deletion: Deletion, groups: string[]): Promise<Setback | undefined> {
+  return deletion.step('leave storage groups', groups, (array, step) => array.leaveStorageGroups(step));
+}
+
+async function deallocate(deletion: Deletion): Promise<Setback | undefined> {
+  const { target } = deletion;
+  const setback = await deletion.step('deallocate', [], (array, step) => array.deallocateVolume(step));
+  if (setback) return setback;
+  const result = await deletion.wait('deallocate', 'waiting', blockers.deallocating(target.device), (array, wait) =>
+    array.waitForDeallocation({ ...wait, target }),
+  );
+  return result === 'over' ? undefined : { kind: 'changed' };
+}
+
+async function recover(deletion: Deletion, setback: Setback): Promise<Ending | undefined> {
+  const { memory } = deletion;
+  if (setback.kind === 'gone') return gone(deletion, setback.message);
+  const blocker = setback.kind === 'held' ? setback.blocker : blockers.unsettled();
+  memory.mustFree ||= /free of all allocations/i.test(blocker.message);
+  // The next inspection says what changed, or parks on a blocker that a read can watch.
+  const lookAgain = setback.kind === 'changed' || ['array-paused', 'unisphere-login'].includes(blocker.code);
+  if (!lookAgain || ++memory.changes % 3 === 0) await deletion.backOff(blocker);
+  return undefined;
+}
+
+/** One array on which Cinder has given the volume up is enough. */
+async function cinderObjection(deletion: Deletion, arrays: string[]): Promise<Blocker | undefined> {
+  let objection: Blocker | undefined;
+  for (const array of arrays) {
+    const answer = await askCinder(deletion, array);
+    if (answer.verdict === 'released') {
+      deletion.memory.nameId = answer.nameId ?? deletion.memory.nameId;
+      return undefined;
+    }
+    if (!objection || objection.code.startsWith('cinder-other')) objection = answer.blocker;
+  }
+  return objection;
+}
+
+/** A delete that Cinder has forgotten, or that is half done, must not end with the device left behind unseen. */
+async function refuse(deletion: Deletion, blocker: Blocker, park: () => Promise<void>): Promise<Ending | undefined> {
+  const { input, memory } = deletion;
+  if (input.dryRun || (input.cinderCheck !== 'hook' && !memory.begun)) return { state: 'refused', blocker };
+  await park();
+  return undefined;
+}
+
+function deleted({ target }: Deletion): Ending {
+  return { state: 'done', outcome: 'deleted', message: `device ${target.device} is gone from array ${target.array}` };
+}
+
+function gone(deletion: Deletion, message: string): Ending {
+  // The reply to the delete may have been lost.
+  const ours = ['delete', 'confirm'].includes(deletion.memory.entry.step);
+  return { state: 'done', outcome: ours ? 'deleted' : 'already-gone', message };
+}
+
+function foretell(deletion: Deletion, found: Exclude<Inspection, { kind: 'gone' }>): Ending {
+  const { place } = found;
+  if (!place && 'blocker' in found) return { state: 'refused', blocker: found.blocker };
+  const what = `device ${place?.device} of array ${deletion.target.array} (${place?.gigabytes} GB)`;
+  if (found.kind !== 'ready')
+    return { state: 'done', outcome: 'would-wait', message: `${what}: ${found.blocker.message}` };
+  const { targets, snapshots, origin, cloneSnapshot, groups, freesFirst } = found.plan;
+  const actions = [
+    ...targets.map(({ target }) => `unlink its target ${target}`),
+    ...(origin ? [`unlink it from ${origin.source}${origin.symforce ? ' with symforce' : ''}`] : []),
+    ...[...snapshots, ...(cloneSnapshot ? [cloneSnapshot] : [])].map(({ name }) => `terminate ${name}`),
+    ...groups.map((group) => `leave ${group}`),
+    ...(freesFirst ? ['deallocate'] : []),
+    'delete',
+  ];
+  return { state: 'done', outcome: 'would-delete', message: `${what}: ${actions.join(', ')}` };
+}

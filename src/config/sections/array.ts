@@ -1,6 +1,28 @@
 import { z } from 'zod';
-import { path } from '../values.ts';
+import { count, duration, flag, path } from '../values.ts';
 
-export const arraySection = z.strictObject({
-  cinder_conf: path.optional(),
-});
+const span = duration.refine((ms) => ms > 0 && ms < 2 ** 31, 'must be above 0 and below 24 days');
+
+export const arraySection = z
+  .strictObject({
+    /** Where the arrays are configured. It is read again whenever it changes. */
+    cinder_conf: path.optional(),
+    /** Whether Unisphere's certificate is checked. cinder.conf can't turn this off. */
+    verify_certificates: flag.default(true),
+    /** The CA to trust for a backend that has no `driver_ssl_cert_path`. */
+    ca_file: path.optional(),
+    /** Requests in flight, per Unisphere and control worker. */
+    max_reads: count.default(5),
+    max_writes: count.default(4),
+    read_timeout: span.default(30_000),
+    /** Covers the job too, if Unisphere answers with one. */
+    write_timeout: span.default(300_000),
+    /** The bounds of the time between two looks at a link. */
+    poll_interval: span.default(1000),
+    max_poll_interval: span.default(60_000),
+    /** A wait longer than this is flagged as blocked, and goes on. */
+    wait_deadline: duration.optional(),
+    /** How long a rejected password rests before it is tried again. */
+    login_retry: span.default(900_000),
+  })
+  .refine((array) => array.poll_interval <= array.max_poll_interval, 'poll_interval must not exceed max_poll_interval');

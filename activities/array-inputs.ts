@@ -1,0 +1,29 @@
+// The inputs of the array activities. They name devices; addresses and credentials are the worker's own.
+import { z } from 'zod';
+import { arraySerial, deviceId } from '../src/config/array-names.ts';
+import { origin, uuid } from '../src/names.ts';
+
+const name = z.string().regex(/^(?!\.+$)[^\p{Cc}]{1,128}$/u, 'must be a name on the array');
+
+export const base = z.object({ format: z.literal(1), origin });
+
+const owner = z.object({ volumeId: uuid, nameId: uuid.optional() });
+
+export const target = owner.extend({ array: arraySerial, device: deviceId });
+
+export const question = owner.extend({
+  array: arraySerial.optional(),
+  device: deviceId.optional(),
+  doubtDevice: z.boolean().optional(),
+  symforce: z.boolean().optional(),
+  policies: z.array(name),
+});
+
+export const snapshot = z.object({ source: deviceId, name, snapId: z.int().optional() });
+
+export const link = snapshot.extend({ target: deviceId });
+
+export const step = base.extend({ target, groups: z.array(name) });
+
+export type Question = z.infer<typeof question>;
+export type StepInput = z.infer<typeof step>;

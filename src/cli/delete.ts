@@ -1,0 +1,85 @@
+import type { Client } from '@temporalio/client';
+import pLimit from 'p-limit';
+import { type DeleteInput, deleteRequest } from '../../workflows/delete-request.ts';
+import { arraySerial, deviceId } from '../config/array-names.ts';
+import { loadSettings, type Settings } from '../config/settings.ts';
+import { InputError, validate } from '../errors.ts';
+import { uuid } from '../names.ts';
+import { readBackends } from '../openstack/cinder-conf.ts';
+import { listQueue } from '../service/array-queue.ts';
+import { withClient } from '../service/connection.ts';
+import { submit } from '../service/work.ts';
+import { follow } from './follow.ts';
+import { operator, patienceOf, type WorkOptions } from './options.ts';
+import { EXIT, type ExitCode, print } from './output.ts';
+
+interface DeleteOptions extends WorkOptions {
+  array?: string;
+  device?: string;
+  stuck?: boolean;
+  skipCinderCheck?: boolean;
+}
+
+type Wanted = Pick<DeleteInput, 'volumeId' | 'nameId' | 'array' | 'device'>;
+
+export async function run(names: string[], options: DeleteOptions): Promise<ExitCode> {
+  const { stuck, skipCinderCheck, dryRun } = options;
+  const volumeIds = [...new Set(names.map((name, at) => validate(uuid, name, `VOLUME_ID ${at + 1}`)))];
+  const array = validate(arraySerial.optional(), options.array, '--array');
+  const device = validate(deviceId.optional(), options.device, '--device');
+  if (Boolean(stuck) === volumeIds.length > 0) throw new InputError('name the volumes, or give --stuck, but not both');
+  if (device && volumeIds.length !== 1) throw new InputError('--device goes with exactly one VOLUME_ID');
+  if (stuck && skipCinderCheck) throw new InputError('--stuck asks Cinder, so it cannot go with --skip-cinder-check');
+  const patience = patienceOf(options);
+  const settings = loadSettings(options);
+  // The control workers have their own cinder.conf. This one, if it is named, only narrows the choice.
+  const serials = options.cinderConf ? readBackends(options.cinderConf).map(({ serial }) => serial) : undefined;
+  if (serials && !serials.some((serial) => !array || serial === array)) {
+    throw new InputError(
+      `${options.cinderConf} enables no backend for ${array ? `array ${array}` : 'a VMAX or PowerMax'}`,
+    );
+  }
+  const chosen = array ? [array] : serials && [...new Set(serials)];
+  const only = chosen?.length === 1 ? chosen[0] : undefined;
+  const wanted = stuck
+    ? await findStuck(settings, chosen)
+    : volumeIds.map((volumeId) => ({ volumeId, array: only, device }));
+  if (wanted.length === 0) {
+    print(options, { state: 'done', workflows: [], items: [] }, 'No volume is in error_deleting.');
+    return EXIT.done;
+  }
+
+  return withClient(settings, async (client) => {
+    const cinderCheck = skipCinderCheck ? 'skipped' : 'required';
+    const workflowIds = await start(client, wanted, { format: 1, cinderCheck, dryRun, origin: operator() });
+    return follow(client, workflowIds, {
+      ...options,
+      patience: dryRun && patience === 'none' ? 'until-parked' : patience,
+    });
+  });
+}
+
+async function findStuck(settings: Settings, arrays: string[] | undefined): Promise<Wanted[]> {
+  const [{ openCloud, required }, { stuckVolumes }] = await Promise.all([
+    import('../openstack/cloud.ts'),
+    import('../openstack/cinder-check.ts'),
+  ]);
+  const cloud = required(openCloud(settings.openstack));
+  return stuckVolumes(cloud, arrays ?? (await cloud.cinder.arrays()));
+}
+
+/** A volume that the Cinder hook has queued is followed, not queued again. */
+async function start(client: Client, wanted: Wanted[], terms: Omit<DeleteInput, keyof Wanted>): Promise<string[]> {
+  const queued = terms.dryRun ? [] : await listQueue(client, wanted.length === 1 ? wanted[0] : {});
+  return pLimit(16).map(wanted, (volume) => {
+    const { volumeId, array, device } = volume;
+    const same = queued.find(
+      (open) =>
+        open.fromHook &&
+        open.volumeId === volumeId &&
+        (array ?? open.array) === open.array &&
+        (device ?? open.device) === open.device,
+    );
+    return same?.workflowId ?? submit(client, deleteRequest({ ...terms, ...volume }));
+  });
+}

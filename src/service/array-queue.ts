@@ -1,0 +1,40 @@
+// The deallocation queue is the open deletes. Reading it needs no worker.
+import type { Client } from '@temporalio/client';
+import type { QueueEntry } from '../../workflows/delete-request.ts';
+import { ATTRIBUTES } from '../../workflows/messages.ts';
+import type { Blocker, State } from '../report.ts';
+import { toWork } from './work.ts';
+
+export interface Queued extends QueueEntry {
+  workflowId: string;
+  volumeId: string;
+  fromHook: boolean;
+  state: State;
+  blocker?: Blocker;
+}
+
+/** Oldest first. The filter's values go into a query, so they must have been validated. */
+export async function listQueue(client: Client, filter: { volumeId?: string; array?: string } = {}): Promise<Queued[]> {
+  const terms = [
+    "WorkflowType = 'deleteVmaxVolume' AND ExecutionStatus = 'Running'",
+    filter.volumeId && `${ATTRIBUTES.volume.name} = '${filter.volumeId}'`,
+    filter.array && `${ATTRIBUTES.array.name} = '${filter.array}'`,
+  ];
+  const queue = new Map<string, Queued>();
+  for await (const info of client.workflow.list({ query: terms.filter(Boolean).join(' AND '), pageSize: 1000 })) {
+    const { workflowId, startedAt, items } = toWork(info);
+    const [item] = items;
+    if (!item || !workflowId.startsWith('delete:')) continue;
+    const { queue: entry }: { queue?: QueueEntry } = info.memo ?? {};
+    const array = info.typedSearchAttributes.get(ATTRIBUTES.array);
+    queue.set(workflowId, {
+      workflowId,
+      volumeId: item.subject,
+      fromHook: workflowId.endsWith(':hook'),
+      state: item.state,
+      blocker: 'blocker' in item ? item.blocker : undefined,
+      ...(entry ?? { step: 'starting', array, since: startedAt.getTime() }),
+    });
+  }
+  return [...queue.values()].sort((a, b) => a.since - b.since);
+}
