@@ -6,6 +6,7 @@ import { explain, type Item, isOpen, overallState, type State } from '../report.
 import { withClient } from '../service/connection.ts';
 import { canonicalName, type FoundWork, findWork, isRunning } from '../service/find-work.ts';
 import { describeWork } from '../service/work.ts';
+import { age } from './age.ts';
 import { exitOf } from './follow.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, note, print, table, worstExit } from './output.ts';
@@ -60,15 +61,4 @@ function itemTable(items: Item[], activity: string): string {
     return [item.subject, item.state === 'done' ? item.outcome : item.state, lines.join('\n')];
   });
   return table(['VOLUME', 'STATE', 'DETAIL'], rows);
-}
-
-function age(since: Date): string {
-  const seconds = Math.max(0, (Date.now() - since.getTime()) / 1000);
-  const units = [
-    [86_400, 'd'],
-    [3600, 'h'],
-    [60, 'min'],
-  ] as const;
-  const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, 's'];
-  return `${Math.floor(seconds / size)} ${unit}`;
 }

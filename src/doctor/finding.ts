@@ -1,6 +1,7 @@
 import { messageOf } from '../errors.ts';
 
-export type Verdict = { state: 'ok' | 'skipped'; message: string } | { state: 'warn' | 'fail'; message: string; fix: string };
+export type Verdict =
+  { state: 'ok' | 'skipped'; message: string } | { state: 'warn' | 'fail'; message: string; fix: string };
 
 export type Finding = { check: string } & Verdict;
 

@@ -49,7 +49,9 @@ function unexpired(file: string): Verdict {
 async function searchable({ connection, options }: Client): Promise<Verdict> {
   const missing = await missingSearchAttributes(connection as Connection, options.namespace);
   if (missing.length === 0) return ok('all are registered');
-  const flags = missing.map(({ name, type }) => `--name ${name} --type ${type === 'KEYWORD' ? 'Keyword' : 'KeywordList'}`);
+  const flags = missing.map(
+    ({ name, type }) => `--name ${name} --type ${type === 'KEYWORD' ? 'Keyword' : 'KeywordList'}`,
+  );
   return fail(
     `missing: ${missing.map(({ name }) => name).join(', ')}`,
     `Start a control worker, or run: temporal operator search-attribute create -n ${options.namespace} ${flags.join(' ')}`,
