@@ -3,6 +3,12 @@ import { z } from 'zod';
 
 export const MAX_REQUEST_BYTES = 1024 * 1024;
 export const MAX_VOLUMES = 1024;
+export const MAX_PATHS = 256;
+
+export const IQN = /^[a-z0-9][^\s/]{0,222}$/i;
+
+/** The link that os-brick makes for an encrypted volume. */
+export const ENCRYPTED_LINK = /^\/dev\/disk\/by-id\/os-brick\+dev\+[^/]+$/;
 
 const text = z.string('must be a string').trim();
 

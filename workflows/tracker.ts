@@ -64,6 +64,15 @@ export class Tracker {
     ]);
   }
 
+  /** Puts the volumes that a subject turned out to stand for in its place. They inherit any force on it. */
+  replace(subject: string, items: Item[]): void {
+    const force = this.#forces.get(subject);
+    for (const item of items) if (force) this.#forces.set(item.subject, force);
+    this.#items.delete(subject);
+    this.#published = '';
+    this.show(...items);
+  }
+
   /** Waits for `watch`, or gives `undefined` as soon as an operator signals or `wake` holds. */
   async park<T>(watch: () => Promise<T>, wake: () => boolean = () => false): Promise<T | undefined> {
     const seen = this.#signals;

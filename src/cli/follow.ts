@@ -11,7 +11,7 @@ import { EXIT, type ExitCode, note, print, printable, table, worstExit } from '.
 const POLL_MS = 200;
 /** A joined workflow may still say "blocked" about a cause that has just gone. */
 const PARKED_FOR_MS = 1000;
-const NO_CONTROL = 'no control worker is running; start one with "unmoor serve control"';
+export const NO_CONTROL = 'no control worker is running; start one with "unmoor serve control"';
 
 export interface Following extends CommonOptions {
   patience: Patience;

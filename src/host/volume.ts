@@ -1,13 +1,13 @@
 // What a detach is asked to remove.
 import { z } from 'zod';
-import { uuid, wwid } from '../names.ts';
+import { ENCRYPTED_LINK, IQN, MAX_PATHS, uuid, wwid } from '../names.ts';
 
 const lun = z.int().nonnegative();
 
 const iscsiTarget = z.strictObject({
   /** `host:port` in canonical form, with an IPv6 host in brackets. */
   portal: z.string().regex(/^(\[[0-9a-f:.]+(%[\w.-]+)?\]|[0-9a-z][0-9a-z._-]*):\d{1,5}$/, 'must be a portal'),
-  iqn: z.string().regex(/^[a-z0-9][^\s/]{0,222}$/i, 'must be an iSCSI name'),
+  iqn: z.string().regex(IQN, 'must be an iSCSI name'),
 });
 
 /** Where a LUN was exported. `lun` is the number that sysfs shows. Addresses get reused, so one is only a hint. */
@@ -20,16 +20,12 @@ export const volumeRequest = z
   .strictObject({
     volumeId: uuid.optional(),
     wwid: wwid.optional(),
-    addresses: z.array(address).max(256).default([]),
+    addresses: z.array(address).max(MAX_PATHS).default([]),
     /** Other instances may go on using it, and the detach then only takes this one off the record. */
     multiattach: z.boolean().optional(),
     /** The record's generation when the request was made, if the requester could read it. */
     generation: z.int().nonnegative().optional(),
-    /** The link that os-brick made for an encrypted volume. */
-    encryptedLink: z
-      .string()
-      .regex(/^\/dev\/disk\/by-id\/os-brick\+dev\+[^/]+$/)
-      .optional(),
+    encryptedLink: z.string().regex(ENCRYPTED_LINK).optional(),
   })
   .refine((volume) => volume.volumeId || volume.wwid || volume.addresses.length > 0, 'names no volume');
 

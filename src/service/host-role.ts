@@ -1,5 +1,26 @@
+// The host role: this host's detach steps, its tombstone sweep, and the Nova hook's socket.
+import { hostActivities } from '../../activities/host.ts';
+import { hostQueue } from '../../workflows/messages.ts';
+import { MAX_VOLUMES } from '../names.ts';
+import { lazyClient } from './connection.ts';
+import { localHost } from './local-host.ts';
 import { type RoleContext, type Service, together } from './role.ts';
+import { startSweeper } from './sweeper.ts';
+import { startWorker } from './worker.ts';
 
-export async function startHostRole(_context: RoleContext): Promise<Service> {
-  return together([]);
+export async function startHostRole(context: RoleContext): Promise<Service> {
+  const { settings, log } = context;
+  const host = await localHost(settings);
+  host.records.prepare();
+  const client = lazyClient(settings);
+  return together([
+    { stop: async () => host.machine.close() },
+    startWorker(context, {
+      taskQueue: hostQueue(host.name),
+      activities: hostActivities(host, log),
+      // Each parked volume keeps a slot for its watch, and must leave room for the steps of others.
+      maxConcurrentActivityTaskExecutions: 4 * MAX_VOLUMES,
+    }),
+    startSweeper(context, host, client),
+  ]);
 }

@@ -26,12 +26,21 @@ const UNATTENDED_MS = 5000;
 const TASK_SCHEDULED = 1;
 
 /** Returns once Temporal has durably accepted the request, or has the same work open already. */
-export async function submit(client: Client, request: WorkRequest): Promise<string> {
-  await client.workflow.start(request.workflowType, {
-    ...startOptions(request),
-    workflowIdConflictPolicy: 'USE_EXISTING',
-  });
-  return request.workflowId;
+export async function submit(
+  client: Client,
+  request: WorkRequest,
+  signal?: { name: string; input: unknown },
+): Promise<string> {
+  const { workflowType, workflowId } = request;
+  const options = { ...startOptions(request), workflowIdConflictPolicy: 'USE_EXISTING' as const };
+  if (signal)
+    await client.workflow.signalWithStart(workflowType, {
+      ...options,
+      signal: signal.name,
+      signalArgs: [signal.input],
+    });
+  else await client.workflow.start(workflowType, options);
+  return workflowId;
 }
 
 /** Reads a row of a listing. It needs no worker. */

@@ -1,0 +1,44 @@
+import { type Client, WorkflowFailedError } from '@temporalio/client';
+import { rootCause } from '@temporalio/common';
+import type { planDetach } from '../../workflows/detach-instance.ts';
+import type { DetachInput } from '../../workflows/detach-request.ts';
+import { CONTROL_QUEUE } from '../../workflows/messages.ts';
+import { UnavailableError } from '../errors.ts';
+import type { VolumePlan } from '../host/steps/plan.ts';
+import { describeWork } from '../service/work.ts';
+import { exitOf, NO_CONTROL } from './follow.ts';
+import type { CommonOptions } from './options.ts';
+import { EXIT, type ExitCode, print, worstExit } from './output.ts';
+
+/** Asks the host what the detach would do. */
+export async function showPlan(client: Client, input: DetachInput, options: CommonOptions): Promise<ExitCode> {
+  const workflowId = `plan:${input.host}:${input.ticket}`;
+  const handle = await client.workflow.start<typeof planDetach>('planDetach', {
+    workflowId,
+    taskQueue: CONTROL_QUEUE,
+    args: [input],
+    workflowExecutionTimeout: '1m',
+  });
+  const unattended = new Promise<never>((_, reject) => {
+    const check = async (): Promise<void> => {
+      if ((await describeWork(client, workflowId)).unattended) reject(new UnavailableError(NO_CONTROL));
+    };
+    setInterval(() => check().catch(reject), 1000).unref();
+  });
+  const volumes = await Promise.race([handle.result(), unattended]).catch((error: unknown) => {
+    throw error instanceof WorkflowFailedError ? new UnavailableError(rootCause(error.cause) ?? error.message) : error;
+  });
+  const text = volumes.map(formatPlan).join('\n\n') || `${input.host} has no SAN volume of this instance`;
+  print(options, { dryRun: true, volumes }, text);
+  return worstExit(volumes.map(({ subject, ending }) => (ending ? exitOf({ subject, ...ending }) : EXIT.done)));
+}
+
+export function formatPlan({ subject, wwid, devices, blocker, ending, steps }: VolumePlan): string {
+  const lines = [
+    `devices: ${devices.join(', ') || 'none'}`,
+    ...(blocker ? [`blocked: ${blocker.message}`, `next: ${blocker.next}`] : []),
+    ...(ending ? [`${ending.state}: ${'blocker' in ending ? ending.blocker.message : ending.message}`] : []),
+    ...steps.map((step) => `would ${step}`),
+  ];
+  return [wwid && wwid !== subject ? `${subject} (${wwid})` : subject, ...lines].join('\n  ');
+}

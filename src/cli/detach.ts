@@ -1,0 +1,85 @@
+import { randomUUID } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { text } from 'node:stream/consumers';
+import { type DetachInput, detachRequest, subjectOf } from '../../workflows/detach-request.ts';
+import { FORCE_SIGNAL } from '../../workflows/messages.ts';
+import { loadSettings } from '../config/settings.ts';
+import { codeOf, InputError, validate } from '../errors.ts';
+import type { VolumeRequest } from '../host/volume.ts';
+import { MAX_REQUEST_BYTES, MAX_VOLUMES, uuid, wwid } from '../names.ts';
+import { parseConnectionInfoFile } from '../openstack/connection-info.ts';
+import { withClient } from '../service/connection.ts';
+import { submit } from '../service/work.ts';
+import { showPlan } from './detach-plan.ts';
+import { follow } from './follow.ts';
+import { operator, patienceOf, type WorkOptions } from './options.ts';
+import type { ExitCode } from './output.ts';
+
+interface Options extends WorkOptions {
+  connectionInfo?: string;
+  wwid?: string[];
+  force?: boolean;
+}
+
+export async function run(instance: string | undefined, options: Options): Promise<ExitCode> {
+  const settings = loadSettings(options);
+  const patience = patienceOf(options);
+  const origin = operator();
+  const input: DetachInput = {
+    format: 1,
+    host: settings.DEFAULT.host,
+    instance: instance === undefined ? undefined : validate(uuid, instance, 'INSTANCE'),
+    volumes: await volumesOf(options),
+    ticket: randomUUID(),
+    requestedAt: Date.now(),
+    force: options.force ? { reason: 'unmoor detach --force', by: origin.by } : undefined,
+    origin,
+  };
+  if (!input.instance && input.volumes.length === 0)
+    throw new InputError('name an INSTANCE, --connection-info or --wwid');
+
+  return withClient(settings, async (client) => {
+    if (options.dryRun) return showPlan(client, input, options);
+    const request = detachRequest(input);
+    // The same detach may be parked already, and must then hear of the force.
+    const workflowId = await submit(client, request, input.force && { name: FORCE_SIGNAL, input: input.force });
+    return follow(client, [workflowId], { ...options, patience });
+  });
+}
+
+async function volumesOf({ connectionInfo: file, wwid: names = [] }: Options): Promise<VolumeRequest[]> {
+  const source = file === '-' ? 'standard input' : `${file}`;
+  const described = file === undefined ? [] : parseConnectionInfoFile(await readBounded(file, source), source);
+  const wwids = names.map((name) => validate(wwid, name, '--wwid'));
+  // One of each describes one volume.
+  const [first] = described;
+  if (first && described.length === 1 && wwids.length === 1 && !first.wwid) return [{ ...first, wwid: wwids[0] }];
+
+  const volumes = new Map<string, VolumeRequest>();
+  for (const volume of [...described, ...wwids.map((name) => ({ wwid: name, addresses: [] }))]) {
+    const subject = subjectOf(volume);
+    const twin = volumes.get(subject);
+    if (twin && volume.addresses.length > 0 && JSON.stringify(twin) !== JSON.stringify(volume)) {
+      throw new InputError(`${source}: volume ${subject} is described twice, differently`);
+    }
+    volumes.set(subject, twin ?? volume);
+  }
+  if (volumes.size > MAX_VOLUMES) throw new InputError(`more than ${MAX_VOLUMES} volumes in one request`);
+  return [...volumes.values()];
+}
+
+function readBounded(file: string, source: string): Promise<string> {
+  async function* bounded(): AsyncGenerator<Buffer> {
+    let size = 0;
+    for await (const chunk of file === '-' ? process.stdin : createReadStream(file)) {
+      size += chunk.length;
+      if (size > MAX_REQUEST_BYTES) throw new InputError(`${source}: larger than 1 MB`);
+      yield chunk;
+    }
+  }
+  return text(bounded()).catch((error: unknown) => {
+    throw error instanceof InputError
+      ? error
+      : new InputError(`--connection-info: cannot read ${source}: ${codeOf(error)}`);
+  });
+}

@@ -1,0 +1,63 @@
+import { randomUUID } from 'node:crypto';
+import { type DetachInput, detachRequest } from '../../workflows/detach-request.ts';
+import { loadSettings } from '../config/settings.ts';
+import { codeOf, InputError, messageOf } from '../errors.ts';
+import { type Finding, scanHost } from '../host/scan.ts';
+import { MAX_VOLUMES, wwid as wwidName } from '../names.ts';
+import { localHost } from '../service/local-host.ts';
+import { operator, patienceOf, type WorkOptions } from './options.ts';
+import { EXIT, type ExitCode, note, print, table } from './output.ts';
+
+interface Options extends WorkOptions {
+  clean?: boolean;
+}
+
+export async function run(options: Options): Promise<ExitCode> {
+  const settings = loadSettings(options);
+  const patience = patienceOf(options);
+  const requestedAt = Date.now();
+  const host = await localHost(settings);
+  const findings = await scanHost(host)
+    .catch((error: unknown) => {
+      const denied = /EACCES|EPERM/.test(codeOf(error) ?? messageOf(error));
+      throw denied ? new InputError(`scan must run as root: ${messageOf(error)}`) : error;
+    })
+    .finally(() => host.machine.close());
+
+  const dead = findings.flatMap(({ cleanable, wwid }) => (cleanable && wwidName.safeParse(wwid).data) || []);
+  if (!options.clean || options.dryRun || dead.length === 0) {
+    const wouldClean = options.clean ? dead : undefined;
+    const plan = wouldClean?.map((wwid) => `\nwould remove ${wwid}`).join('') ?? '';
+    print(options, { host: host.name, findings, wouldClean }, formatFindings(findings) + plan);
+    return EXIT.done;
+  }
+
+  note(formatFindings(findings));
+  const input: DetachInput = {
+    format: 1,
+    host: host.name,
+    volumes: dead.slice(0, MAX_VOLUMES).map((wwid) => ({ wwid, addresses: [] })),
+    ticket: randomUUID(),
+    requestedAt,
+    leftoversOnly: true,
+    origin: operator(),
+  };
+  // A plain scan loads nothing of Temporal.
+  const [{ withClient }, { submit }, { follow }] = await Promise.all([
+    import('../service/connection.ts'),
+    import('../service/work.ts'),
+    import('./follow.ts'),
+  ]);
+  return withClient(settings, async (client) =>
+    follow(client, [await submit(client, detachRequest(input))], { ...options, patience }),
+  );
+}
+
+function formatFindings(findings: Finding[]): string {
+  const rows = findings.map(({ kind, subject, devices, cause, remedy }) => [
+    kind,
+    [subject, devices.join(' ')].filter(Boolean).join('\n'),
+    `${cause}\nRemedy: ${remedy}`,
+  ]);
+  return rows.length > 0 ? table(['FINDING', 'WHAT', 'CAUSE'], rows) : 'No leftovers.';
+}

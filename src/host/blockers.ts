@@ -1,0 +1,143 @@
+// Everything that holds a detach up or ends it early, in the operator's words.
+import type { Blocker } from '../report.ts';
+import { devicesOf, mappingsOf } from './footprint.ts';
+import type { Ended, Held } from './job.ts';
+import type { Survey } from './survey.ts';
+
+const BY_ITSELF = 'The detach goes on by itself';
+
+const held = (blocker: Blocker): Held => ({ kind: 'held', blocker });
+const passing = (blocker: Blocker): Held => ({ kind: 'held', blocker, passing: true });
+const refused = (blocker: Blocker): Ended => ({ kind: 'ended', ending: { state: 'refused', blocker } });
+const forcing = (wwid: string): string => `unmoor force ${wwid} --reason "why"`;
+
+export function superseded(message: string): Ended {
+  return { kind: 'ended', ending: { state: 'superseded', message } };
+}
+
+export function done(outcome: string, message: string, writesLost?: boolean): Ended {
+  return { kind: 'ended', ending: { state: 'done', outcome, message, writesLost } };
+}
+
+/** Who has the volume, by name. */
+export function describeUse(survey: Survey): string {
+  const label = (devno: string): string => {
+    const device = devicesOf(survey).find((each) => each.devno === devno);
+    return device && 'dmName' in device ? `${device.name} (${device.dmName})` : (device?.name ?? devno);
+  };
+  const named = survey.users.map((user) => {
+    const device = label(user.devno);
+    if (user.kind === 'process') return `${device} is open in ${user.command} (pid ${user.pid})`;
+    if (user.kind === 'loop') return `${device} backs ${user.name}`;
+    return `${device} is mounted at ${user.mountPoint}${user.pid === 1 ? '' : ` in the namespace of pid ${user.pid}`}`;
+  });
+  const swap = survey.hostMounts.includes('swap') ? ['it is in use as swap'] : [];
+  const strangers = survey.strangers.map(({ name, dmName }) => `${name} (${dmName}) is built on it`);
+  const unnamed = mappingsOf(survey)
+    .filter(({ name, devno }) => survey.opens[name] && !survey.users.some((user) => user.devno === devno))
+    .map(({ devno }) => `${label(devno)} is open in the kernel, or in a process that is opening or closing it`);
+  const uses = [...new Set([...named, ...swap, ...strangers, ...(swap.length > 0 ? [] : unnamed)])];
+  return uses.slice(0, 5).join('; ') + (uses.length > 5 ? `; and ${uses.length - 5} more` : '');
+}
+
+export function inUse(survey: Survey, mayForce: boolean): Held {
+  const force = mayForce ? ` To cut its user off instead: ${forcing(survey.wwid)}` : '';
+  return held({ code: 'in-use', message: describeUse(survey), next: `Release it. ${BY_ITSELF} then.${force}` });
+}
+
+export function claimed(name: string): Held {
+  return held({ code: 'in-use', message: `${name} has just been opened`, next: `${BY_ITSELF} once it is released.` });
+}
+
+export function noUsablePath(survey: Survey): Held {
+  const words = {
+    foreign: 'now another volume',
+    unmapped: 'unmapped',
+    dead: 'down',
+    unsure: 'silent',
+    ours: 'not in the map',
+  };
+  const paths = Object.entries(survey.verdicts).map(([name, verdict]) => `${name} is ${words[verdict]}`);
+  const use = describeUse(survey);
+  return held({
+    code: 'no-usable-path',
+    message: `no usable path (${paths.join(', ') || 'the map has none'})${use && `, and writes may be queued: ${use}`}`,
+    next: `Restore a path. ${BY_ITSELF} then. To give up what is unwritten: ${forcing(survey.wwid)}`,
+  });
+}
+
+export function otherInstance(wwid: string, users: string[]): Held {
+  return held({
+    code: 'other-instance',
+    message: `it is in use by ${users.join(', ')}`,
+    next: `Detach it from there through Nova. If that instance has left this host: unmoor detach INSTANCE --wwid ${wwid}`,
+  });
+}
+
+export function pathUnsure(names: string[]): Held {
+  return passing({
+    code: 'path-unsure',
+    message: `${names.join(', ')} neither answers nor has been failed by the kernel`,
+    next: `${BY_ITSELF} when the path recovers or times out.`,
+  });
+}
+
+export function flushFailed(name: string, how: 'failed' | 'has not finished'): Held {
+  return passing({
+    code: 'flush-failed',
+    message: `writing back ${name} ${how}`,
+    next: `Check the paths and the kernel's log. ${BY_ITSELF} when the data can be written.`,
+  });
+}
+
+export function callPending(what: string): Held {
+  return passing({
+    code: 'call-pending',
+    message: `${what} has not finished`,
+    next: `${BY_ITSELF} when it has. "unmoor scan" lists tasks that are stuck in the kernel.`,
+  });
+}
+
+export function osBrickBusy(lock: string): Held {
+  return passing({
+    code: 'os-brick-busy',
+    message: `an attach or detach by os-brick holds ${lock}`,
+    next: `${BY_ITSELF} when the lock is free. "lslocks" names its holder.`,
+  });
+}
+
+export function logoutFailed(message: string): Held {
+  return passing({
+    code: 'logout-failed',
+    message,
+    next: 'It is tried again by itself. Check that iscsid is running.',
+  });
+}
+
+export function stepFailed(message: string): Held {
+  return held({ code: 'step-failed', message, next: `${BY_ITSELF} once the cause is mended.` });
+}
+
+export function hostDisk(why: string): Ended {
+  return refused({
+    code: 'host-disk',
+    message: `it belongs to the host itself: ${why}`,
+    next: 'Check the WWID. unmoor never removes local or boot disks.',
+  });
+}
+
+export function stillExported(name: string): Ended {
+  return refused({
+    code: 'still-exported',
+    message: `the target still serves it on ${name}, so it is no leftover`,
+    next: 'Unmap it on the array first, or remove it with "unmoor detach".',
+  });
+}
+
+export function unidentified(message: string): Ended {
+  return refused({
+    code: 'unidentified',
+    message,
+    next: 'Name the volume with --wwid; "unmoor scan" and "multipath -ll" show the candidates.',
+  });
+}

@@ -1,0 +1,14 @@
+export const LATE = Symbol('late');
+
+/** Stops waiting for a call, which goes on. */
+export async function within<T>(ms: number, call: Promise<T>): Promise<T | typeof LATE> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<typeof LATE>((resolve) => {
+    timer = setTimeout(resolve, ms, LATE);
+  });
+  try {
+    return await Promise.race([call, late]);
+  } finally {
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,14 @@
+import type { Machine } from './machine.ts';
+import type { Records } from './records.ts';
+
+/** A compute host, as the detach steps see it. */
+export interface Host {
+  name: string;
+  machine: Machine;
+  records: Records;
+  /** os-brick's `connect_volume` lock file. */
+  osBrickLock: string;
+  libvirtDirs: string[];
+  /** How long a volume may be in use before its detach parks. */
+  parkAfterMs: number;
+}

@@ -1,0 +1,53 @@
+// What the detach steps are given, and what they answer.
+import { z } from 'zod';
+import type { Audit } from '../log.ts';
+import { force, MAX_VOLUMES, origin, uuid } from '../names.ts';
+import type { Blocker, Ending } from '../report.ts';
+import { volumeRequest } from './volume.ts';
+
+export const task = z.strictObject({
+  subject: z.string().min(1).max(600),
+  volume: volumeRequest,
+  force: force.optional(),
+  /** How often this step has been held up. A step that is tried again serves one volume, and can be patient. */
+  tries: z.int().nonnegative().default(0),
+  /** How often a rescan has brought the volume back. */
+  round: z.int().nonnegative().default(0),
+});
+
+export const job = z.strictObject({
+  format: z.literal(1),
+  ticket: z.string().regex(/^[\w.:-]{1,100}$/),
+  requestedAt: z.number(),
+  instance: uuid.optional(),
+  leftoversOnly: z.boolean().optional(),
+  origin,
+  tasks: z.array(task).max(MAX_VOLUMES),
+});
+
+export type Task = z.infer<typeof task>;
+export type Job = z.infer<typeof job>;
+
+export interface Held {
+  kind: 'held';
+  blocker: Blocker;
+  /** A cause that usually clears by itself is given longer before the detach parks. */
+  passing?: boolean;
+}
+
+export interface Ended {
+  kind: 'ended';
+  ending: Ending;
+}
+
+export type Result = { kind: 'passed' } | { kind: 'revived' } | Held | Ended;
+
+export type Outcome = { wwid?: string } & Result;
+
+export interface Attempt {
+  audit: Audit;
+  signal: AbortSignal;
+}
+
+export const PASSED: Result = { kind: 'passed' };
+export const REVIVED: Result = { kind: 'revived' };

@@ -1,0 +1,161 @@
+// What is left over on a host, with its cause and remedy. It changes nothing.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describeUse } from './blockers.ts';
+import { decide, hostsOwn } from './decide.ts';
+import { footprintOf, isCutOff, mappingsOf } from './footprint.ts';
+import type { Host } from './host.ts';
+import type { Files } from './machine.ts';
+import type { VolumeRecord } from './records.ts';
+import { hostMounts, judgePaths, type Survey, survey } from './survey.ts';
+import { Sysfs } from './sysfs.ts';
+
+export interface Finding {
+  kind:
+    | 'pathless-map'
+    | 'lun-gone'
+    | 'lun-reused'
+    | 'unreachable'
+    | 'quarantined'
+    | 'suspended'
+    | 'unused'
+    | 'idle-session'
+    | 'auto-scan'
+    | 'd-state';
+  subject: string;
+  wwid?: string;
+  devices: string[];
+  cause: string;
+  remedy: string;
+  /** Provably dead and unused, so `--clean` removes it. */
+  cleanable: boolean;
+}
+
+const INQUIRY_MS = 3000;
+/** Ordinary I/O is in D state too, but not for this long. */
+const STUCK_MS = 300;
+const NODE_DATABASES = ['/etc/iscsi/nodes', '/var/lib/iscsi/nodes'];
+
+export async function scanHost(host: Host): Promise<Finding[]> {
+  const sysfs = new Sysfs(await host.machine.files());
+  const mountsOf = hostMounts(sysfs.files);
+  const subjects = sysfs.wwids().flatMap((wwid) => {
+    const footprint = footprintOf(sysfs, wwid);
+    const volume = host.records.byWwid(wwid)?.volume ?? wwid;
+    return hostsOwn(footprint, mountsOf(footprint)) ? [] : { wwid, volume, hadMap: footprint.map !== undefined };
+  });
+  const [surveys, stuck] = await Promise.all([survey(host, sysfs, subjects, INQUIRY_MS), stuckTasks(host)]);
+  const volumes = surveys.flatMap((seen) => findingOn(seen, host.records.byWwid(seen.wwid)) ?? []);
+  return [...volumes, ...idleSessions(sysfs), ...autoScans(sysfs.files), ...stuck];
+}
+
+/** Tombstones whose volume a rescan has brought back, and whose target now says that it is gone or is another. */
+export async function deadTombstones(host: Host): Promise<(VolumeRecord & { wwid: string })[]> {
+  const sysfs = new Sysfs(await host.machine.files());
+  const dead = sysfs.wwids().map(async (wwid) => {
+    const record = host.records.byWwid(wwid);
+    if (record?.state !== 'detached') return [];
+    const footprint = footprintOf(sysfs, wwid);
+    const verdicts = Object.values(await judgePaths(host, footprint, INQUIRY_MS));
+    return !isCutOff(footprint) && verdicts.every((verdict) => verdict === 'unmapped' || verdict === 'foreign')
+      ? [{ ...record, wwid }]
+      : [];
+  });
+  return (await Promise.all(dead)).flat();
+}
+
+function findingOn(seen: Survey, record: VolumeRecord | undefined): Finding | undefined {
+  const { wwid } = seen;
+  const verdicts = Object.values(seen.verdicts);
+  const decision = decide(seen, { leftoversOnly: true });
+  const cleanable = decision.kind === 'remove' || decision.kind === 'quarantine';
+  const instance = seen.instances[0] ?? seen.domains[0]?.instance;
+  const detach = `unmoor detach ${instance ? `${instance} ` : ''}--wwid ${wwid}`;
+  const use = describeUse(seen) || (instance && `instance ${instance} has it`);
+  const found = (kind: Finding['kind'], cause: string, remedy: string): Finding => ({
+    kind,
+    subject: wwid,
+    wwid,
+    devices: [...mappingsOf(seen), ...seen.paths].map(({ name }) => name),
+    cause: use ? `${cause}; ${use}` : cause,
+    remedy: cleanable ? 'unmoor scan --clean' : remedy,
+    cleanable,
+  });
+  const cutOff = `Once nothing needs it: ${detach}${describeUse(seen) ? ' --force' : ''}`;
+
+  if (seen.quarantined && verdicts.length === 0)
+    return found('quarantined', 'its map leads nowhere', 'End its user; the map then goes by itself.');
+  if (verdicts.length === 0) return found('pathless-map', 'its paths were deleted while the map stayed', cutOff);
+  if (verdicts.includes('foreign')) return found('lun-reused', 'its LUN number now leads to another volume', cutOff);
+  if (verdicts.includes('unmapped')) return found('lun-gone', 'the target no longer exports it', cutOff);
+  if (mappingsOf(seen).some(({ suspended }) => suspended)) {
+    return found('suspended', 'its map is suspended, so all I/O to it hangs', `dmsetup resume --uuid mpath-${wwid}`);
+  }
+  if (!verdicts.includes('ours'))
+    return found('unreachable', 'no path answers', `Restore a path. If it is gone for good: ${detach}`);
+  if (use) return undefined;
+  const cause =
+    record?.state === 'detached'
+      ? 'it was detached, and a rescan brought it back'
+      : 'it is healthy, and nothing has it open';
+  return found('unused', cause, `If no guest or Cinder service is about to use it: ${detach}`);
+}
+
+function idleSessions(sysfs: Sysfs): Finding[] {
+  return sysfs
+    .sessions()
+    .filter(({ id }) => sysfs.occupancy(id) === 'empty')
+    .map(({ id, iqn, portal }) => ({
+      kind: 'idle-session',
+      subject: `${iqn} at ${portal}`,
+      devices: [`session${id}`],
+      cause: 'the session has no LUN',
+      remedy: `If no attach is under way: iscsiadm -m session -r ${id} --logout`,
+      cleanable: false,
+    }));
+}
+
+/** A node record is a file for each interface, under its target and portal. */
+function autoScans(files: Files): Finding[] {
+  const targets = NODE_DATABASES.flatMap((dir) => files.list(dir).map((iqn) => ({ iqn, dir: `${dir}/${iqn}` })));
+  const scansItself = (path: string): boolean => {
+    const entries = files.list(path);
+    if (entries.length > 0) return entries.some((entry) => scansItself(`${path}/${entry}`));
+    return /^node\.session\.scan = auto/m.test(files.read(path) ?? '');
+  };
+  return targets
+    .filter(({ dir }) => scansItself(dir))
+    .map(({ iqn }) => ({
+      kind: 'auto-scan',
+      subject: iqn,
+      devices: [],
+      cause: 'iscsid scans this target by itself, which brings detached volumes back',
+      remedy: `iscsiadm -m node -T ${iqn} -o update -n node.session.scan -v manual`,
+      cleanable: false,
+    }));
+}
+
+async function stuckTasks({ machine }: Host): Promise<Finding[]> {
+  let files = await machine.files();
+  const pids = files.list('/proc').filter((name) => /^\d+$/.test(name));
+  const tasks = pids.flatMap((pid) =>
+    files.list(`/proc/${pid}/task`).map((task) => ({ pid, path: `/proc/${pid}/task/${task}/status` })),
+  );
+  // A task that has run in between has made a context switch.
+  const asleep = (path: string): string | undefined => {
+    const status = files.read(path) ?? '';
+    return /^State:\s+D/m.test(status) ? status.replace(/^(?!Name|voluntary_ctxt).*\n/gm, '') : undefined;
+  };
+  const first = tasks.flatMap((task) => (asleep(task.path) ? { ...task, status: asleep(task.path) } : []));
+  if (first.length > 0) await sleep(STUCK_MS);
+  files = await machine.files();
+  return first
+    .filter(({ path, status }) => asleep(path) === status)
+    .map(({ pid, status }) => ({
+      kind: 'd-state',
+      subject: `${/^Name:\s+(.*)/.exec(status ?? '')?.[1]} (pid ${pid})`,
+      devices: [],
+      cause: 'it is stuck in the kernel, usually on a map with no usable path',
+      remedy: 'It cannot be killed. Restore a path, or quarantine the volume with "unmoor detach --force".',
+      cleanable: false,
+    }));
+}

@@ -1,0 +1,102 @@
+// Logout: with the volume seen to be gone, leave its empty sessions, wait for multipathd, and write the tombstone.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { done } from '../blockers.ts';
+import { type Fenced, guarded, leaveRecord, type Step, updatePin } from '../fence.ts';
+import { footprintOf, isCutOff } from '../footprint.ts';
+import { withTargets } from '../identify.ts';
+import { REVIVED, type Result } from '../job.ts';
+import { askMultipathd, parsePaths, SHOW_PATHS } from '../multipathd.ts';
+import type { Pin } from '../records.ts';
+import { Sysfs } from '../sysfs.ts';
+import { flush } from './flush.ts';
+import { removePaths } from './remove-paths.ts';
+import { isIdle, logOut, sessionsOf } from './sessions.ts';
+
+/** How long multipathd may take to hear of a removal from udev before it is told. */
+const UEVENT_MS = 2000;
+const CHASE_MS = 5000;
+/** A LUN that never gets a disk is another LUN, not this one coming back. */
+const PROBING_ROUNDS = 3;
+
+export async function logout(step: Step, volumes: Fenced[]): Promise<Result[]> {
+  const look = async (): Promise<Sysfs> => new Sysfs(await step.host.machine.files());
+  let sysfs = await look();
+  // A rescan that is quicker than the hop between two steps is chased here, where the logout can follow at once.
+  for (const until = Date.now() + CHASE_MS; Date.now() < until; sysfs = await look()) {
+    const back = volumes.filter((volume) => volume.task.round > 0 && isBack(sysfs, volume));
+    if (back.length === 0) break;
+    await flush(step, back);
+    if ((await removePaths(step, back)).some(({ kind }) => kind !== 'passed')) await sleep(50);
+  }
+  let gone = volumes.filter((volume) => !isBack(sysfs, volume));
+
+  const idleOf = ({ pin }: Fenced): Pin['targets'] =>
+    pin.finished ? [] : pin.targets.filter((target) => isIdle(sysfs, target));
+  const leaving = gone.filter((volume) => idleOf(volume).length > 0);
+  const idle = withTargets(leaving.flatMap(idleOf), []);
+  const held = idle.length > 0 ? await logOut(step, idle) : undefined;
+  if (idle.length > 0) {
+    sysfs = await look();
+    gone = gone.filter((volume) => !leaving.includes(volume) || !isBack(sysfs, volume));
+  }
+
+  const finishing = new Set(held ? gone.filter((volume) => !leaving.includes(volume)) : gone);
+  const remark = await awaitMultipathd(step, [...finishing]);
+  return Promise.all(
+    volumes.map((volume) => {
+      if (finishing.has(volume)) return guarded(() => finish(step, volume, remark));
+      return held && gone.includes(volume) ? held : REVIVED;
+    }),
+  );
+}
+
+function isBack(sysfs: Sysfs, { pin, task }: Fenced): boolean {
+  if (pin.wwid === undefined) return false;
+  // Sessions are read first: a LUN that gets its disk in between is then seen by one check or the other.
+  const sessions = pin.targets.flatMap((target) => sessionsOf(sysfs, target));
+  const probing = sessions.filter(({ id }) => sysfs.occupancy(id) === 'probing').length > 0;
+  return (probing && task.round < PROBING_ROUNDS) || !isCutOff(footprintOf(sysfs, pin.wwid));
+}
+
+/** An attach that finds a deleted path still in multipathd gets no map. */
+async function awaitMultipathd({ host, audit }: Step, volumes: Fenced[]): Promise<string | undefined> {
+  const wwids = new Set(volumes.filter(({ pin }) => pin.hadDevices).map(({ pin }) => pin.wwid));
+  for (const until = Date.now() + UEVENT_MS; wwids.size > 0; await sleep(10)) {
+    const reply = await askMultipathd(host.machine, SHOW_PATHS);
+    if (reply.kind !== 'ok')
+      return reply.kind === 'slow' ? 'multipathd did not answer, and may still list its paths' : undefined;
+    const isDeleted = async (name: string): Promise<boolean> =>
+      !(await host.machine.files()).link(`/sys/block/${name}`);
+    const listed = parsePaths(reply.text).filter(({ wwid }) => wwids.has(wwid));
+    const late = Date.now() >= until;
+    let stale = false;
+    for (const { name, wwid } of listed) {
+      if (!(await isDeleted(name))) continue;
+      stale = true;
+      if (!late) break;
+      audit(`drop ${name} from multipathd`, { wwid });
+      await askMultipathd(host.machine, `del path ${name}`);
+    }
+    if (!stale || late) break;
+  }
+  return undefined;
+}
+
+async function finish(step: Step, volume: Fenced, remark: string | undefined): Promise<Result> {
+  const { task, pin, hold } = volume;
+  if (task.volume.encryptedLink) await hold.act('removeDanglingLink', task.volume.encryptedLink);
+  await leaveRecord(step, pin);
+  await updatePin(step, volume, { finished: true });
+
+  const say = (...sentences: (string | undefined)[]): string =>
+    [...sentences, pin.remark, remark].filter(Boolean).join('; ');
+  if (pin.quarantine) {
+    const { writesLost, users } = pin.quarantine;
+    const writes = writesLost ? 'unwritten data was lost' : 'no writes were lost';
+    return done('quarantined', say(`it is cut off, and ${writes}`, users), writesLost);
+  }
+  if (!pin.hadDevices) return done('already-gone', say('this host has no device of it'));
+  const map = pin.wwid && new Sysfs(await step.host.machine.files()).mapOf(pin.wwid);
+  if (map) return done('quarantined', say(`${map.dmName} leads nowhere, and goes at its last close`));
+  return done('detached', say(`${pin.wwid} is gone from ${step.host.name}`));
+}
