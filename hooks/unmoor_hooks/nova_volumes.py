@@ -6,6 +6,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ ConnectionInfo = dict[str, Any]
 WWID_KEY = "unmoor_wwid"
 # A file's times come from a clock that lags by up to one timer tick.
 TICK_SECONDS = 0.01
-PLAN_SECONDS = 5
+CONSULT_SECONDS = 5
 REPLY_MARGIN_SECONDS = 10
 
 
@@ -64,6 +65,10 @@ class Volumes:
             self._refuse_quarantined(known)
         began = time.time() - TICK_SECONDS
         had_it = self._records.connect(volume, instance, multiattach=bool(info.get("multiattach")))
+        if had_it and known and info["data"].get("multipath_id"):
+            # A detach that was overtaken may have left Fibre Channel paths with no map, which os-brick would not add.
+            with suppress(client.WorkerError):
+                self._consult({"op": "restore", "wwid": known})
         try:
             try:
                 os_brick()
@@ -101,11 +106,11 @@ class Volumes:
         if not sysfs.is_quarantined(wwid):
             return
         try:
-            refusal = self._call({"op": "release", "wwid": wwid}).get("refusal")
+            openers = self._call({"op": "release", "wwid": wwid}).get("openers")
         except client.WorkerError as error:
-            refusal = f"unmoor-quarantine-{wwid} is still open, and its opener is unknown: {error}"
-        if refusal and sysfs.is_quarantined(wwid):
-            raise VolumeQuarantined(refusal)
+            openers = f"its opener is unknown, because {error}"
+        if openers and sysfs.is_quarantined(wwid):
+            raise VolumeQuarantined(f"unmoor-quarantine-{wwid} must be closed before it is connected again: {openers}")
 
     def detach(self, operation: Operation, infos: Sequence[ConnectionInfo]) -> None:
         """Returns when Nova may go on, and raises DetachFailed when it must not."""
@@ -140,7 +145,7 @@ class Volumes:
         try:
             request = self._request("plan", operation, [info])
             volume = request["volumes"][0]["volumeId"]
-            plan = client.call(self._socket, request, connect_timeout=0, reply_timeout=PLAN_SECONDS)["message"]
+            plan = self._consult(request)["message"]
         except (client.WorkerError, RecordError, OSError) as error:
             plan = f"no plan: {error}"
         LOG.info("unmoor is observing %s of instance %s: %s", operation.flow, operation.instance, plan)
@@ -174,7 +179,7 @@ class Volumes:
         return {
             "volumeId": record["volume"],
             "generation": record["generation"],
-            "wwid": record["wwid"] or wwid,
+            "wwid": wwid or record["wwid"],
             "connectionInfo": {
                 "driver_volume_type": info["driver_volume_type"],
                 "multiattach": bool(info.get("multiattach")),
@@ -185,3 +190,7 @@ class Volumes:
     def _call(self, request: dict[str, Any]) -> dict[str, Any]:
         reply_timeout = self._worker_wait + self._detach_wait + REPLY_MARGIN_SECONDS
         return client.call(self._socket, request, connect_timeout=self._worker_wait, reply_timeout=reply_timeout)
+
+    def _consult(self, request: dict[str, Any]) -> dict[str, Any]:
+        """For answers that Nova can do without."""
+        return client.call(self._socket, request, connect_timeout=0, reply_timeout=CONSULT_SECONDS)

@@ -3,7 +3,9 @@ import { hostActivities } from '../../activities/host.ts';
 import { hostQueue } from '../../workflows/messages.ts';
 import { MAX_VOLUMES } from '../names.ts';
 import { lazyClient } from './connection.ts';
+import { groupId } from './hook-socket.ts';
 import { localHost } from './local-host.ts';
+import { serveNovaHook } from './nova-hook.ts';
 import { type RoleContext, type Service, together } from './role.ts';
 import { startSweeper } from './sweeper.ts';
 import { startWorker } from './worker.ts';
@@ -11,8 +13,9 @@ import { startWorker } from './worker.ts';
 export async function startHostRole(context: RoleContext): Promise<Service> {
   const { settings, log } = context;
   const host = await localHost(settings);
-  host.records.prepare();
+  host.records.prepare(groupId(settings.nova_hook.group));
   const client = lazyClient(settings);
+  const hook = await serveNovaHook(context, host, client);
   return together([
     { stop: async () => host.machine.close() },
     startWorker(context, {
@@ -22,5 +25,7 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
       maxConcurrentActivityTaskExecutions: 4 * MAX_VOLUMES,
     }),
     startSweeper(context, host, client),
+    // It stops first, since the detaches that Nova is waiting for need the worker.
+    hook,
   ]);
 }

@@ -1,0 +1,79 @@
+// The host worker's end of the Nova hook.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import { jobOf, tasksOf } from '../../workflows/detach-procedure.ts';
+import { formatPlan } from '../cli/detach-plan.ts';
+import { messageOf } from '../errors.ts';
+import { releaseQuarantine, restoreMap } from '../host/before-connect.ts';
+import type { Host } from '../host/host.ts';
+import { plan } from '../host/steps/plan.ts';
+import { auditor } from '../log.ts';
+import { groupId, serveHookSocket } from './hook-socket.ts';
+import { ask } from './nova/attend.ts';
+import { Detacher, type HookContext } from './nova/detacher.ts';
+import { hookSocketPath, Journal } from './nova/journal.ts';
+import { type DetachMessage, hookMessage, toDetachInput } from './nova/messages.ts';
+import { Upkeep } from './nova/upkeep.ts';
+import type { RoleContext, Service } from './role.ts';
+
+const TEND_MS = 1000;
+
+/** Call it before the host's activities are served: it first withdraws the detaches that are no longer safe. */
+export async function serveNovaHook({ settings, log }: RoleContext, host: Host, client: Client): Promise<Service> {
+  const { group, direct_after: stallMs, program } = settings.nova_hook;
+  const journal = new Journal(settings);
+  const context: HookContext = { host, client, journal, log, stallMs };
+  const detacher = new Detacher(context);
+  const upkeep = new Upkeep(context, detacher, program);
+  journal.prepare(groupId(group));
+
+  const socket = await serveHookSocket({
+    path: hookSocketPath(settings),
+    group,
+    schema: hookMessage,
+    log,
+    async handle(message) {
+      switch (message.op) {
+        case 'detach': {
+          const input = toDetachInput(host.name, message);
+          return detacher.detach({ format: 1, flow: message.flow, input }, message.waitMs);
+        }
+        case 'plan':
+          return { message: await observe(context, message) };
+        case 'release':
+          return (await releaseQuarantine(host, message.wwid, auditor(log, { by: 'nova-hook (connect)' }))) ?? {};
+        case 'restore':
+          await restoreMap(host, message.wwid);
+          return {};
+      }
+    },
+  });
+  await upkeep.tendHost();
+  // The first detach then finds the connection open.
+  void ask(client, stallMs, () => client.workflowService.getSystemInfo({}));
+
+  const stopping = new AbortController();
+  const repeat = async (tend: () => Promise<void>): Promise<void> => {
+    while (await sleep(TEND_MS, true, { signal: stopping.signal }).catch(() => false)) {
+      await tend().catch((error: unknown) =>
+        log.error({ error: messageOf(error) }, "tending the hook's requests failed"),
+      );
+    }
+  };
+  const tending = Promise.all([repeat(() => upkeep.tendHost()), repeat(() => upkeep.tendWorkflows())]);
+  return {
+    async stop() {
+      stopping.abort();
+      await Promise.all([socket.stop(), tending]);
+      await detacher.idle();
+    },
+  };
+}
+
+async function observe({ host, log }: HookContext, message: DetachMessage): Promise<string> {
+  const { flow, instance, requestId } = message;
+  const input = toDetachInput(host.name, message);
+  const plans = await plan(host, jobOf(input, tasksOf(input.volumes, input.force)));
+  log.info({ flow, instance, requestId, plans }, 'observing: os-brick does this detach');
+  return plans.map(formatPlan).join('\n');
+}

@@ -1,0 +1,90 @@
+// Carries out one request of the hook's: through Temporal where it can, and directly where it can't.
+import type { Client } from '@temporalio/client';
+import { subjectOf } from '../../../workflows/detach-request.ts';
+import type { Host } from '../../host/host.ts';
+import type { Logger } from '../../log.ts';
+import { type Item, isOpen } from '../../report.ts';
+import { detachDirectly } from '../direct-detach.ts';
+import { attend } from './attend.ts';
+import { judge, type Verdict } from './flows.ts';
+import type { Entry, Journal } from './journal.ts';
+import { forgetEarlierUsers } from './stale-records.ts';
+
+/** The direct attempt gets this long even if Temporal used up Nova's wait. */
+const LEAST_DIRECT_MS = 5000;
+
+export interface HookContext {
+  host: Host;
+  client: Client;
+  journal: Journal;
+  log: Logger;
+  stallMs: number;
+}
+
+export class Detacher {
+  readonly #context: HookContext;
+  readonly #inFlight = new Map<string, Promise<Verdict>>();
+
+  constructor(context: HookContext) {
+    this.#context = context;
+  }
+
+  isBusyWith({ input }: Entry): boolean {
+    return this.#inFlight.has(input.ticket);
+  }
+
+  get busy(): number {
+    return this.#inFlight.size;
+  }
+
+  async idle(): Promise<void> {
+    await Promise.allSettled(this.#inFlight.values());
+  }
+
+  /** A request that the hook sends again, having lost its connection, joins the first. */
+  detach(entry: Entry, waitMs: number): Promise<Verdict> {
+    const { ticket } = entry.input;
+    const verdict =
+      this.#inFlight.get(ticket) ?? this.#run(entry, Date.now() + waitMs).finally(() => this.#inFlight.delete(ticket));
+    this.#inFlight.set(ticket, verdict);
+    return verdict;
+  }
+
+  async #run(entry: Entry, until: number): Promise<Verdict> {
+    const { host, client, journal, log, stallMs } = this.#context;
+    const { flow, input } = entry;
+    const about = { flow, instance: input.instance, requestId: input.origin.requestId };
+    journal.save(entry, { flush: false });
+    for (const { volumeId = '' } of input.force ? [] : input.volumes) {
+      await forgetEarlierUsers(host, volumeId, input.instance, () => journal.loaded()?.loadedAt ?? 0);
+    }
+    let { accepted, items } = await attend(client, input, { until, stallMs });
+    if (!items) {
+      log.warn(
+        about,
+        `${accepted ? 'no worker attends the workflow' : 'Temporal does not answer'}: detaching directly`,
+      );
+      const bound = AbortSignal.timeout(Math.max(until - Date.now(), LEAST_DIRECT_MS));
+      items = await detachDirectly(host, input, log, bound);
+      journal.save({ ...entry, accepted, direct: items });
+    } else if (items.some(isOpen)) {
+      journal.save({ ...entry, accepted });
+    } else {
+      journal.remove(entry);
+    }
+    const verdict = judge(flow, items, (item) => this.#passedOn(entry, item));
+    if (verdict.verdict !== 'clean') log.warn({ ...about, verdict: verdict.verdict }, verdict.message);
+    return verdict;
+  }
+
+  /** Another instance has connected the volume, or another volume has arrived with its WWID. */
+  #passedOn({ input }: Entry, { subject }: Item): boolean {
+    const { records } = this.#context.host;
+    const volume = input.volumes.find((candidate) => subjectOf(candidate) === subject);
+    const record = records.byVolume(subject);
+    const wwid = record?.wwid ?? volume?.wwid;
+    const owner = (wwid ? records.byWwid(wwid) : undefined) ?? record;
+    if (!owner) return false;
+    return owner.volume !== subject || Object.keys(owner.instances).some((user) => user !== input.instance);
+  }
+}

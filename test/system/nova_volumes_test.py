@@ -1,0 +1,122 @@
+"""The hook's side of the record protocol, with a directory for sysfs and a function for os-brick."""
+
+import json
+import tempfile
+import threading
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+from unmoor_hooks import files, sysfs
+from unmoor_hooks.nova_volumes import DetachFailed, Operation, VolumeQuarantined, Volumes
+from unmoor_hooks.records import RecordError
+
+WWID = "360000970000197800123533030313241"
+
+
+class VolumesTest(unittest.TestCase):
+    def setUp(self):
+        self.dir = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.enterContext(mock.patch.object(sysfs, "BLOCK", self.dir / "block"))
+        self.write("block/dm-0/dm/uuid", f"mpath-{WWID}\n")
+        self.volumes = Volumes(self.dir, str(self.dir / "absent.sock"), worker_wait=0, detach_wait=1)
+        self.undo = mock.Mock()
+
+    def write(self, name, text=""):
+        (self.dir / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.dir / name).write_text(text)
+
+    def info(self, **top):
+        data = {"device_path": str(self.dir / "dm-0"), "auth_password": "chap-secret"}
+        return {"driver_volume_type": "iscsi", "serial": "v", "data": data, **top}
+
+    def connect(self, instance="a", effect=None, **top):
+        os_brick = mock.Mock(side_effect=effect)
+        self.volumes.connect(self.info(**top), instance, os_brick, self.undo)
+        return os_brick.call_count
+
+    def record(self, name="volumes/v.json"):
+        return json.loads((self.dir / "host" / name).read_text())
+
+    def act_as_detach(self):
+        self.write(f"host/locks/wwid-{WWID}", "touched")
+
+    def test_the_generation_is_raised_before_os_brick_runs(self):
+        seen = []
+        self.assertEqual(self.connect(effect=lambda: seen.append(self.record())), 1)
+        self.assertEqual([(each["generation"], each["wwid"]) for each in seen], [(1, None)])
+        self.assertEqual(self.record(f"wwids/{WWID}"), {**seen[0], "wwid": WWID})
+        self.assertEqual((self.dir / "host/volumes/v.json").stat().st_mode & 0o777, 0o660)
+
+    def test_threads_lose_no_update(self):
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(lambda n: self.connect(f"i{n}", multiattach=True), range(48)))
+        self.assertEqual(sorted(self.record()["instances"].values()), list(range(1, 49)))
+
+    def test_a_connect_waits_for_a_step_that_holds_the_lock(self):
+        with files.locked(self.dir / "host/locks/volume-v"):
+            waiting = threading.Event()
+            with mock.patch.object(files.time, "sleep", lambda seconds: waiting.set()):
+                thread = threading.Thread(target=self.connect)
+                thread.start()
+                waiting.wait()
+            self.assertFalse((self.dir / "host/volumes/v.json").exists())
+        thread.join()
+        self.assertEqual(self.record()["generation"], 1)
+
+    def test_os_brick_runs_again_if_an_older_detach_of_the_wwid_acted_meanwhile(self):
+        self.assertEqual(self.connect(effect=self.act_as_detach), 2)
+
+    def test_os_brick_runs_again_if_that_made_it_fail(self):
+        self.connect()
+        failures = [RuntimeError("the device went away")]
+
+        def os_brick():
+            if failures:
+                self.act_as_detach()
+                raise failures.pop()
+
+        self.assertGreater(self.connect(effect=os_brick), 1)
+
+    def test_a_failed_connect_leaves_no_user_behind(self):
+        self.connect("a", multiattach=True)
+        with self.assertRaises(RuntimeError):
+            self.connect("b", RuntimeError(), multiattach=True)
+        self.assertEqual(self.record()["instances"], {"a": 1})
+
+    def test_a_volume_that_is_not_multiattach_has_one_user(self):
+        self.connect("a")
+        self.connect("b")
+        self.assertEqual(self.record()["instances"], {"b": 2})
+
+    def test_a_recycled_wwid_goes_to_the_volume_that_connected_last(self):
+        self.connect()
+        self.connect(serial="w")
+        self.assertEqual(self.record(f"wwids/{WWID}")["volume"], "w")
+
+    def test_a_quarantined_wwid_is_refused_and_disconnected_even_under_a_new_id(self):
+        self.write("block/dm-0/dm/name", f"unmoor-quarantine-{WWID}\n")
+        with self.assertRaises(VolumeQuarantined):
+            self.connect()
+        self.undo.assert_called_once()
+
+    def test_a_damaged_record_is_named_and_kept(self):
+        for text in ("", "[]", '{"format": 2}'):
+            self.write("host/volumes/v.json", text)
+            with self.assertRaisesRegex(RecordError, "v.json"):
+                self.connect()
+            self.assertEqual((self.dir / "host/volumes/v.json").read_text(), text)
+
+    def test_with_no_worker_a_delete_fails_and_a_clean_up_is_spooled_without_secrets(self):
+        with self.assertRaises(DetachFailed):
+            self.volumes.detach(Operation("delete", "a", None), [self.info()])
+        with self.assertLogs(level="ERROR"):
+            self.volumes.detach(Operation("evacuation", "a", None), [self.info()])
+        [spooled] = [path.read_text() for path in (self.dir / "host/nova-hook/spool").iterdir()]
+        self.assertEqual(json.loads(spooled)["flow"], "evacuation")
+        self.assertNotIn("chap-secret", spooled)
+
+
+if __name__ == "__main__":
+    unittest.main()
