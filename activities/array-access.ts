@@ -18,7 +18,7 @@ export class ArrayAccess {
     this.#pauses = new SharedReads(arrays.settings.poll_interval);
   }
 
-  /** A read may start a moment after a pause. A write asks with no `leeway`. */
+  /** A read may start a moment after a pause. Writes share an answer only within a millisecond. */
   async requireRunning(serial: string, leeway = this.arrays.settings.poll_interval): Promise<void> {
     if (await this.#pauses.read(serial, Date.now() - leeway, () => this.#isPaused(serial))) {
       throw new ArrayFault(blockers.paused(serial));

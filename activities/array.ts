@@ -51,7 +51,7 @@ export function arrayActivities(log: Logger, access: ArrayAccess): ArrayActiviti
     activity(log, schema, (input, { audit, signal }) => {
       const { target, groups } = input;
       const mayWrite = async (): Promise<void> => {
-        await access.requireRunning(target.array, 0);
+        await access.requireRunning(target.array, 1);
         signal.throwIfAborted();
       };
       return access

@@ -3,7 +3,10 @@ import { InputError } from '../errors.ts';
 /** Section to option to every value given for it, in order. */
 export type Ini = Map<string, Map<string, string[]>>;
 
-/** Reads INI as oslo.config does. Errors give the line's number but not its text, which may hold a password. */
+/**
+ * Reads INI as oslo.config does, and also takes a BOM and stray indentation, which it rejects. Errors give the line's
+ * number but not its text, which may hold a password.
+ */
 export function parseIni(text: string, file: string): Ini {
   const ini: Ini = new Map();
   let section: Map<string, string[]> | undefined;
@@ -25,12 +28,12 @@ export function parseIni(text: string, file: string): Ini {
       ini.set(key, section);
       values = undefined;
     } else {
-      const [, name, value = ''] = /^([^=:]+?)\s*[=:]\s*(.*)$/.exec(line) ?? [];
+      const [, name, value = ''] = /^([^=:]+)[=:](.*)$/s.exec(line)?.map((part) => part.trim()) ?? [];
       if (!name) throw fault('expected "option = value"');
       if (!section) throw fault('an option must come after a [section]');
       values = section.get(name) ?? [];
       section.set(name, values);
-      values.push(value.replace(/^(["'])(.*)\1$/, '$2'));
+      values.push(value.replace(/^(["'])(?:(.*)\1)?$/s, '$2'));
     }
   }
   return ini;

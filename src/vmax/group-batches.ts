@@ -5,8 +5,9 @@ import type { Failover } from './failover.ts';
 import { check, DONE, record, type Step, type StepResult } from './guard.ts';
 import type { Volume } from './resources.ts';
 
-/** All members are checked before the write, so this bounds the age of the first one's check. */
 const MOST_MEMBERS = 32;
+/** The write waits for the last member's check. One whose own is older than this by then joins the next batch. */
+const CHECK_KEEPS_MS = 3000;
 
 interface Member {
   step: Step;
@@ -45,8 +46,8 @@ export class GroupBatches {
       await this.#failover.through((connection) =>
         connection.server.writeSlot(async () => {
           members = take();
-          const checked = await Promise.all(members.map((member) => admit(connection, group, member)));
-          const leaving = checked.flat();
+          const checked = (await Promise.all(members.map((member) => admit(connection, group, member)))).flat();
+          const leaving = (await Promise.all(checked.map((each) => this.#stillFit(group, each)))).flat();
           members = leaving.map(({ member }) => member);
           if (leaving.length > 0) await send(connection, group, leaving);
           for (const member of members) member.resolve(DONE);
@@ -63,9 +64,24 @@ export class GroupBatches {
       }
     }
   }
+
+  async #stillFit(group: string, leaving: Leaving): Promise<Leaving[]> {
+    const { member, checkedAt } = leaving;
+    if (Date.now() - checkedAt <= CHECK_KEEPS_MS) {
+      return member.step.mayWrite().then(
+        () => [leaving],
+        (error: unknown) => {
+          member.reject(error);
+          return [];
+        },
+      );
+    }
+    this.#waiting.get(group)?.unshift(member);
+    return [];
+  }
 }
 
-type Leaving = { member: Member; volume: Volume };
+type Leaving = { member: Member; volume: Volume; checkedAt: number };
 
 /** Settles a member that has no part in the write. */
 async function admit(connection: Connection, group: string, member: Member): Promise<Leaving[]> {
@@ -73,7 +89,7 @@ async function admit(connection: Connection, group: string, member: Member): Pro
     const volume = await check(connection, member.step);
     if ('kind' in volume) member.resolve(volume);
     else if (!volume.groups.includes(group)) member.resolve(DONE);
-    else return await member.step.mayWrite().then(() => [{ member, volume }]);
+    else return [{ member, volume, checkedAt: Date.now() }];
   } catch (error) {
     member.reject(error);
   }
