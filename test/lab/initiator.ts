@@ -46,6 +46,11 @@ export function guestInitiator(guest: Guest, { observe }: Observer): Initiator {
       await run(`${wwid ? `multipath -a ${wwid}` : ''}\n${await scanScript(addresses)}`);
     },
 
+    async adoptPaths(wwid) {
+      const disks = (await observe()).disks.filter((disk) => disk.wwid === wwid);
+      await run(disks.map(({ name }) => `multipathd add path ${name} || true`).join('\n'));
+    },
+
     rescan: async (ports) => run(await scanScript(ports.map((port) => ({ ...port, lun: '-' })))),
 
     // `udevadm settle` would wait for other scenarios' devices too.
@@ -79,6 +84,12 @@ export function guestInitiator(guest: Guest, { observe }: Observer): Initiator {
       const trap = `/run/lab-fail-${iqn}`;
       await run(`: > ${trap}`);
       return async () => (await guest.sh(`[ -e ${trap} ] || echo sprung`)) === 'sprung';
+    },
+
+    async addLocalDisk() {
+      const name = await guest.sh(`modprobe scsi_debug dev_size_mb=8; cd /sys/bus/pseudo/drivers/scsi_debug
+        until cat adapter0/host*/target*/*/block/*/../../wwid; do sleep 0.1; done`);
+      return { wwid: name.replace('naa.', '3'), release: () => run('until rmmod scsi_debug; do sleep 0.5; done') };
     },
 
     holdBrickLock: () => converse(guest, `exec ${USER} lock /var/lib/nova/tmp/os-brick-connect_volume`),

@@ -109,9 +109,9 @@ export function lioArray({ sh }: Guest) {
       await make(`${wwid} LUNs`, scripts.join('\n'));
     },
 
-    async unmap(wwid) {
-      const dirs = (exported.get(wwid) ?? []).flatMap((address) => lunDirs(address).toReversed());
-      exported.delete(wwid);
+    async unmap(wwid, addresses = exported.get(wwid) ?? []) {
+      const dirs = addresses.flatMap((address) => lunDirs(address).toReversed());
+      exported.set(wwid, exported.get(wwid)?.filter((address) => !addresses.includes(address)) ?? []);
       recipes.delete(`${wwid} LUNs`);
       if (dirs.length > 0) await sh(dirs.map((dir) => `rm ${dir}/volume; rmdir ${dir}`).join('\n'));
     },

@@ -55,8 +55,14 @@ export function guestUsers(guest: Guest): Users {
       };
     },
 
-    async mount(device, { contained = false } = {}) {
-      const mountPoint = unique('/mnt/data');
+    probeRepeatedly: (map) =>
+      converse(
+        guest,
+        `alias=$(< /sys/block/${map}/dm/name); echo probing
+        until read -t 0; do blkid -p /dev/mapper/$alias >&2 || true; done`,
+      ),
+
+    async mount(device, { contained = false, mountPoint = unique('/mnt/data') } = {}) {
       const mount = `mount /dev/${device} ${mountPoint}`;
       await sh(`mkfs.ext2 -q -F /dev/${device} 4M; mkdir ${mountPoint}; ${contained ? '' : mount}`);
       if (!contained) return { mountPoint, ...undoneBy(`! mountpoint -q ${mountPoint} || umount ${mountPoint}`) };

@@ -48,7 +48,8 @@ export interface ArraySide {
   /** Gives the new volume's WWID. With `wwid`, it is a recycled device: the same WWID, and blank. */
   createVolume(options?: { policy?: Policy; wwid?: string }): Promise<string>;
   map(wwid: string, addresses: Address[]): Promise<void>;
-  unmap(wwid: string): Promise<void>;
+  /** From everywhere, unless `addresses` says where. */
+  unmap(wwid: string, addresses?: Address[]): Promise<void>;
   /** The text in the volume's backing store. */
   stored(wwid: string): Promise<string>;
   /** Drops the portals' packets. */
@@ -60,6 +61,8 @@ export interface Initiator {
   login(ports: IscsiPort[], options?: Login): Promise<void>;
   /** Scans just these LUNs, as os-brick does. With `wwid`, multipathd is first allowed to map that volume. */
   scanLuns(addresses: Address[], wwid?: string): Promise<void>;
+  /** Has multipathd build the map from disks that are there already, as os-brick does. */
+  adoptPaths(wwid: string): Promise<void>;
   /** Scans every LUN of these ports. */
   rescan(ports: Port[]): Promise<void>;
   /** Returns once udev has let go of these devices. */
@@ -74,12 +77,15 @@ export interface Initiator {
   /** The next attempt to delete a node record of this IQN exits 6. Gives a test of whether that has happened. */
   failNodeDelete(iqn: string): Promise<() => Promise<boolean>>;
   holdBrickLock(): Promise<Use>;
+  addLocalDisk(): Promise<Use & { wwid: string }>;
 }
 
 export interface Users {
   /** `contained` puts the user in mount and pid namespaces of its own, with a private /dev. */
   open(device: string, options?: { contained?: boolean }): Promise<Opener>;
-  mount(device: string, options?: { contained?: boolean }): Promise<Use & { mountPoint: string }>;
+  /** Runs blkid on a map, over and over. */
+  probeRepeatedly(map: string): Promise<Use>;
+  mount(device: string, options?: { contained?: boolean; mountPoint?: string }): Promise<Use & { mountPoint: string }>;
   swapOn(device: string): Promise<Use>;
   /** Each of these three stacks a device on top, and gives its kernel name. */
   partition(device: string): Promise<string>;

@@ -3,7 +3,8 @@ import { randomUUID } from 'node:crypto';
 import { vi } from 'vitest';
 import { type Address, at, type IscsiPort, type Login, type Policy, type Port, type Rig } from './rig.ts';
 
-export const PATIENTLY = { timeout: 120_000, interval: 200 };
+/** Tries until `check` stops throwing. */
+export const eventually = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { timeout: 120_000, interval: 200 });
 
 export interface Volume {
   id: string;
@@ -46,13 +47,13 @@ export async function attach(rig: Rig, volume: Volume, options: Attaching = {}):
 
 export async function arrived(rig: Rig, volume: Volume, { multipath = true, sessionsPerPortal = 1 }: Attaching = {}) {
   const expected = volume.addresses.length * sessionsPerPortal;
-  const attached = await vi.waitFor(async () => {
+  const attached = await eventually(async () => {
     const { disks, map } = await devicesOf(rig, volume);
     if (disks.length < expected || (multipath && (map?.slaves.length !== expected || map.suspended))) {
       throw new Error(`${volume.wwid} has not arrived: ${JSON.stringify({ disks, map })}`);
     }
     return { ...volume, disks, device: map?.name ?? disks[0] };
-  }, PATIENTLY);
+  });
   await rig.settle([...new Set([attached.device, ...attached.disks])]);
   return attached as Attached;
 }
@@ -83,4 +84,10 @@ export function connectionInfo({ id, addresses }: Volume, changes: object = {}) 
   const singular = { target_portal: first.portal, target_iqn: first.iqn };
   const plural = { target_portals: all('portal'), target_iqns: all('iqn') };
   return { driver_volume_type: 'iscsi', serial: id, data: { ...singular, ...plural, ...luns, ...changes } };
+}
+
+/** A libvirt domain with this volume as its disk. */
+export function domainXml(instance: string, { id, wwid }: Volume, source = `/dev/disk/by-id/dm-uuid-mpath-${wwid}`) {
+  const disk = `<disk type="block" device="disk"><source dev="${source}"/><target dev="vdb"/><serial>${id}</serial></disk>`;
+  return `<domain type="kvm"><name>instance-${instance.slice(0, 8)}</name><uuid>${instance}</uuid><devices>${disk}</devices></domain>`;
 }

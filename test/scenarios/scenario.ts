@@ -1,0 +1,14 @@
+import type { Stage } from './stage.ts';
+
+export interface Scenario {
+  name: string;
+  run(stage: Stage): Promise<void>;
+  /** It disturbs or judges the whole host, so nothing may run beside it. */
+  alone?: boolean;
+  /** It needs the real os-brick. */
+  labOnly?: boolean;
+}
+
+export const scenario = (name: string, run: Scenario['run']): Scenario => ({ name, run });
+export const alone = (name: string, run: Scenario['run']): Scenario => ({ name, run, alone: true });
+export const labOnly = (name: string, run: Scenario['run']): Scenario => ({ name, run, labOnly: true });
