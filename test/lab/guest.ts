@@ -67,7 +67,10 @@ export async function startGuest() {
   }
 
   const unpack = (archive: Uint8Array, flags: string) =>
-    sh(`cd /opt/unmoor; rm -rf dist hooks; tar --extract --touch ${flags}; chmod +x bin/unmoor.js; sync -f .`, archive);
+    sh(
+      `cd /opt/unmoor; rm -rf dist hooks; tar --extract --touch --exclude=node_modules ${flags}; chmod +x bin/unmoor.js; sync -f .`,
+      archive,
+    );
 
   /** Replaces just dist/ and hooks/ with the working tree's. */
   async function refresh() {
