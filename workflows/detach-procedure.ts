@@ -91,10 +91,11 @@ export function detachVolumes(input: DetachInput, steps: DetachSteps, supervisor
   /** Watches until the cause has gone or an operator signals, then tries the step again. */
   async function waitOut(step: RunbookStep, volume: Volume, first: Held, parkAfterMs: number): Promise<void> {
     const force = forceOf(volume);
+    let blocker = first.blocker;
     volume.tries++;
     volume.heldSince ??= Date.now();
     for (let held: Held | null | undefined = first; held && force === volume.force; ) {
-      const blocker: Blocker = held.blocker;
+      blocker = held.blocker;
       const left: number = volume.heldSince + (held.passing ? PASSING_MS : parkAfterMs) - Date.now();
       volume.parked ||= left <= 0;
       supervisor.show({ ...nameOf(volume), state: left > 0 ? 'waiting' : 'blocked', step, blocker });
@@ -107,6 +108,7 @@ export function detachVolumes(input: DetachInput, steps: DetachSteps, supervisor
         )
         .catch((error: unknown) => void supervisor.explain(error));
     }
+    supervisor.show({ ...nameOf(volume), state: 'waiting', step, blocker });
     await advance(step, [volume]);
   }
 

@@ -56,8 +56,9 @@ export class Tracker {
     if (noteworthy === this.#published) return;
     this.#published = noteworthy;
     const state = overallState(items);
-    const since = workflowInfo().memo?.blockedSince;
-    upsertMemo({ report: { items }, blockedSince: state === 'blocked' ? (since ?? Date.now()) : null });
+    // A parked step that is tried again in vain keeps its age.
+    const since = state === 'blocked' || state === 'waiting' ? workflowInfo().memo?.blockedSince : undefined;
+    upsertMemo({ report: { items }, blockedSince: since ?? (state === 'blocked' ? Date.now() : null) });
     upsertSearchAttributes([
       { key: ATTRIBUTES.state, value: state },
       { key: ATTRIBUTES.volume, value: volumeNames(items) },

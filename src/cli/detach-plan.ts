@@ -4,7 +4,7 @@ import type { planDetach } from '../../workflows/detach-instance.ts';
 import type { DetachInput } from '../../workflows/detach-request.ts';
 import { CONTROL_QUEUE } from '../../workflows/messages.ts';
 import { UnavailableError } from '../errors.ts';
-import type { VolumePlan } from '../host/steps/plan.ts';
+import { formatPlan } from '../host/steps/plan.ts';
 import { describeWork } from '../service/work.ts';
 import { exitOf, NO_CONTROL } from './follow.ts';
 import type { CommonOptions } from './options.ts';
@@ -31,14 +31,4 @@ export async function showPlan(client: Client, input: DetachInput, options: Comm
   const text = volumes.map(formatPlan).join('\n\n') || `${input.host} has no SAN volume of this instance`;
   print(options, { dryRun: true, volumes }, text);
   return worstExit(volumes.map(({ subject, ending }) => (ending ? exitOf({ subject, ...ending }) : EXIT.done)));
-}
-
-export function formatPlan({ subject, wwid, devices, blocker, ending, steps }: VolumePlan): string {
-  const lines = [
-    `devices: ${devices.join(', ') || 'none'}`,
-    ...(blocker ? [`blocked: ${blocker.message}`, `next: ${blocker.next}`] : []),
-    ...(ending ? [`${ending.state}: ${'blocker' in ending ? ending.blocker.message : ending.message}`] : []),
-    ...steps.map((step) => `would ${step}`),
-  ];
-  return [wwid && wwid !== subject ? `${subject} (${wwid})` : subject, ...lines].join('\n  ');
 }

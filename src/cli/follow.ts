@@ -92,9 +92,9 @@ async function watch(client: Client, workflowIds: string[], patience: 'until-par
   }
 }
 
-function isParked({ items, unattended }: LiveWork): boolean {
+function isParked({ items, deciding, unattended }: LiveWork): boolean {
   const open = items.filter(isOpen);
-  return unattended || (open.length > 0 && open.every(({ state }) => state === 'blocked'));
+  return unattended || (!deciding && open.length > 0 && open.every(({ state }) => state === 'blocked'));
 }
 
 function progressLines({ items, activity, workflowId }: LiveWork): string[] {

@@ -80,6 +80,7 @@ export async function leaveRecord({ host, job }: Step, pin: Pin): Promise<void> 
   const wwid = pin.wwid ?? record?.wwid ?? null;
   if (!record && wwid === null) return;
   const instances = Object.fromEntries(Object.entries(record?.instances ?? {}).filter(([id]) => id !== job.instance));
+  const departed = [...(record?.departed ?? []), ...(job.instance ? [job.instance] : [])].slice(-64);
   const state = Object.keys(instances).length > 0 ? 'connected' : 'detached';
   await host.records.save({
     format: 1,
@@ -89,6 +90,7 @@ export async function leaveRecord({ host, job }: Step, pin: Pin): Promise<void> 
     ...record,
     wwid,
     instances,
+    departed: [...new Set(departed)],
     state,
   });
 }

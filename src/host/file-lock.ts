@@ -14,9 +14,10 @@ import {
 import { dirname } from 'node:path';
 import koffi from 'koffi';
 import { codeOf } from '../errors.ts';
+import { libc } from './libc.ts';
 
 const F_OFD_SETLK = process.platform === 'darwin' ? 90 : 37;
-const fcntl = koffi.load(null).func('int fcntl(int fd, int command, ...)');
+const fcntl = libc.func('int fcntl(int fd, int command, ...)');
 
 /** A `struct flock` that asks for a write lock on the whole file. */
 function wholeFile(): Buffer {

@@ -63,8 +63,11 @@ function identify(host: Host, sysfs: Sysfs, job: Job, request: VolumeRequest, vo
     const successor = disks.find(({ wwids }) => !wwids.includes(known));
     if (!successor) return { volume, wwid: known, byAddress: false };
     const remark = `it was detached as ${known}; its LUN number now has ${successor.wwids[0]}, which is left alone`;
-    // With no volume id, a replay can't be told from a request for the LUN's next tenant.
-    return request.volumeId ? { volume, wwid: known, byAddress: false, remark } : unidentified(remark);
+    // With no volume id, a replay can't be told from a request for the LUN's next tenant. Nor can it when this same
+    // instance has that tenant: after a Cinder migration, the new device goes by the old volume's id.
+    const sameInstance =
+      (job.instance ?? '') in (host.records.byWwid(spelling(sysfs, successor) ?? '')?.instances ?? {});
+    return request.volumeId && !sameInstance ? { volume, wwid: known, byAddress: false, remark } : unidentified(remark);
   }
   if (request.addresses.length === 0) return unidentified(`this host has no record of volume ${volume}`);
   return byAddress(host, sysfs, job, request, volume, disks);

@@ -17,6 +17,8 @@ const volumeRecord = z.object({
   state: z.enum(['connected', 'detached']),
   /** Each instance that uses it, with the generation of its last connect. */
   instances: z.record(z.string(), z.int()),
+  /** The last instances to have left it. Nova undefines their domains only after the disconnect. */
+  departed: z.array(z.string()).optional(),
 });
 export type VolumeRecord = z.infer<typeof volumeRecord>;
 

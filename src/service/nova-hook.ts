@@ -2,11 +2,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { jobOf, tasksOf } from '../../workflows/detach-procedure.ts';
-import { formatPlan } from '../cli/detach-plan.ts';
 import { messageOf } from '../errors.ts';
 import { releaseQuarantine, restoreMap } from '../host/before-connect.ts';
 import type { Host } from '../host/host.ts';
-import { plan } from '../host/steps/plan.ts';
+import { formatPlan, plan } from '../host/steps/plan.ts';
 import { auditor } from '../log.ts';
 import { groupId, serveHookSocket } from './hook-socket.ts';
 import { ask } from './nova/attend.ts';

@@ -3,7 +3,7 @@ import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
 import type { Heartbeat } from '../../workflows/messages.ts';
 import { startOptions, type WorkRequest } from '../../workflows/request.ts';
-import { type Item, isOpen, type Report } from '../report.ts';
+import { type Item, isOpen, overallState, type Report } from '../report.ts';
 
 export interface Work {
   workflowId: string;
@@ -18,6 +18,8 @@ export interface Work {
 export interface LiveWork extends Work {
   /** What its activities are doing now. */
   activity: string[];
+  /** It has news that a control worker has yet to act on. */
+  deciding: boolean;
   /** A workflow task has waited for seconds, so no control worker is running. */
   unattended: boolean;
 }
@@ -59,7 +61,7 @@ export function toWork(info: Omit<WorkflowExecutionInfo, 'raw'>): Work {
     workflowType: info.type,
     status,
     startedAt: info.startTime,
-    blockedSince: blockedSince && status === 'RUNNING' ? new Date(blockedSince) : undefined,
+    blockedSince: blockedSince && overallState(items) === 'blocked' ? new Date(blockedSince) : undefined,
     items,
   };
 }
@@ -74,5 +76,10 @@ export async function describeWork(client: Client, workflowId: string): Promise<
   });
   const scheduledAt = Number(pendingWorkflowTask?.originalScheduledTime?.seconds) * 1000;
   const unattended = pendingWorkflowTask?.state === TASK_SCHEDULED && Date.now() - scheduledAt > UNATTENDED_MS;
-  return { ...toWork(description), activity: [...new Set(activity)], unattended };
+  return {
+    ...toWork(description),
+    activity: [...new Set(activity)],
+    deciding: Boolean(pendingWorkflowTask),
+    unattended,
+  };
 }

@@ -2,8 +2,8 @@
 // atomically, and no daemon can carry it out late.
 import { lstatSync, openSync, rmSync } from 'node:fs';
 import type { Devices, MappingRef } from '../machine.ts';
+import { devnoOf, ioctl } from './block-device.ts';
 import { linuxFiles } from './files.ts';
-import { devnoOf, ioctl } from './libc.ts';
 import { run } from './run.ts';
 
 // struct dm_ioctl, from linux/dm-ioctl.h

@@ -15,10 +15,11 @@ export function linuxMachine(): Machine {
 function startAgent(): Duplex {
   const agent = spawn(process.execPath, [AGENT], {
     // It inherits no pipe, which it would keep open for as long as a call is stuck.
-    stdio: ['ignore', 'ignore', 'ignore', 'pipe'],
+    stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
     env: { PATH: `${process.env.PATH}:/usr/sbin:/sbin`, LC_ALL: 'C', UV_THREADPOOL_SIZE: '128' },
   });
   const stream = agent.stdio[3] as Duplex;
+  agent.stderr?.on('data', (text) => process.stderr.write(text));
   agent.on('error', (error) => stream.destroy(error)).unref();
   return stream;
 }

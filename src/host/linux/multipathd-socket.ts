@@ -1,6 +1,6 @@
 import { closeSync } from 'node:fs';
 import { Socket } from 'node:net';
-import { libc } from './libc.ts';
+import { libc } from '../libc.ts';
 
 // Node 20 pads an abstract name and so can't reach this one; the socket is connected through libc instead.
 const NAMES = ['\0/org/kernel/linux/storage/multipathd', '/run/multipathd.socket'];
@@ -10,7 +10,7 @@ const HEADER_BYTES = 8;
 const REPLY_TIMEOUT_MS = 4000;
 
 const socket = libc.func('int socket(int domain, int type, int protocol)');
-const connect = libc.func('int connect(int fd, void *address, unsigned length)');
+const connect = libc.func('int connect(int fd, void *address, uint32_t length)');
 
 function dial(name: string): Socket | undefined {
   const address = Buffer.from(`\0\0${name}`);

@@ -1,11 +1,11 @@
 // Finds who has a device open. Devices are compared by number, never by path: a container has its own /dev.
 import { setImmediate } from 'node:timers/promises';
+import { libc } from '../libc.ts';
 import type { BlockDevice, User } from '../machine.ts';
 import { parseMountinfo } from '../mounts.ts';
 import { linuxFiles as files } from './files.ts';
-import { libc } from './libc.ts';
 
-const statx = libc.func('int statx(int dir, const char *path, int flags, unsigned mask, void *result)');
+const statx = libc.func('int statx(int dir, const char *path, int flags, uint32_t mask, void *result)');
 /** Without it, a descriptor on a dead NFS mount would hang the search. */
 const AT_STATX_DONT_SYNC = 0x4000;
 const STATX_TYPE = 1;

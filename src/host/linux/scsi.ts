@@ -2,9 +2,10 @@ import { constants, existsSync } from 'node:fs';
 import { type FileHandle, open, rm } from 'node:fs/promises';
 import koffi from 'koffi';
 import { codeOf } from '../../errors.ts';
+import { blocking } from '../libc.ts';
 import type { Devices, DiskRef, Inquiry } from '../machine.ts';
+import { ioctl, withDevice } from './block-device.ts';
 import { isAbsent, linuxFiles } from './files.ts';
-import { blocking, ioctl, withDevice } from './libc.ts';
 
 const SG_IO = 0x2285;
 const SG_DXFER_FROM_DEV = -3;
@@ -40,7 +41,7 @@ koffi.struct('sg_io_hdr', {
 });
 const sgIo = blocking<[number, number, object]>('int ioctl(int fd, unsigned long request, _Inout_ sg_io_hdr *header)');
 const syncFileRange = blocking<[number, number, number, number]>(
-  'int sync_file_range(int fd, int64_t offset, int64_t length, unsigned flags)',
+  'int sync_file_range(int fd, int64_t offset, int64_t length, uint32_t flags)',
 );
 
 async function inquirePage83({ fd }: FileHandle): Promise<Inquiry> {

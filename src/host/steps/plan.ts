@@ -57,3 +57,13 @@ function describeDevices(seen: Survey): string[] {
   });
   return [...mappingsOf(seen).map(({ name, dmName }) => `${name} (${dmName})`), ...paths];
 }
+
+export function formatPlan({ subject, wwid, devices, blocker, ending, steps }: VolumePlan): string {
+  const lines = [
+    `devices: ${devices.join(', ') || 'none'}`,
+    ...(blocker ? [`blocked: ${blocker.message}`, `next: ${blocker.next}`] : []),
+    ...(ending ? [`${ending.state}: ${'blocker' in ending ? ending.blocker.message : ending.message}`] : []),
+    ...steps.map((step) => `would ${step}`),
+  ];
+  return [wwid && wwid !== subject ? `${subject} (${wwid})` : subject, ...lines].join('\n  ');
+}

@@ -1,18 +1,8 @@
-// The system calls that Node lacks. Making them directly spares a dozen process starts for each volume.
 import { constants } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
-import { promisify } from 'node:util';
-import koffi from 'koffi';
+import { blocking } from '../libc.ts';
 import type { BlockDevice } from '../machine.ts';
 import { isAbsent } from './files.ts';
-
-koffi.config({ ...koffi.config(), max_async_calls: 4096 });
-export const libc = koffi.load(null);
-
-/** The function, run on a pool thread. */
-export function blocking<Args extends unknown[]>(prototype: string): (...args: Args) => Promise<number> {
-  return promisify(libc.func(prototype).async) as (...args: Args) => Promise<number>;
-}
 
 export const ioctl = blocking<[number, number, Buffer | null]>('int ioctl(int fd, unsigned long request, void *data)');
 
