@@ -75,12 +75,13 @@ export function overtaken({ records }: Host, job: Job, { volume }: Task, pin: Pi
 }
 
 /** Takes the instance off the record, which becomes a tombstone when it was the last. */
-export async function leaveRecord({ host, job }: Step, pin: Pin): Promise<void> {
+export async function leaveRecord({ host, job }: Step, pin: Pin, kept = false): Promise<void> {
   const record = host.records.byVolume(pin.volume);
   const wwid = pin.wwid ?? record?.wwid ?? null;
   if (!record && wwid === null) return;
   const instances = Object.fromEntries(Object.entries(record?.instances ?? {}).filter(([id]) => id !== job.instance));
-  const departed = [...(record?.departed ?? []), ...(job.instance ? [job.instance] : [])].slice(-64);
+  const departed =
+    kept && job.instance ? [...new Set([...(record?.departed ?? []), job.instance])].slice(-64) : undefined;
   const state = Object.keys(instances).length > 0 ? 'connected' : 'detached';
   await host.records.save({
     format: 1,
@@ -90,7 +91,7 @@ export async function leaveRecord({ host, job }: Step, pin: Pin): Promise<void> 
     ...record,
     wwid,
     instances,
-    departed: [...new Set(departed)],
+    departed,
     state,
   });
 }
@@ -137,6 +138,6 @@ export async function underFence(step: Step, work: (volumes: Fenced[]) => Promis
 /** A volume that stays for others must forget the instance that has left it. */
 export async function settle<R extends Result | undefined>(step: Step, pin: Pin, result: R): Promise<R> {
   const ending = result?.kind === 'ended' ? result.ending : undefined;
-  if (ending?.state === 'done' && ending.outcome === 'kept') await leaveRecord(step, pin);
+  if (ending?.state === 'done' && ending.outcome === 'kept') await leaveRecord(step, pin, true);
   return result;
 }

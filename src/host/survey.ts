@@ -76,16 +76,14 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
   const mountsOf = hostMounts(sysfs.files);
   const domainsOf = domainIndex(host, sysfs.files, found);
   return found.map(({ volume, footprint }, at) => {
-    const { instances = {}, departed = [], state } = records.byVolume(volume) ?? {};
+    const { instances = {}, departed = [] } = records.byVolume(volume) ?? {};
     return {
       ...footprint,
       verdicts: verdicts[at] ?? {},
       opens: Object.fromEntries(mappingsOf(footprint).map(({ name }) => [name, opens.get(name) ?? 0])),
       users: devicesOf(footprint).flatMap(({ devno }) => usersByDevice.get(devno) ?? []),
       hostMounts: mountsOf(footprint),
-      domains: domainsOf(volume, footprint).filter(
-        ({ running, instance }) => running || !(state === 'connected' && departed.includes(instance)),
-      ),
+      domains: domainsOf(volume, footprint).filter(({ running, instance }) => running || !departed.includes(instance)),
       instances: Object.keys(instances),
     };
   });
