@@ -81,7 +81,7 @@ export class Cinder {
       answer = await send(await this.#serviceSession.freshToken());
       if (answer.status === 409 || answer.status === 401) return 'needs-service-token';
     }
-    if (!answer.deniesKnowing(id)) answer.expectSuccess();
+    if (!answer.deniesKnowing(id)) answer.read(z.object({ attachments: z.array(z.unknown()) }));
     return 'deleted';
   }
 

@@ -72,8 +72,9 @@ const entrySchema = z.object({
 type Entry = z.infer<typeof entrySchema>;
 
 const mapping = z.record(z.string(), z.unknown(), 'must be a mapping');
+const cloudEntry = z.preprocess((entry) => entry || {}, z.looseObject({ auth: mapping.optional() }));
 const fileSchema = z.object(
-  { clouds: z.record(z.string(), z.looseObject({ auth: mapping.optional() }), 'must map names to clouds') },
+  { clouds: z.record(z.string(), cloudEntry, 'must map names to clouds') },
   'must be a mapping with the key "clouds"',
 );
 
@@ -126,7 +127,7 @@ function readClouds(file: string): Map<string, Options> {
   } catch {
     throw new InputError(`${file}: an alias cannot be resolved; quote any value that starts with *`);
   }
-  const { clouds } = validate(fileSchema, content ?? { clouds: {} }, file);
+  const { clouds } = validate(fileSchema, content || { clouds: {} }, file);
   return new Map(Object.entries(clouds).map(([name, entry]) => [name, normalized({ ...entry, ...entry.auth })]));
 }
 

@@ -91,10 +91,9 @@ export class SimCloud {
     deleteOnTermination = false,
   ): string {
     const attachment: SimAttachment = { id: randomUUID(), status: 'attached', ...given };
-    const { id, instance, volumeId, host } = attachment;
+    const { id, instance, volumeId } = attachment;
     this.attachments.set(id, attachment);
     this.servers.get(instance)?.mappings.set(volumeId, { attachmentId: id, deleteOnTermination });
-    if (host) this.computeHosts.add(host);
     this.#restate(volumeId);
     return id;
   }

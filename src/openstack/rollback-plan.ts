@@ -1,0 +1,111 @@
+// What a rollback pins before it changes anything, since Cinder forgets an attachment once it is deleted.
+import pLimit from 'p-limit';
+import { InputError } from '../errors.ts';
+import { hostName } from '../names.ts';
+import type { Blocker } from '../report.ts';
+import type { Attachment, Cinder, Volume } from './cinder.ts';
+import type { Cloud } from './cloud.ts';
+import { type Attachment as Connection, parseConnectionInfo } from './connection-info.ts';
+import { readStanding, type Standing } from './standing.ts';
+
+/** Where a volume is, or was, connected. */
+export interface Site {
+  host: string;
+  forcedDown: boolean;
+  volume: Connection;
+}
+
+export interface PlannedVolume {
+  volumeId: string;
+  /** One that was only reserved has no site. */
+  attachments: { id: string; site?: Site }[];
+  /** Where devices may be left of a volume that Nova has already unmapped. */
+  formerSite?: Site;
+  /** Unset when Nova no longer says. */
+  deleteOnTermination?: boolean;
+  /** Other instances may keep it exported. */
+  multiattach: boolean;
+  /** Set if it is on a PowerMax. Unset too once Cinder has forgotten it. */
+  array?: string;
+  nameId?: string;
+  inCinder: boolean;
+  refusal?: Blocker;
+}
+
+export interface RollbackPlan {
+  standing: Standing;
+  volumes: PlannedVolume[];
+}
+
+export async function planRollback({ nova, cinder }: Cloud, instance: string): Promise<RollbackPlan> {
+  // The list of hosts also proves that we are an admin, without which a 404 would prove nothing.
+  const [{ standing, server }, services] = await Promise.all([readStanding(nova, instance), nova.computeHosts()]);
+  if (standing.kind === 'alive') return { standing, volumes: [] };
+  const attachments = await cinder.attachments({ instance_id: instance });
+  const hosts = services.map(({ host }) => host);
+  const siteOn = (host: string, volume: Connection): Site => ({
+    host,
+    forcedDown: services.some((service) => service.host === host && service.forced_down),
+    volume,
+  });
+  let searched: Promise<Map<string, string>> | undefined;
+  const hostOf = async ({ id }: Attachment, volume: Volume | undefined): Promise<string | undefined> => {
+    const shown = volume?.hosts.get(id);
+    if (shown) return hostName.safeParse(shown).data;
+    searched ??= searchHosts(cinder, instance, hosts);
+    return (await searched).get(id);
+  };
+
+  async function plan(volumeId: string): Promise<PlannedVolume> {
+    const volume = await cinder.volume(volumeId);
+    const { multiattach = false, array, nameId } = volume ?? {};
+    const deleteOnTermination = server?.deleteOnTermination.get(volumeId);
+    const facts = { volumeId, deleteOnTermination, multiattach, array, nameId, inCinder: volume !== undefined };
+    const planned: PlannedVolume['attachments'] = [];
+    for (const attachment of attachments.filter(({ volume_id }) => volume_id === volumeId)) {
+      const request = requestOf(attachment);
+      if (request && 'code' in request) return { ...facts, attachments: [], refusal: request };
+      const host = request && (await hostOf(attachment, volume));
+      if (request && !host) return { ...facts, attachments: [], refusal: hostUnknown(attachment) };
+      planned.push({ id: attachment.id, site: host ? siteOn(host, { ...request, volumeId, multiattach }) : undefined });
+    }
+    const lastHost = planned.length === 0 && array && volume?.hosts.size === 0 ? server?.host : undefined;
+    return {
+      ...facts,
+      attachments: planned,
+      formerSite: lastHost ? siteOn(lastHost, { volumeId, addresses: [] }) : undefined,
+    };
+  }
+
+  const ids = new Set([...(server?.deleteOnTermination.keys() ?? []), ...attachments.map((each) => each.volume_id)]);
+  return { standing, volumes: await Promise.all([...ids].map(plan)) };
+}
+
+/** Gives nothing for an attachment that was never connected. */
+function requestOf({ id, volume_id, instance, connection_info }: Attachment): Connection | Blocker | undefined {
+  if (Object.keys(connection_info ?? {}).length === 0) return undefined;
+  try {
+    return parseConnectionInfo(connection_info, `attachment ${id}`);
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    const next = `Leave volume ${volume_id} to Nova: openstack server delete ${instance}`;
+    return { code: 'unsupported-attachment', message: error.message, next };
+  }
+}
+
+/** Cinder shows the host only of a completed attachment, but it will filter the others by host. */
+async function searchHosts(cinder: Cinder, instance: string, hosts: string[]): Promise<Map<string, string>> {
+  const found = await pLimit(8).map(hosts, async (host) => {
+    const attachments = await cinder.attachments({ instance_id: instance, attached_host: host });
+    return attachments.map(({ id }) => [id, host] as const);
+  });
+  return new Map(found.flat());
+}
+
+function hostUnknown({ id }: Attachment): Blocker {
+  return {
+    code: 'attachment-host-unknown',
+    message: `attachment ${id} is connected, but not on any of Nova's compute hosts`,
+    next: `Detach the volume on its host, then: openstack volume attachment delete ${id}, and roll back again`,
+  };
+}

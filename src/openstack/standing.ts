@@ -1,0 +1,29 @@
+// Whether an instance may be rolled back: only if it never launched, is being deleted or is gone.
+import type { Blocker } from '../report.ts';
+import type { Action, Nova, Server } from './nova.ts';
+
+export type Standing =
+  /** `lastUse` is the request id of the latest thing, other than a delete, that was done to it. */
+  | { kind: 'never-launched' | 'being-deleted' | 'gone'; lastUse?: string }
+  | { kind: 'alive'; blocker: Blocker; lastUse?: undefined };
+
+export function standingOf(instance: string, server: Server | undefined, actions: Action[]): Standing {
+  const lastUse = actions.find(({ action }) => action !== 'delete')?.request_id;
+  if (!server || server.vmState === 'deleted') return { kind: 'gone', lastUse };
+  if (server.taskState === 'deleting') return { kind: 'being-deleted', lastUse };
+  if (server.vmState === 'error' && server.taskState === null) {
+    if (!server.launched) return { kind: 'never-launched', lastUse };
+    // A failed delete and a failed reboot leave the same state behind.
+    if (actions[0]?.action === 'delete') return { kind: 'being-deleted', lastUse };
+  }
+  const state = server.taskState ? `${server.status} and ${server.taskState}` : server.status;
+  const message = `instance ${instance} is ${state}: it is neither a failed build nor being deleted`;
+  const force = server.vmState === 'soft-delete' ? ' --force' : '';
+  const next = `To take a volume from it, use Nova. To give it up: openstack server delete${force} ${instance}`;
+  return { kind: 'alive', blocker: { code: 'instance-alive', message, next } };
+}
+
+export async function readStanding(nova: Nova, instance: string): Promise<{ standing: Standing; server?: Server }> {
+  const [server, actions] = await Promise.all([nova.server(instance), nova.actions(instance)]);
+  return { standing: standingOf(instance, server, actions), server };
+}

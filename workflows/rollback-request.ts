@@ -1,0 +1,24 @@
+import type { Origin } from '../src/report.ts';
+import { literal } from './details.ts';
+import type { WorkRequest } from './request.ts';
+
+export interface RollbackInput {
+  format: 1;
+  instance: string;
+  /** Its detaches derive their tickets from this, and take its request time, so that no retry makes them newer. */
+  ticket: string;
+  requestedAt: number;
+  origin: Origin;
+}
+
+export function rollbackRequest(input: RollbackInput): WorkRequest {
+  const { instance } = input;
+  return {
+    workflowType: 'rollbackInstance',
+    workflowId: `rollback:${instance}`,
+    input,
+    summary: `Roll back instance ${literal(instance)}`,
+    subjects: [instance],
+    instance,
+  };
+}
