@@ -5,6 +5,8 @@ import { targetKey } from '../host/sysfs.ts';
 import { page83, stateOf } from './host-files.ts';
 import type { SimDisk, SimKernel, SimMapping } from './host-kernel.ts';
 
+const AGENT = { pid: 900, command: 'unmoor-agent' };
+
 export function simulatedDevices(kernel: SimKernel): Devices {
   const mappingOf = ({ name, uuid }: MappingRef): SimMapping | undefined => {
     const mapping = kernel.mappings.get(name);
@@ -18,6 +20,7 @@ export function simulatedDevices(kernel: SimKernel): Devices {
   return {
     async inquire({ name }) {
       const disk = kernel.disks.get(name);
+      if (disk) await kernel.sleepIn(AGENT, kernel.timeOut(disk));
       if (!disk || stateOf(kernel, disk) !== 'running') return { kind: 'unreachable' };
       const volume = kernel.behind(disk);
       return volume ? { kind: 'answered', page83: page83(volume.wwid) } : { kind: 'unmapped' };
@@ -36,8 +39,8 @@ export function simulatedDevices(kernel: SimKernel): Devices {
 
     async writeBack({ name }) {
       if (!kernel.device(name)) return false;
-      const use = kernel.open(name, { command: 'unmoor-agent', readOnly: true });
-      const flushed = await kernel.flush(use.device);
+      const use = kernel.open(name, { ...AGENT, readOnly: true });
+      const flushed = await kernel.sleepIn(AGENT, kernel.flush(use.device));
       await kernel.close(use);
       return flushed;
     },
@@ -88,7 +91,9 @@ export function simulatedDevices(kernel: SimKernel): Devices {
 
 function answer(kernel: SimKernel, command: string): string | null {
   if (kernel.multipathd !== 'running') return kernel.multipathd === 'frozen' ? 'timeout\n' : null;
-  if (command === SHOW_PATHS) return [...kernel.disks.values()].map(({ name, wwid }) => `${name} ${wwid}\n`).join('');
+  const paths = [...kernel.disks.values(), ...kernel.stalePaths];
+  if (command === SHOW_PATHS) return paths.map(({ name, wwid }) => `${name} ${wwid}\n`).join('');
+  if (paths.some((path) => command === `del path ${path.name}` && kernel.stalePaths.delete(path))) return 'ok\n';
   const disks = kernel.disksOf(/^add map (\S+)$/.exec(command)?.[1] ?? '');
   for (const disk of disks) kernel.addToMap(disk);
   return disks.length > 0 ? 'ok\n' : 'fail\n';

@@ -13,7 +13,8 @@ export function page83(wwid: string): string {
 
 export function stateOf(kernel: SimKernel, disk: SimDisk): string {
   if (disk.offline) return 'offline';
-  return kernel.isCut(disk.address) ? 'transport-offline' : 'running';
+  const silent = disk.address?.transport === 'iscsi' && kernel.silentPortals.has(disk.address.portal);
+  return kernel.isCut(disk.address) && !silent ? 'transport-offline' : 'running';
 }
 
 export function render(kernel: SimKernel): FileTree {
@@ -50,6 +51,8 @@ export function render(kernel: SimKernel): FileTree {
     tree[`/sys/block/${name}/device/vpd_pg83`] = page83(disk.wwid);
     put(`/sys/block/${name}`, { dev: disk.devno, 'device/state': stateOf(kernel, disk) });
   }
+  for (const { name, devno, disk } of kernel.partitions.values())
+    put(`/sys/block/${disk.name}/${name}`, { dev: devno });
   for (const { name, devno, dmName, uuid, suspended, slaves } of kernel.mappings.values()) {
     tree[`/dev/mapper/${dmName}`] = `../${name}`;
     tree[`/dev/disk/by-id/dm-uuid-${uuid}`] = `../../${name}`;
@@ -68,6 +71,9 @@ export function render(kernel: SimKernel): FileTree {
     else if (mountPoint)
       append(`/proc/${pid}/mountinfo`, `30 1 ${device.devno} / ${mountPoint} rw - ext4 /dev/${device.name} rw`);
     else tree[`/proc/${pid}/fd/3`] = `/dev/${device.name}`;
+  }
+  for (const { pid, command } of kernel.stuck) {
+    put(`/proc/${pid}/task/${pid}`, { status: `Name:\t${command}\nState:\tD (disk sleep)` });
   }
   return tree;
 }

@@ -37,25 +37,42 @@ export interface SimMapping extends Device {
   deferred?: boolean;
 }
 
-export interface SimUse {
-  /** Kept as an object: a deleted disk's name may pass to another while it is still open. */
-  device: SimDisk | SimMapping;
+interface Task {
   pid: number;
   command: string;
+}
+
+export interface SimUse extends Task {
+  /** Kept as an object: a deleted disk's name may pass to another while it is still open. */
+  device: SimDisk | SimMapping;
   readOnly?: boolean;
   /** A mount point, or `swap`. */
   mountPoint?: string;
+}
+
+/** a to z, then aa. */
+function letters(n: number): string {
+  return (n >= 26 ? letters(Math.floor(n / 26) - 1) : '') + String.fromCharCode(97 + (n % 26));
 }
 
 export class SimKernel {
   readonly volumes = new Map<string, SimVolume>();
   readonly exports = new Map<string, { address: Address; volume: SimVolume }>();
   readonly cutPortals = new Set<string>();
+  /** Those of the cut portals that the kernel has yet to give up on. Commands to them wait. */
+  readonly silentPortals = new Set<string>();
   readonly sessions = new Map<number, IscsiTarget>();
   readonly nodeRecords = new Map<string, IscsiTarget & { scan: 'manual' | 'auto' }>();
   readonly disks = new Map<string, SimDisk>();
+  /** Of disks. A map's partitions are mappings. */
+  readonly partitions = new Map<string, SimDisk & { disk: SimDisk }>();
   readonly mappings = new Map<string, SimMapping>();
   readonly uses = new Set<SimUse>();
+  /** Tasks in uninterruptible sleep. */
+  readonly stuck = new Set<Task>();
+  /** Deleted paths that multipathd still lists, since it hears of a removal `ueventMs` late. */
+  readonly stalePaths = new Set<SimDisk>();
+  ueventMs = 0;
   /** Other files of the host, such as libvirt's. */
   readonly files = new Map<string, string>();
   /** The names of every disk, mapping and session removed so far, in order. */
@@ -76,8 +93,11 @@ export class SimKernel {
     this.changed();
   }
 
-  unexport(wwid: string): void {
-    for (const [key, { volume }] of this.exports) if (volume.wwid === wwid) this.exports.delete(key);
+  /** From everywhere, unless `addresses` says where. */
+  unexport(wwid: string, addresses?: Address[]): void {
+    for (const key of addresses?.map(addressKey) ?? this.exports.keys()) {
+      if (this.exports.get(key)?.volume.wwid === wwid) this.exports.delete(key);
+    }
   }
 
   login({ portal, iqn }: IscsiTarget, scan: 'manual' | 'auto' = 'manual'): void {
@@ -123,8 +143,6 @@ export class SimKernel {
   }
 
   addDisk(wwid: string, address?: Address, session?: number): SimDisk {
-    const letters = (n: number): string =>
-      (n >= 26 ? letters(Math.floor(n / 26) - 1) : '') + String.fromCharCode(97 + (n % 26));
     const index = this.#lowestFree((n) => `sd${letters(n)}`);
     const disk = { name: `sd${letters(index)}`, devno: `8:${index * 16}`, wwid, offline: false, address, session };
     this.disks.set(disk.name, disk);
@@ -132,16 +150,16 @@ export class SimKernel {
     return disk;
   }
 
-  /** What multipathd does when it hears of a path. */
+  /** What multipathd does when it hears of a path: it maps all that it knows of that volume. */
   addToMap({ name, wwid }: SimDisk): void {
     const policy = this.volumes.get(wwid)?.policy;
     if (this.multipathd !== 'running' || policy === 'blacklisted') return;
-    const alias = policy === 'alias' ? `mpath${wwid.slice(-4)}` : wwid;
+    const alias = policy === 'alias' ? `mpath${letters([...this.volumes.keys()].indexOf(wwid))}` : wwid;
     const map = this.mapOf(wwid) ?? this.addMapping(alias, `mpath-${wwid}`, []);
     // Under its own name it would be reloaded; under another, creating it fails on the uuid.
     if (map.dmName !== alias || map.slaves.includes(name)) return;
     map.errorTarget = false;
-    map.slaves.push(name);
+    map.slaves = this.disksOf(wwid).map((disk) => disk.name);
     this.changed();
   }
 
@@ -156,6 +174,11 @@ export class SimKernel {
     this.disks.delete(disk.name);
     disk.offline = true;
     this.removals.push(disk.name);
+    this.partitions.delete(`${disk.name}1`);
+    if (this.ueventMs > 0) {
+      this.stalePaths.add(disk);
+      setTimeout(() => this.stalePaths.delete(disk), this.ueventMs).unref();
+    }
     for (const holder of this.holdersOf(disk.name)) {
       holder.slaves = holder.slaves.filter((slave) => slave !== disk.name);
       if (holder.slaves.length === 0 && holder.uuid.startsWith('mpath-') && this.multipathd === 'running')
@@ -212,6 +235,18 @@ export class SimKernel {
     return offline || !address || this.isCut(address) ? undefined : this.exports.get(addressKey(address))?.volume;
   }
 
+  /** The task is in D state until `io` ends. */
+  async sleepIn<T>({ pid, command }: Task, io: Promise<T>): Promise<T> {
+    const task = { pid, command };
+    this.stuck.add(task);
+    return io.finally(() => this.stuck.delete(task));
+  }
+
+  /** Waits until the kernel has given up on the disk's portal, or heard from it. */
+  async timeOut({ address }: SimDisk): Promise<void> {
+    while (address?.transport === 'iscsi' && this.silentPortals.has(address.portal)) await once(this.#events, 'change');
+  }
+
   /** Wakes queued I/O. */
   changed(): void {
     this.#events.emit('change');
@@ -222,7 +257,7 @@ export class SimKernel {
   }
 
   device(name: string): SimDisk | SimMapping | undefined {
-    return this.disks.get(name) ?? this.mappings.get(name);
+    return this.disks.get(name) ?? this.mappings.get(name) ?? this.partitions.get(name);
   }
 
   mapOf(wwid: string): SimMapping | undefined {
@@ -243,7 +278,10 @@ export class SimKernel {
   }
 
   #closed(device: SimDisk | SimMapping | undefined): void {
-    if (device && 'uuid' in device && device.deferred) this.removeMapping(device);
+    if (!device || !('uuid' in device) || this.openCount(device) > 0) return;
+    // A layer that goes may be the last opener of the map beneath it.
+    if (device.dirty !== undefined) void this.flush(device);
+    if (device.deferred) this.removeMapping(device);
   }
 
   #sessionsTo(target: IscsiTarget): number[] {

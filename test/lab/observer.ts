@@ -1,7 +1,7 @@
 // Reads the guest's state with none of the product's code.
 import { basename } from 'node:path';
 import ipaddr from 'ipaddr.js';
-import type { Address, Observation, Observer } from '../scenarios/rig.ts';
+import type { Observation, Observer } from '../scenarios/rig.ts';
 import type { Guest } from './guest.ts';
 
 /** `udevadm monitor`'s log. */
@@ -9,10 +9,8 @@ export const UEVENTS = '/run/lab-uevents';
 
 const SNAPSHOT = `cd /sys; shopt -s nullglob
   grep -sH '' /dev/null block/sd*/device/{wwid,state} block/dm-*/dm/{name,uuid,suspended} \\
-    class/iscsi_session/*/{targetname,state} class/iscsi_connection/*/persistent_{address,port} \\
-    class/fc_transport/*/port_name || true
-  printf '%s:\\n' block/dm-*/slaves/* /etc/iscsi/nodes/*/*
-  find block -maxdepth 1 -name 'sd*' -printf '%p:%l\\n' 2> /dev/null || true`;
+    class/iscsi_session/*/targetname class/iscsi_connection/*/persistent_{address,port} || true
+  printf '%s:\\n' block/dm-*/slaves/* /etc/iscsi/nodes/*/*`;
 
 const portalOf = (host: string, port: string) =>
   host.includes(':') ? `[${ipaddr.parse(host).toString()}]:${port}` : `${host}:${port}`;
@@ -29,23 +27,14 @@ function parse(snapshot: string): Observation {
   const read = (path: string) => files.get(path) ?? '';
   const names = (pattern: RegExp) => [...files.keys()].flatMap((path) => pattern.exec(path)?.[1] ?? []);
 
-  const sessions = names(/^class\/iscsi_session\/(\w+)\/state$/).map((name) => {
+  const sessions = names(/^class\/iscsi_session\/(\w+)\/targetname$/).map((name) => {
     const connection = `class/iscsi_connection/${name.replace('session', 'connection')}:0`;
     return {
       name,
       iqn: read(`class/iscsi_session/${name}/targetname`),
       portal: portalOf(read(`${connection}/persistent_address`), read(`${connection}/persistent_port`)),
-      state: read(`class/iscsi_session/${name}/state`),
     };
   });
-
-  function addressOf(disk: string): Address | undefined {
-    const [, parent, target, lun] = /([^/]+)\/(target[\d:]+)\/[\d:]+:(\d+)\/block/.exec(read(`block/${disk}`)) ?? [];
-    const session = sessions.find(({ name }) => name === parent);
-    if (session) return { transport: 'iscsi', portal: session.portal, iqn: session.iqn, lun: Number(lun) };
-    const wwpn = read(`class/fc_transport/${target}/port_name`).slice(2);
-    return wwpn ? { transport: 'fc', wwpn, lun: Number(lun) } : undefined;
-  }
 
   return {
     sessions,
@@ -53,7 +42,6 @@ function parse(snapshot: string): Observation {
       name,
       wwid: read(`block/${name}/device/wwid`).replace('naa.', '3'),
       state: read(`block/${name}/device/state`),
-      address: addressOf(name),
     })),
     maps: names(/^block\/(dm-\d+)\/dm\/uuid$/).map((name) => ({
       name,
@@ -89,13 +77,9 @@ export function guestObserver({ sh }: Guest) {
     observe: shared(async () => parse(await sh(SNAPSHOT))),
 
     daemonPaths: shared(async () => {
-      const listing = await sh(`until multipathd show paths raw format '%d|%w|%t|%T' > /run/lab-paths &&
+      const listing = await sh(`until multipathd show paths raw format '%d %w' > /run/lab-paths &&
         ! grep -q timeout /run/lab-paths; do sleep 0.2; done; cat /run/lab-paths`);
-      return [...listing.matchAll(/^(sd\w+)\|(\w*)\|(\w+)\|(.+)$/gm)].map(([, name, wwid, dmState, checker]) => ({
-        name,
-        wwid,
-        usable: dmState !== 'failed' && checker !== 'faulty',
-      }));
+      return [...listing.matchAll(/^(sd\w+) (\w+)/gm)].map(([, name, wwid]) => ({ name, wwid }));
     }),
 
     async stuckTasks() {

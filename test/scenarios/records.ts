@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { expect } from 'vitest';
 import { type Point, STEPS } from './gates.ts';
-import { alone, scenario } from './scenario.ts';
+import { killing, scenario } from './scenario.ts';
 import type { Stage } from './stage.ts';
 import { attach, exportVolume, loggedIn, newVolume, type Volume } from './volumes.ts';
 
@@ -88,7 +88,7 @@ export const records = [
     await stage.expectUntouched(attached);
   }),
 
-  alone('kill -9 of the worker after each step, recorded or not, costs only that step', async (stage) => {
+  killing('kill -9 of the worker after each step, recorded or not, costs only that step', async (stage) => {
     const { ports, stopped } = await stoppedAt(stage, [...AFTER_EACH, ...BEFORE_EACH.slice(1)]);
     await stage.killWorker();
     for (const { gate } of stopped) await gate.release();
@@ -102,7 +102,7 @@ export const records = [
     await stage.expectLoggedOut(ports);
   }),
 
-  alone('after a reboot at any step, the detach finds its volume under its new names', async (stage) => {
+  killing('after a reboot at any step, the detach finds its volume under its new names', async (stage) => {
     const { ports, stopped } = await stoppedAt(stage, BEFORE_EACH);
     const neighbour = await newVolume(stage.rig, ports, 0);
     await stage.killWorker();

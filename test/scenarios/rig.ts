@@ -18,9 +18,9 @@ export interface Login {
 
 export interface Observation {
   /** `wwid` is the one that sysfs has cached. */
-  disks: { name: string; wwid: string; state: string; address?: Address }[];
+  disks: { name: string; wwid: string; state: string }[];
   maps: { name: string; alias: string; uuid: string; slaves: string[]; suspended: boolean }[];
-  sessions: (IscsiTarget & { name: string; state: string })[];
+  sessions: (IscsiTarget & { name: string })[];
   nodeRecords: IscsiTarget[];
 }
 
@@ -98,7 +98,7 @@ export interface Users {
 export interface Observer {
   observe(): Promise<Observation>;
   /** The paths that multipathd knows. */
-  daemonPaths(): Promise<{ name: string; wwid: string; usable: boolean }[]>;
+  daemonPaths(): Promise<{ name: string; wwid: string }[]>;
   /** The commands of the tasks in uninterruptible sleep. */
   stuckTasks(): Promise<string[]>;
   /** The kernel names of every disk, map and session removed so far, in order. */

@@ -5,6 +5,8 @@ export interface Scenario {
   run(stage: Stage): Promise<void>;
   /** It disturbs or judges the whole host, so nothing may run beside it. */
   alone?: boolean;
+  /** It kills the host worker. */
+  kills?: boolean;
   /** It needs the real os-brick. */
   labOnly?: boolean;
 }
@@ -12,3 +14,4 @@ export interface Scenario {
 export const scenario = (name: string, run: Scenario['run']): Scenario => ({ name, run });
 export const alone = (name: string, run: Scenario['run']): Scenario => ({ name, run, alone: true });
 export const labOnly = (name: string, run: Scenario['run']): Scenario => ({ name, run, labOnly: true });
+export const killing = (name: string, run: Scenario['run']): Scenario => ({ name, run, alone: true, kills: true });

@@ -13,7 +13,7 @@ export interface Site {
   runOnHost(args: string[]): Promise<{ exitCode?: number; stdout: string }>;
   /** Writes the record, as the Nova hook does around os-brick's connect. */
   recordConnect(volume: Volume, instance: string, options?: { multiattach?: boolean }): Promise<void>;
-  /** `kill -9`. Only for scenarios that run alone, like `startWorker`. */
+  /** `kill -9`. Only for scenarios that say so, like `startWorker`. */
   killWorker(): Promise<void>;
   startWorker(): Promise<void>;
   workerLog(): string;

@@ -10,4 +10,15 @@ import { runbook } from './runbook.ts';
 import { stacks } from './stacks.ts';
 import { topologies } from './topologies.ts';
 
-export const SCENARIOS = [deadPaths, runbook, topologies, reuse, stacks, quarantine, rescans, daemon, leftovers, records].flat();
+export const SCENARIOS = [
+  deadPaths,
+  runbook,
+  topologies,
+  reuse,
+  stacks,
+  quarantine,
+  rescans,
+  daemon,
+  leftovers,
+  records,
+].flat();
