@@ -1,5 +1,5 @@
 // Deletes one volume from a VMAX or PowerMax. Each pass inspects it afresh and does what is left to do.
-import { continueAsNew, workflowInfo } from '@temporalio/workflow';
+import { makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import type { Inspection } from '../activities/array.ts';
 import type { Blocker, Ending, Report } from '../src/report.ts';
 import { blockers } from '../src/vmax/blockers.ts';
@@ -18,7 +18,9 @@ export async function deleteVmaxVolume(input: DeleteInput, memory?: Memory): Pro
   return tracker.run(async () => {
     let ending = await pass(deletion);
     while (!ending) {
-      if (workflowInfo().historyLength > LONGEST_HISTORY) {
+      const { historyLength, memo, typedSearchAttributes } = workflowInfo();
+      if (historyLength > LONGEST_HISTORY) {
+        const continueAsNew = makeContinueAsNewFunc<typeof deleteVmaxVolume>({ memo, typedSearchAttributes });
         await continueAsNew(input, { ...deletion.memory, item: tracker.items[0], forces: tracker.forces });
       }
       ending = await pass(deletion);

@@ -8,10 +8,9 @@ import { listPauses, pause, resume } from '../service/array-pause.ts';
 import { listQueue, type Queued } from '../service/array-queue.ts';
 import { withClient } from '../service/connection.ts';
 import { describeWork } from '../service/work.ts';
+import { age } from './age.ts';
 import { type CommonOptions, operator } from './options.ts';
 import { EXIT, type ExitCode, print, table } from './output.ts';
-
-const age = (since: Date): string => `${Math.round((Date.now() - since.getTime()) / 1000)} s`;
 
 export async function run(action: string | undefined, options: CommonOptions & { array?: string }): Promise<ExitCode> {
   if (![undefined, 'pause', 'resume'].includes(action)) throw new InputError('the action must be pause or resume');

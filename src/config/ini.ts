@@ -23,7 +23,7 @@ export function parseIni(text: string, file: string): Ini {
     } else if (line.startsWith('[')) {
       const name = /^\[(.+)\]$/.exec(line)?.[1];
       if (!name) throw fault('a section header must look like [name]');
-      const key = name === 'DEFAULT' ? name : name.toLowerCase();
+      const key = sectionKey(name);
       section = ini.get(key) ?? new Map();
       ini.set(key, section);
       values = undefined;
@@ -37,4 +37,38 @@ export function parseIni(text: string, file: string): Ini {
     }
   }
   return ini;
+}
+
+/**
+ * Expands a value's references to other options, as oslo.config does. `defaults` are the service's built-in values. A
+ * name may be part of a password, so errors give `where` instead.
+ */
+export function substitute(
+  ini: Ini,
+  section: string,
+  value: string,
+  where: string,
+  defaults: Record<string, string> = {},
+): string {
+  const reference = /\$(?:\$|([_a-z][\w.]*)|\{([_a-z][\w.]*)\})/gi;
+  const expand = (from: string, text: string, depth: number): string =>
+    text
+      .replaceAll('\\$', () => '$$')
+      .replace(reference, (_, bare?: string, braced?: string) => {
+        const name = bare ?? braced;
+        if (!name) return '$';
+        if (depth > 8) throw new InputError(`${where}: its $ references go round in a circle`);
+        const [, group = from, option = name] = /^([^.]+)\.(.*)$/.exec(name) ?? [];
+        for (const home of [sectionKey(group), 'DEFAULT']) {
+          const found = ini.get(home)?.get(option)?.at(-1);
+          if (found !== undefined) return expand(home, found, depth + 1);
+        }
+        if (Object.hasOwn(defaults, name)) return `${defaults[name]}`;
+        throw new InputError(`${where}: a $ names an option that is not set; write $$ for a dollar sign`);
+      });
+  return expand(section, value, 0);
+}
+
+function sectionKey(name: string): string {
+  return name === 'DEFAULT' ? name : name.toLowerCase();
 }

@@ -1,7 +1,7 @@
 // The VMAX and PowerMax backends of a cinder.conf, read as Cinder reads them.
 import { z } from 'zod';
 import { arraySerial } from '../config/array-names.ts';
-import { type Ini, parseIni } from '../config/ini.ts';
+import { type Ini, parseIni, substitute } from '../config/ini.ts';
 import { flag } from '../config/values.ts';
 import { InputError, validate } from '../errors.ts';
 import { readText } from '../files.ts';
@@ -15,6 +15,7 @@ export interface Backend {
 }
 
 const FORMER_NAMES: Record<string, string> = { powermax_array: 'vmax_array', san_api_port: 'san_rest_port' };
+const BUILT_IN = { state_path: '/var/lib/cinder' };
 
 const required = z.string('must be set');
 
@@ -39,7 +40,7 @@ const array = z.object({ powermax_array: required.pipe(arraySerial), snapvx_unli
 export function readBackends(file: string): Backend[] {
   const ini = parseIni(readText(file), file);
   const enabled = ini.get('DEFAULT')?.get('enabled_backends')?.at(-1) ?? '';
-  const names = substitute(ini, 'DEFAULT', enabled, `${file} [DEFAULT] enabled_backends`).split(',');
+  const names = substitute(ini, 'DEFAULT', enabled, `${file} [DEFAULT] enabled_backends`, BUILT_IN).split(',');
   return names.flatMap((name) => (name.trim() && readBackend(ini, name.trim(), file)) || []);
 }
 
@@ -47,7 +48,8 @@ function readBackend(ini: Ini, name: string, file: string): Backend | undefined 
   const given = (option: string, keep: (values: string[]) => string[]): string[] => {
     for (const section of [name.toLowerCase(), 'backend_defaults']) {
       const values = ini.get(section)?.get(option);
-      if (values) return keep(values).map((value) => substitute(ini, section, value, `${file} [${section}] ${option}`));
+      if (values)
+        return keep(values).map((value) => substitute(ini, section, value, `${file} [${section}] ${option}`, BUILT_IN));
     }
     const former = FORMER_NAMES[option];
     return former ? given(former, keep) : [];
@@ -71,23 +73,4 @@ function pairs(line: string, where: string): Record<string, string> {
     return [key.trim(), value.trim()];
   });
   return Object.fromEntries(entries);
-}
-
-/** Expands references to other options. The name may be part of a password, so errors leave it out. */
-function substitute(ini: Ini, section: string, value: string, where: string, depth = 0): string {
-  const reference = /\$(?:\$|([_a-z][\w.]*)|\{([_a-z][\w.]*)\})/gi;
-  return value
-    .replaceAll('\\$', () => '$$')
-    .replace(reference, (_, bare?: string, braced?: string) => {
-      const name = bare ?? braced;
-      if (!name) return '$';
-      if (depth > 8) throw new InputError(`${where}: its $ references go round in a circle`);
-      const [, group = section, option = name] = /^([^.]+)\.(.*)$/.exec(name) ?? [];
-      for (const home of [group === 'DEFAULT' ? group : group.toLowerCase(), 'DEFAULT']) {
-        const found = ini.get(home)?.get(option)?.at(-1);
-        if (found !== undefined) return substitute(ini, home, found, where, depth + 1);
-      }
-      if (name === 'state_path') return '/var/lib/cinder';
-      throw new InputError(`${where}: a $ names an option that is not set; write $$ for a dollar sign`);
-    });
 }
