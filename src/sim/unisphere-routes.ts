@@ -79,7 +79,7 @@ function volume({ array, params: [device = ''] }: Call): object {
     num_of_front_end_paths: array.isMasked(device) ? 2 : 0,
     snapvx_source: array.snapshotsOf(device).length > 0,
     snapvx_target: array.originOf(device) !== undefined,
-    rdfGroupId: found.rdfGroup === undefined ? undefined : [{ rdf_group_number: found.rdfGroup }],
+    rdfGroupId: found.rdfGroup === undefined ? undefined : [{ rdf_group_number: found.rdfGroup, label: 'os-sync' }],
   };
 }
 

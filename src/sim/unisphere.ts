@@ -188,7 +188,13 @@ export class Unisphere {
 
   #startJob(work: () => { status: number; body?: object }): object {
     const jobId = `${1_700_000_000_000 + this.#jobs.size}`;
-    const job = { jobId, name: 'Modify', status: 'RUNNING', last_modified_date: new Date().toISOString() };
+    const job = {
+      jobId,
+      name: 'Modify',
+      username: this.login,
+      status: 'RUNNING',
+      last_modified_date: new Date().toISOString(),
+    };
     this.#jobs.set(jobId, job);
     setTimeout(() => {
       const { status, body } = work();
@@ -208,6 +214,7 @@ export class Unisphere {
   }
 
   #refresh(): undefined {
+    if (this.array.api <= 100) throw new Refusal('Could not find resource', 404);
     if (Date.now() - this.#refreshedAt < REFRESH_EVERY_MS) throw new Refusal('Refreshed too recently', 429);
     this.#refreshedAt = Date.now();
     this.stale = undefined;

@@ -7,6 +7,8 @@ import type { Method, Reply, Server, Urgency } from './server.ts';
 export interface Dialect {
   version: string;
   api: number;
+  /** The server's own API version, which may be newer than the one that is spoken. */
+  newestApi: number;
   microcode: string;
   /** This microcode deletes only what has been deallocated. */
   freesFirst: boolean;
@@ -45,8 +47,9 @@ export async function discover(server: Server, serial: string): Promise<Connecti
   }
   const { version, supported_api_versions: supported } = parse(server, '/version', reply, versionReply);
   const [major = 0, minor = 0] = version.replace(/^\D/, '').split('.').map(Number);
+  const newestApi = major * 10 + minor;
   // From 10.0 on, Cinder speaks 100 to every release, so that is the best-trodden path.
-  const api = major >= 10 && supported.includes(100) ? 100 : major * 10 + minor;
+  const api = major >= 10 && supported.includes(100) ? 100 : newestApi;
   if (api < 84) throw new ArrayFault(blockers.badReply(server.name, `${version} is older than 8.4`));
 
   const path = `/${api}/system/symmetrix/${serial}`;
@@ -59,7 +62,7 @@ export async function discover(server: Server, serial: string): Promise<Connecti
   const microcode = detail.ucode ?? detail.microcode ?? 'unknown';
   const [family = 0, release = 0] = microcode.split('.').map(Number);
   const freesFirst = api < 91 || family < 5978 || (family === 5978 && release <= 221);
-  return new Connection(server, serial, { version, api, microcode, freesFirst });
+  return new Connection(server, serial, { version, api, newestApi, microcode, freesFirst });
 }
 
 export class Connection {
@@ -118,11 +121,11 @@ export class Connection {
     throw new ArrayFault(refused ? blockers.writeRefused(detail) : blockers.badReply(this.server.name, detail));
   }
 
-  /** Makes this Unisphere catch up with changes that were made through another. */
-  async refresh(): Promise<void> {
-    const path = `/${this.dialect.api}/system/symmetrix/${this.serial}/refresh`;
-    const reply = await this.server.writeSlot(() => this.server.send('POST', path));
-    if (reply.status >= 300) throw new ArrayFault(blockers.badReply(this.server.name, describe('a refresh', reply)));
+  /** Makes this Unisphere catch up with changes made through another. Releases up to 10.0 can't, and others rarely. */
+  async refresh(): Promise<boolean> {
+    const path = `/${this.dialect.newestApi}/system/symmetrix/${this.serial}/refresh`;
+    const { status } = await this.server.writeSlot(() => this.server.send('POST', path));
+    return status === 200 || status === 204;
   }
 
   async #awaitJob(job: z.infer<typeof jobReply>, what: string): Promise<void> {

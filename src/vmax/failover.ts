@@ -1,5 +1,5 @@
 // Chooses the Unisphere through which an array is managed.
-import { ArrayFault } from './blockers.ts';
+import { ArrayFault, blockers } from './blockers.ts';
 import { type Connection, discover } from './connection.ts';
 import type { Server } from './server.ts';
 
@@ -11,6 +11,8 @@ export class Failover {
   readonly #servers: Servers;
   /** The one whose view of the array is known to be current. */
   #trusted: Server;
+  /** Since when each of the others has been answering, and waiting to be trusted. */
+  readonly #settling = new Map<Server, number>();
   #current: { connection: Promise<Connection>; expires: number } | undefined;
 
   constructor(serial: string, servers: Servers) {
@@ -57,14 +59,27 @@ export class Failover {
     return choice;
   }
 
+  /** One Unisphere can lag another, and an old identifier would name the wrong owner. */
+  async #caughtUp(server: Server): Promise<Connection> {
+    const since = this.#settling.get(server);
+    this.#settling.delete(server);
+    const connection = await discover(server, this.#serial);
+    if (server === this.#trusted) return connection;
+    const settled = since !== undefined && Date.now() - since >= server.settings.failover_settle;
+    if (settled || (since === undefined && (await connection.refresh()))) return connection;
+    this.#settling.set(server, since ?? Date.now());
+    throw new ArrayFault(
+      blockers.badReply(server.name, 'it was not refreshed, so it is given failover_settle to catch up'),
+    );
+  }
+
   async #firstThatAnswers(): Promise<Connection> {
     const faults: ArrayFault[] = [];
     for (const server of this.#servers) {
       try {
-        const connection = await discover(server, this.#serial);
-        // One Unisphere can lag another, and an old identifier would name the wrong owner.
-        if (server !== this.#trusted) await connection.refresh();
+        const connection = await this.#caughtUp(server);
         this.#trusted = server;
+        for (const spare of this.#servers.slice(this.#servers.indexOf(server))) this.#settling.delete(spare);
         return connection;
       } catch (error) {
         if (!(error instanceof ArrayFault)) throw error;

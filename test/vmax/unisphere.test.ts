@@ -166,8 +166,8 @@ describe('the certificate', () => {
 });
 
 describe('failover', () => {
-  async function withBackup(context) {
-    const rig = await direct(context, { settings: { max_poll_interval: '50ms' } });
+  async function withBackup(context, api: 92 | 103 = 103, failover_settle = '5m') {
+    const rig = await direct(context, { api, settings: { max_poll_interval: '50ms', failover_settle } });
     const backup = await startUnisphere({ dir: rig.dir, array: rig.array });
     context.onTestFinished(() => backup.close());
     rig.unisphere.writeCinderConf({ u4p_failover_target: failoverTarget(backup) });
@@ -189,11 +189,16 @@ describe('failover', () => {
     backup.stale = array.frozen();
     const device = volume({ device: removal.target.device, groups: [] });
     await unisphere.close();
-    const allowRefresh = backup.intercept(/refresh/, () => json(429));
+    expect([await attempt(), array.volumes.has(device)]).toEqual(['gone', true]);
+  });
+
+  test('a backup that cannot be refreshed is not used until it has had time to catch up', async (context) => {
+    const { unisphere, backup, attempt } = await withBackup(context, 92, '500ms');
+    await unisphere.close();
     expect(await attempt()).toBe('unisphere-unreachable');
-    allowRefresh();
-    await expect.poll(attempt).toBe('gone');
-    expect(array.volumes.has(device)).toBe(true);
+    await expect.poll(attempt).toBe('done');
+    const [first, firstRead] = [backup.requests[0], backup.requests.find(({ path }) => path.includes('volume'))];
+    expect(firstRead.at - first.at).toBeGreaterThanOrEqual(500);
   });
 
   test('a primary that is up but rejects the login is not passed over', async (context) => {

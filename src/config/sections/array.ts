@@ -22,6 +22,8 @@ export const arraySection = z
     max_poll_interval: span.default(60_000),
     /** A wait longer than this is flagged as blocked, and goes on. */
     wait_deadline: duration.optional(),
+    /** How long a Unisphere that can't be refreshed must have answered before it takes over from another. */
+    failover_settle: duration.default(300_000),
     /** How long a rejected password rests before it is tried again. */
     login_retry: span.default(900_000),
   })
