@@ -183,10 +183,11 @@ export function planRemoval(survey: Survey, quarantine: boolean): Action[] {
   ];
 }
 
-/** What a quarantine starts from: nothing can be written back without a usable path. */
+/** Nothing is written back without a usable path, nor through a stranger, whose other disks are unchecked. */
 export function quarantineOf(survey: Survey, plan: Action[]): { writesLost: boolean; users: string } {
+  const writesBack = survey.strangers.length === 0 && plan.some((action) => action.do === 'write back');
   return {
-    writesLost: useOf(survey) !== 'probed' && !plan.some((action) => action.do === 'write back'),
+    writesLost: useOf(survey) !== 'probed' && !writesBack,
     users: describeUse(survey),
   };
 }

@@ -1,5 +1,6 @@
 // Finds who has a device open. Devices are compared by number, never by path: a container has its own /dev.
 import { setImmediate } from 'node:timers/promises';
+import koffi from 'koffi';
 import { libc } from '../libc.ts';
 import type { BlockDevice, User } from '../machine.ts';
 import { parseMountinfo } from '../mounts.ts';
@@ -19,7 +20,12 @@ interface Opening {
 
 /** `block 8:16`, `char 21:3`, or undefined for anything but a device. */
 function deviceAt(path: string): string | undefined {
-  if (statx(-100, path, AT_STATX_DONT_SYNC, STATX_TYPE, result) !== 0) return undefined;
+  if (statx(-100, path, AT_STATX_DONT_SYNC, STATX_TYPE, result) !== 0) {
+    // A user's FUSE file is closed even to root. A device that is, or a whole process, means that we cannot tell.
+    const denied = koffi.errno() === koffi.os.errno.EACCES;
+    if (denied && files.link(path)?.startsWith('/dev/')) throw new Error(`EACCES: cannot tell what ${path} has open`);
+    return undefined;
+  }
   const kind = KINDS[result.readUInt16LE(28) >> 12];
   return kind && `${kind} ${result.readUInt32LE(128)}:${result.readUInt32LE(132)}`;
 }

@@ -1,0 +1,157 @@
+// Random topologies, users, faults and races. A monitor on the simulated kernel checks every removal as it happens.
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import type { Address } from '../../src/host/volume.ts';
+import type { SimUse } from '../../src/sim/host-kernel.ts';
+import { domainXml, iscsi, type PlainHost, plainHost, wwidOf } from './plain-host.ts';
+
+const uuidOf = (n: number) => `00000000-0000-4000-8000-${String(n).padStart(12, '0')}`;
+const [OURS, THEIRS] = [uuidOf(901), uuidOf(902)];
+const mostly = <const T>(usual: T, ...others: T[]) => fc.oneof(fc.constant(usual), fc.constantFrom(...others));
+
+const volumeCase = fc.record({
+  transport: mostly('iscsi', 'own target', 'fc'),
+  paths: fc.integer({ min: 1, max: 3 }),
+  policy: mostly('multipath', 'alias', 'blacklisted'),
+  stack: fc.array(fc.constantFrom('part1-', 'CRYPT-', 'LVM-', 'LVM-spanning'), { maxLength: 2 }),
+  user: mostly('none', 'opener', 'opener', 'mount', 'other instance', 'other domain', 'own domain'),
+  fault: mostly('none', 'one dead', 'all dead', 'unmapped', 'reused', 'one reused', 'suspended'),
+  namedBy: fc.constantFrom('wwid', 'address', 'record', 'nobody'),
+});
+const world = fc.record({
+  volumes: fc.array(volumeCase, { minLength: 1, maxLength: 4 }),
+  force: fc.boolean(),
+  leftoversOnly: mostly(false, false, true),
+  race: fc.record({ kind: fc.constantFrom('rescan', 'connect', 'open'), at: fc.nat(24), volume: fc.nat(3) }),
+});
+type World = typeof world extends fc.Arbitrary<infer T> ? T : never;
+
+async function build({ kernel, connect }: PlainHost, spec: World['volumes'][number], n: number) {
+  const [id, wwid, successor] = [uuidOf(n), wwidOf(n), wwidOf(100 + n)];
+  const isolated = spec.transport === 'own target' || spec.fault.endsWith('dead');
+  const addresses: Address[] = iscsi(n, spec.paths).map((address, path) => {
+    if (isolated) return { ...address, portal: `198.51.100.${10 * n + path}:3260` };
+    return spec.transport === 'fc' ? { transport: 'fc', wwpn: `500009700000000${path}`, lun: n } : address;
+  });
+  let top = kernel.attach(wwid, addresses, spec.policy);
+  const stack = spec.stack.map((kind, level) => {
+    const slaves = kind === 'LVM-spanning' ? [top, kernel.addDisk(wwidOf(200 + 10 * n + level)).name] : [top];
+    const layer = kernel.addMapping(`layer-${n}-${level}`, `${kind}${n}-${level}`, slaves);
+    top = layer.name;
+    return layer;
+  });
+
+  if (spec.namedBy === 'record') await connect(id, wwid, OURS);
+  if (spec.user === 'other instance') await connect(id, wwid, THEIRS);
+  if (spec.user.endsWith('domain')) {
+    const xml = domainXml(spec.user === 'own domain' ? OURS : THEIRS, id, '/dev/dm-99');
+    kernel.files.set(`/etc/libvirt/qemu/${n}.xml`, xml);
+  }
+  const opens = spec.user === 'opener' || spec.user === 'mount';
+  const use = opens ? kernel.open(top, { mountPoint: spec.user === 'mount' ? `/mnt/${n}` : undefined }) : undefined;
+  if (use) use.device.dirty = `written to ${n}`;
+
+  const hit = spec.fault.startsWith('one') ? addresses.slice(0, 1) : addresses;
+  if (spec.fault.endsWith('dead')) for (const address of hit) kernel.cutPortals.add(address.portal);
+  if (spec.fault === 'unmapped') kernel.unexport(wwid);
+  if (spec.fault.endsWith('reused')) {
+    kernel.createVolume(successor);
+    kernel.export(successor, hit);
+  }
+  if (spec.fault === 'suspended') Object.assign(kernel.mapOf(wwid) ?? {}, { suspended: true });
+
+  const request = { volumeId: id, wwid: spec.namedBy === 'wwid' ? wwid : undefined, addresses };
+  const shared = spec.user === 'other instance' || spec.user === 'other domain';
+  return { ...spec, id, wwid, successor, request, stack, use, offLimits: shared || spec.namedBy === 'nobody' };
+}
+
+async function run(spec: World) {
+  const site = await plainHost();
+  const { kernel, host } = site;
+  const volumes = [];
+  for (const [index, volume] of spec.volumes.entries()) volumes.push(await build(site, volume, index + 1));
+  const served = (volume) => kernel.disksOf(volume.wwid).some((disk) => kernel.behind(disk)?.wwid === volume.wwid);
+  for (const volume of volumes)
+    volume.offLimits ||= spec.leftoversOnly && (served(volume) || volume.fault.endsWith('dead'));
+
+  const broken: string[] = [];
+  const promise = (kept: unknown, what: string) => kept || broken.push(what);
+  const ownerOf = (name: string) =>
+    volumes.find(({ wwid, stack }) =>
+      [kernel.mapOf(wwid), ...kernel.disksOf(wwid), ...stack].includes(kernel.device(name)),
+    );
+  const isOpen = (name: string) => [...kernel.uses].some(({ device }: SimUse) => device === kernel.device(name));
+  const before = (method: string, check: (subject) => void) => {
+    const original = kernel[method].bind(kernel);
+    kernel[method] = (subject) => {
+      check(subject);
+      return original(subject);
+    };
+  };
+  before('deleteDisk', (disk) => {
+    promise(ownerOf(disk.name)?.offLimits === false, `${disk.name} was not ours to delete`);
+    promise(!kernel.holdersOf(disk.name).some(({ uuid }) => uuid.startsWith('mpath-')), `${disk.name} was in a map`);
+    promise(spec.force || kernel.openCount(disk) === 0, `${disk.name} was in use`);
+  });
+  before('removeMapping', ({ name, uuid }) => {
+    promise(ownerOf(name)?.offLimits === false && !uuid.includes('spanning'), `${name} was not ours to remove`);
+  });
+  before('logout', (session) => {
+    promise(![...kernel.disks.values()].some((disk) => disk.session === session), `session ${session} had a LUN`);
+  });
+  const isolate = site.devices.isolateMapping;
+  site.devices.isolateMapping = (map, name) => {
+    promise(ownerOf(map.name)?.offLimits === false && (spec.force || !isOpen(map.name)), `${map.name} was cut off`);
+    return isolate(map, name);
+  };
+
+  // A race comes between two steps of its volume, as the lock makes a real connect do.
+  const raced = volumes[spec.race.volume % volumes.length];
+  let calls = 0;
+  const tryLock = host.machine.tryLock;
+  host.machine.tryLock = async (paths) => {
+    if (paths[0].includes(raced.id) && calls++ === spec.race.at % 6) {
+      const map = kernel.mapOf(raced.wwid);
+      if (spec.race.kind === 'rescan') kernel.scan(raced.fault === 'none' ? raced.request.addresses : []);
+      if (spec.race.kind === 'open' && map) kernel.open(map.name);
+      if (spec.race.kind === 'connect') {
+        raced.offLimits = true;
+        await site.connect(raced.id, raced.wwid, OURS);
+      }
+    }
+    return tryLock(paths);
+  };
+
+  const named = volumes.filter(({ namedBy }) => namedBy !== 'nobody');
+  const requests = named.map(({ request, id }) => ({
+    ...request,
+    generation: host.records.byVolume(id)?.generation ?? 0,
+  }));
+  const force = spec.force ? { reason: 'test', by: 'test' } : undefined;
+  const items = await site.detach(requests, { instance: OURS, force, leftoversOnly: spec.leftoversOnly });
+  await site.close();
+
+  expect(broken).toEqual([]);
+  for (const volume of named) {
+    const item = items.find(({ subject }) => subject === volume.id);
+    const map = kernel.mapOf(volume.wwid);
+    expect(kernel.volumes.get(volume.successor)?.data ?? '').toBe('');
+    if (item.state === 'done') {
+      expect([kernel.disksOf(volume.wwid), map && !map.errorTarget ? map : undefined]).toEqual([[], undefined]);
+      if (volume.use && !item.writesLost) expect(kernel.volumes.get(volume.wwid).data).toMatch(/^written/);
+      if (!spec.force) expect(item.outcome).not.toBe('quarantined');
+    }
+    const spans = volume.stack.some(({ uuid }) => uuid.includes('spanning'));
+    const waitsForPaths = volume.stack.length > 0 && !served(volume) && volume.fault.endsWith('dead');
+    const free = !volume.use && !spans && !waitsForPaths && !(volume === raced && spec.race.kind === 'open');
+    if (!volume.offLimits && (free || spec.force)) expect(item, JSON.stringify(item)).toMatchObject({ state: 'done' });
+  }
+}
+
+test('no promise breaks under random topologies, users, faults and races', async () => {
+  await fc.assert(fc.asyncProperty(world, run), {
+    seed: 20_181_017,
+    numRuns: Number(process.env.RUNS ?? 120),
+    endOnFailure: true,
+  });
+});
