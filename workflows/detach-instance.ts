@@ -4,7 +4,6 @@ import {
   ActivityFailure,
   type ActivityOptions,
   ApplicationFailure,
-  continueAsNew,
   rootCause,
   scheduleActivity,
   sleep,
@@ -19,7 +18,7 @@ import { type Blocker, type Force, type Item, isOpen, type Report } from '../src
 import { detachVolumes, jobOf, tasksOf } from './detach-procedure.ts';
 import { type DetachInput, subjectOf } from './detach-request.ts';
 import { HEARTBEAT_TIMEOUT, hostQueue } from './messages.ts';
-import { failedStep, Tracker } from './tracker.ts';
+import { continueAsNewWithStatus, failedStep, Tracker } from './tracker.ts';
 
 const LABELS = {
   findVolumes: "Find the instance's volumes",
@@ -34,6 +33,9 @@ const LABELS = {
 };
 
 const WORKER_WITHIN = '5s';
+const LONGEST_HISTORY = 1000;
+/** Each run watches every volume that is held up, so a large request needs room for that. */
+const EVENTS_PER_VOLUME = 30;
 
 /** What a run that continued as new hands on. */
 interface Carried {
@@ -106,11 +108,10 @@ export async function detachInstance(input: DetachInput, carried?: Carried): Pro
       park: (watch, wake) => tracker.park(watch, wake),
       sleep,
       explain: failedStep,
-      // Each run starts a watch for every volume, so a large request needs room for that.
-      mustYield: () => workflowInfo().continueAsNewSuggested && workflowInfo().historyLength > 24 * open.size,
+      mustYield: () => workflowInfo().historyLength > LONGEST_HISTORY + EVENTS_PER_VOLUME * open.size,
     });
     if (tracker.items.some(isOpen)) {
-      await continueAsNew<typeof detachInstance>(
+      await continueAsNewWithStatus<typeof detachInstance>(
         { ...input, volumes },
         { items: tracker.items, forces: tracker.forces },
       );

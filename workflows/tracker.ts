@@ -6,12 +6,14 @@ import {
   defineSignal,
   isCancellation,
   log,
+  makeContinueAsNewFunc,
   rootCause,
   setCurrentDetails,
   setHandler,
   sleep,
   upsertMemo,
   upsertSearchAttributes,
+  type Workflow,
   workflowInfo,
 } from '@temporalio/workflow';
 import { type Blocker, type Force, type Item, isOpen, overallState, type Report, volumeNames } from '../src/report.ts';
@@ -122,6 +124,12 @@ export class Tracker {
     }
     this.#signals++;
   }
+}
+
+/** Starts a fresh history. Temporal would drop the memo, and with it what listings show of the work. */
+export function continueAsNewWithStatus<Flow extends Workflow>(...args: Parameters<Flow>): Promise<never> {
+  const { memo, typedSearchAttributes } = workflowInfo();
+  return makeContinueAsNewFunc<Flow>({ memo, typedSearchAttributes })(...args);
 }
 
 /** A step that kept failing becomes a blocker to park on. Cancellation and faults in workflow code are rethrown. */

@@ -1,11 +1,13 @@
-import { parseIni } from '../config/ini.ts';
+import { parseIni, substitute } from '../config/ini.ts';
 import { readText } from '../files.ts';
 
 /** The directory of os-brick's locks, as Nova finds it. */
 export function readLockPath(file: string): string | undefined {
   const ini = parseIni(readText(file), file);
-  const option = (section: string, name: string): string | undefined =>
-    ini.get(section)?.get(name)?.at(-1) || undefined;
-  const lockPath = option('os_brick', 'lock_path') ?? option('oslo_concurrency', 'lock_path');
-  return lockPath?.replace(/\$\{?state_path\}?/, () => option('DEFAULT', 'state_path') ?? '/var/lib/nova');
+  for (const section of ['os_brick', 'oslo_concurrency']) {
+    const value = ini.get(section)?.get('lock_path')?.at(-1);
+    if (value)
+      return substitute(ini, section, value, `${file} [${section}] lock_path`, { state_path: '/var/lib/nova' });
+  }
+  return undefined;
 }

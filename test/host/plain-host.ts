@@ -51,6 +51,7 @@ export async function plainHost() {
 
   return {
     ...simulated,
+    dir,
     host,
     /** Runs until each volume has ended or parked. */
     detach: (...request: Parameters<typeof inputOf>) =>

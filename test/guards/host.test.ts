@@ -1,0 +1,60 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: the strings are source code
+import { type Mutant, takeOut } from './mutant.ts';
+
+const WORLDS = ['test/host/promises.test.ts'];
+const host = (guard: string, file: string, from: string, to: string, name?: string): Mutant => ({
+  guard,
+  file: `src/host/${file}.ts`,
+  change: [from, to],
+  caughtBy: name ? ['test/host/guards.test.ts', '-t', name] : WORLDS,
+});
+
+// biome-ignore format: a table
+takeOut([
+  host('order: verify looks for the map', 'steps/verify', '? REVIVED : PASSED', '? PASSED : PASSED', 'verify loops back'),
+  host('order: no path goes under a live map', 'steps/remove-paths', 'hasLiveMap(seen) || ', '', 'removePaths loops back'),
+  host('order: a path is held while it is deleted', 'decide', 'claimed: quarantine && survey.map === undefined', 'claimed: true', 'between the check and the delete'),
+  host("order: a path in another volume's map stays", 'decide', "uuid.startsWith('mpath-')", 'false', "another volume's map"),
+  host('order: a session is recounted under the lock', 'steps/sessions', 'targets.filter((target) => isIdle(sysfs, target))', 'targets', 'keeps the session'),
+  host("order: the logout takes os-brick's lock", 'steps/sessions', '[host.osBrickLock]', '[]', 'keeps the session'),
+  host('order: a session with a LUN is not empty', 'sysfs', "return 'used'", "return 'empty'"),
+  host('identity: the target is asked who it is', 'survey', "live.includes(wwid) ? 'ours' : 'foreign'", "'ours'"),
+  host('identity: a reassigned path is shut before a flush', 'decide', "...offline(survey, 'foreign', 'unmapped', 'dead'), ", ''),
+  host('identity: a suspended map is not resumed onto another volume', 'decide', " && judged('foreign', 'unsure').length === 0", '', 'not resumed'),
+  host('identity: the disks at an address must agree', 'identify', '!disk.wwids.includes(wwid) || inOtherMap(disk)', 'false', 'disagree'),
+  host('identity: a request must agree with the record', 'identify', 'record.wwid !== request.wwid', 'false', 'contradicts'),
+  host('identity: a tombstone stops a replay', 'identify', 'if (known) {', 'if (false) {', 'a replay'),
+  host("identity: an address's known tenant stays", 'identify', 'return tenant', 'return false', 'late first detach'),
+  host('identity: local disks', 'decide', 'if (local) return', 'if (false) return', 'local disk'),
+  host('identity: boot disks', 'decide', 'SYSTEM_MOUNT.test(mountPoint)', 'false', 'boot disk'),
+  host('identity: only layers wholly on the volume are closed', 'footprint', ' && slaves.every((slave) => own.has(slave))', ''),
+  host('truth: the last step looks for devices', 'steps/logout', '!isCutOff(footprintOf(sysfs, pin.wwid))', 'false', 'logout loops back'),
+  host("truth: iscsiadm's exit code is not believed", 'steps/sessions', '.includes(`session${id}`)', '.includes()', 'not believed'),
+  host('truth: a silent path is not a dead one', 'survey', "if (inquiry === LATE) return 'unsure'", "if (inquiry === LATE) return 'dead'", 'does not answer'),
+  host('truth: an unreadable domain is not a free volume', 'libvirt', 'if (!data) throw', 'if (!data) return []; if (!data) throw', 'cannot be read'),
+  host('truth: a leftover is what the target has dropped', 'decide', 'terms.leftoversOnly && serving', 'false'),
+  host('truth: a dead path proves no leftover', 'decide', 'terms.leftoversOnly && !terms.provenDead', 'false'),
+  host('truth: only tombstones are swept', 'scan', "if (record?.state !== 'detached') return [];", '', 'only a tombstone'),
+  host('data: what is open stays', 'decide', "(use === 'open' && !forced)", 'false'),
+  host('data: swap stays', 'decide', "survey.hostMounts.includes('swap')", 'false', 'swap'),
+  host("data: another instance's volume stays", 'decide', 'if (others.length > 0) {', 'if (false) {'),
+  host("data: another domain's volume stays", 'decide', 'of domains)', 'of [])'),
+  host('data: the hook forces no address', 'decide', "terms.byAddress && terms.force.by.startsWith('nova-hook')", 'false', 'cannot force'),
+  host('data: a failed flush stops the detach', 'steps/act', 'written.includes(true)', 'true', 'failed write-back'),
+  host('data: a layer waits for dead paths', 'decide', 'mayBeDirty && !terms.provenDead', 'false', 'dirty pages wait'),
+  host('data: a quarantine writes back first', 'steps/flush', 'await perform(step, volume, action, until - Date.now())', 'false'),
+  host('resumption: a lock outlives its worker', 'agent', 'Promise.allSettled(held.actions)', 'Promise.resolve()', 'stuck keeps its lock'),
+  host('resumption: a probe is not started twice', 'agent', 'probes.get(key) ?? ', '', 'asked once'),
+  host('never stale: the generation', 'fence', 'record.generation > pin.generation', 'false'),
+  host('never stale: the WWID has another owner', 'fence', 'owner.volume !== pin.volume', 'false', 'same WWID'),
+  host('never stale: a request is older than a connect', 'identify', 'connectedSince ? -1', 'false ? -1', 'after a connect'),
+  host('never stale: the pin is made once', 'steps/inspect', 'storedPin(host, job, task);', 'undefined;', 'as a reset does'),
+  host('never stale: finished work does not act again', 'steps/act', 'pin.finished &&', 'false &&', 'finished request'),
+  {
+    guard: 'no secrets: a parse error does not quote its input',
+    file: 'src/openstack/connection-info.ts',
+    change: ['not valid JSON${line}`', 'not valid JSON${line} ${text}`'],
+    caughtBy: ['test/input/detach-command.test.ts', '-t', 'bad input 0'],
+    built: true,
+  },
+]);
