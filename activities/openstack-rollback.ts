@@ -5,14 +5,14 @@ import { z } from 'zod';
 import { messageOf } from '../src/errors.ts';
 import type { Logger } from '../src/log.ts';
 import { hostName, uuid } from '../src/names.ts';
-import { type Cloud, required } from '../src/openstack/cloud.ts';
+import { required } from '../src/openstack/cloud.ts';
 import { planRollback, type RollbackPlan } from '../src/openstack/rollback-plan.ts';
 import { deleteOnTermination, unmap } from '../src/openstack/rollback-steps.ts';
 import type { Item } from '../src/report.ts';
 import { listQueue } from '../src/service/array-queue.ts';
 import { describeWork } from '../src/service/work.ts';
 import { activity, type StepContext } from './context.ts';
-import { parkable, stepInput } from './openstack.ts';
+import { type CloudSource, parkable, stepInput } from './openstack.ts';
 
 const ASK_NOVA_EVERY_MS = 10_000;
 
@@ -44,7 +44,7 @@ export interface RollbackActivities {
 }
 
 interface Dependencies {
-  cloud: Cloud | undefined;
+  cloud: CloudSource;
   arrays(): string[];
   client: Client;
   log: Logger;
@@ -53,23 +53,23 @@ interface Dependencies {
 export function rollbackActivities({ cloud, arrays, client, log }: Dependencies): RollbackActivities {
   return {
     planRollback: activity(log, planInput, async ({ instance }) => ({
-      ...(await planRollback(required(cloud), instance)),
+      ...(await planRollback(cloud(), instance)),
       arrays: arrays(),
     })),
-    unmapVolume: parkable(log, unmapInput, (input, context) => unmap(required(cloud), input, context)),
+    unmapVolume: parkable(log, unmapInput, (input, context) => unmap(required(cloud()), input, context)),
     deleteInCinder: parkable(log, volumeInput, (input, context) =>
-      deleteOnTermination(required(cloud), input, context),
+      deleteOnTermination(required(cloud()), input, context),
     ),
     findQueuedDeletes: activity(log, queuedInput, async ({ volumeId }) => {
       return (await listQueue(client, { volumeId })).map(({ workflowId }) => workflowId);
     }),
-    watchWork: activity(log, watchInput, (input, context) => watch(client, required(cloud), input, context)),
+    watchWork: activity(log, watchInput, (input, context) => watch(client, cloud, input, context)),
   };
 }
 
 async function watch(
   client: Client,
-  { nova }: Cloud,
+  cloud: CloudSource,
   { workflowId, seen, host }: z.infer<typeof watchInput>,
   { signal, log, report }: StepContext,
 ): Promise<Sighting> {
@@ -81,9 +81,12 @@ async function watch(
     const troubled = item.state === 'blocked' || item.state === 'waiting' || item.state === 'cancelled';
     if (host && (troubled || pause === 2000) && Date.now() - askedAt > ASK_NOVA_EVERY_MS) {
       askedAt = Date.now();
-      // The detach needs no Nova, so it is followed while Nova is down.
-      const down = await nova.isForcedDown(host).catch((error: unknown) => log.warn(messageOf(error)));
-      if (down) return 'host-down';
+      try {
+        if (await required(cloud()).nova.isForcedDown(host)) return 'host-down';
+      } catch (error) {
+        // The detach needs no Nova, so it is followed while Nova is down.
+        log.warn({ host, error: messageOf(error) }, 'cannot tell whether the host is forced down');
+      }
     }
     const mark = item.state === 'running' ? 'running' : JSON.stringify(item);
     if (mark !== seen) return { item, mark };

@@ -8,6 +8,9 @@ import { dropRecord, type Held } from '../src/openstack/cinder-delete.ts';
 import { type Cloud, required } from '../src/openstack/cloud.ts';
 import { activity, type StepContext } from './context.ts';
 
+/** Asked at every step, so that a changed clouds.yaml needs no restart. */
+export type CloudSource = () => Cloud | undefined;
+
 export const stepInput = z.object({
   format: z.literal(1),
   origin,
@@ -38,11 +41,11 @@ export function parkable<Input extends StepInput, Result extends object | string
   });
 }
 
-export function cinderActivities(cloud: Cloud | undefined, log: Logger): CinderActivities {
+export function cinderActivities(cloud: CloudSource, log: Logger): CinderActivities {
   return {
-    checkCinder: activity(log, checkInput, ({ volumeId, array }) => cinderVerdict(cloud, volumeId, array)),
+    checkCinder: activity(log, checkInput, ({ volumeId, array }) => cinderVerdict(cloud(), volumeId, array)),
     settleCinder: parkable(log, volumeInput, ({ volumeId, parkedOn }, context) =>
-      dropRecord(required(cloud).cinder, volumeId, parkedOn !== 'cinder-deleting', context),
+      dropRecord(required(cloud()).cinder, volumeId, parkedOn !== 'cinder-deleting', context),
     ),
   };
 }

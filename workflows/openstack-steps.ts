@@ -40,7 +40,7 @@ export async function insist<Activities, Result>(
   for (let changes = 0; isHeld(result); changes++) {
     const { state, held: blocker } = result;
     tracker.show({ subject, state, step, blocker });
-    // Temporal does not retry a worker's bad settings, so this loop must slow down by itself.
+    // Each round adds to the history, so causes that keep changing are followed less and less closely.
     const pause = Math.min(250 * 2 ** changes, 3_600_000);
     const watch = (): Promise<Result | Held> => sleep(pause).then(() => attempt(UNTIL_IT_PASSES, blocker.code));
     result = (await tracker.park(watch)) ?? (await attempt(FIRST_TRIES));

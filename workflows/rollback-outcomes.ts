@@ -5,7 +5,7 @@ import type { Ending, Item } from '../src/report.ts';
 
 /** The result for an instance whose plan has no volumes. */
 export function nothingToDo(instance: string, standing: Standing): Item {
-  if (standing.kind === 'alive') return { subject: instance, state: 'refused', blocker: standing.blocker };
+  if ('blocker' in standing) return { subject: instance, state: 'refused', blocker: standing.blocker };
   const nova = standing.kind === 'gone' ? 'Nova does not know the instance' : 'Nova lists no volume for the instance';
   return {
     subject: instance,

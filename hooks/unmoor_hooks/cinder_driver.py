@@ -24,16 +24,19 @@ CONF.register_opts(
 )
 
 
-def _ask(request: dict[str, Any]) -> dict[str, Any]:
+def _ask(subject: str, request: dict[str, Any]) -> dict[str, Any]:
     """Repeats the request for as long as the worker answers that it is pending."""
     options = CONF.unmoor
     started = time.monotonic()
-    reply: dict[str, Any] = {"outcome": "pending"}
+    reply: dict[str, Any] = {"outcome": "pending", "message": ""}
     while reply["outcome"] == "pending":
         again = {"workflowId": reply.get("workflowId"), "waitedSeconds": time.monotonic() - started}
+        said = reply["message"]
         reply = client.call(
             options.socket, {**request, **again}, connect_timeout=options.worker_wait, reply_timeout=options.reply_wait
         )
+        if reply["message"] != said:
+            LOG.info("unmoor: %s: %s", subject, reply["message"])
     return reply
 
 
@@ -51,21 +54,21 @@ class _QueuedDeletes:
                 **self._describe("delete-volume", volume),
                 "volumeId": volume.id,
                 "nameId": getattr(volume, "_name_id", None),
+                "status": getattr(volume, "status", None),
             }
             try:
-                reply = _ask(request)
+                reply = _ask(f"volume {volume.id}", request)
             except client.WorkerError as error:
                 raise exception.VolumeBackendAPIException(data=f"unmoor: volume {volume.id}: {error}") from error
-            LOG.info("unmoor: volume %s: %s", volume.id, reply["message"])
             if reply["outcome"] == "done":
                 return
         super().delete_volume(volume)  # type: ignore[misc]
 
     def delete_snapshot(self, snapshot: Any) -> None:
         if not self.common.failover:
-            cascade = snapshot.volume.status == "deleting"
+            request = {**self._describe("release-snapshot", snapshot), "cascade": snapshot.volume.status == "deleting"}
             try:
-                reply = _ask({**self._describe("release-snapshot", snapshot), "cascade": cascade})
+                reply = _ask(f"snapshot {snapshot.id}", request)
             except client.WorkerError as error:
                 reply = {"outcome": "busy", "message": str(error)}
             if reply["outcome"] != "stock":

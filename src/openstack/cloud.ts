@@ -12,16 +12,24 @@ export interface Cloud {
 export const HOW_TO_CONFIGURE =
   'Set OS_CLOUD or [openstack] cloud to an admin entry of clouds.yaml, or set the OS_* variables';
 
-/** Clients for the configured cloud, or `undefined` if there is none. Nothing is sent until they are used. */
-export function openCloud(
-  settings: CloudChoice & { service_cloud?: string },
-  env: NodeJS.ProcessEnv = process.env,
-): Cloud | undefined {
+type CloudSettings = CloudChoice & { service_cloud?: string };
+
+/** Clients by their credentials, so that a token is shared for as long as those stay the same. */
+const opened = new Map<string, Cloud>();
+
+/** Clients for the cloud as it is configured now, or `undefined` if none is. Nothing is sent until they are used. */
+export function openCloud(settings: CloudSettings, env: NodeJS.ProcessEnv = process.env): Cloud | undefined {
   const credentials = loadCredentials(settings, env);
   if (!credentials) return undefined;
-  const session = new Session(credentials);
   const service = settings.service_cloud && loadCredentials({ ...settings, cloud: settings.service_cloud }, env);
-  return { nova: new Nova(session), cinder: new Cinder(session, service ? new Session(service) : session) };
+  const key = JSON.stringify([credentials, service]);
+  const cloud = opened.get(key) ?? clients(new Session(credentials), service ? new Session(service) : undefined);
+  opened.set(key, cloud);
+  return cloud;
+}
+
+function clients(session: Session, serviceSession: Session | undefined): Cloud {
+  return { nova: new Nova(session), cinder: new Cinder(session, serviceSession) };
 }
 
 export function required(cloud: Cloud | undefined): Cloud {

@@ -4,7 +4,7 @@ import { InputError } from '../errors.ts';
 import { hostName } from '../names.ts';
 import type { Blocker } from '../report.ts';
 import type { Attachment, Cinder, Volume } from './cinder.ts';
-import type { Cloud } from './cloud.ts';
+import { type Cloud, HOW_TO_CONFIGURE } from './cloud.ts';
 import { type Attachment as Connection, parseConnectionInfo } from './connection-info.ts';
 import { readStanding, type Standing } from './standing.ts';
 
@@ -37,10 +37,16 @@ export interface RollbackPlan {
   volumes: PlannedVolume[];
 }
 
-export async function planRollback({ nova, cinder }: Cloud, instance: string): Promise<RollbackPlan> {
+export async function planRollback(cloud: Cloud | undefined, instance: string): Promise<RollbackPlan> {
+  if (!cloud) {
+    const message = 'no OpenStack cloud is configured for the control worker';
+    const blocker = { code: 'no-cloud', message, next: HOW_TO_CONFIGURE };
+    return { standing: { kind: 'unknown', blocker }, volumes: [] };
+  }
+  const { nova, cinder } = cloud;
   // The list of hosts also proves that we are an admin, without which a 404 would prove nothing.
   const [{ standing, server }, services] = await Promise.all([readStanding(nova, instance), nova.computeHosts()]);
-  if (standing.kind === 'alive') return { standing, volumes: [] };
+  if ('blocker' in standing) return { standing, volumes: [] };
   const attachments = await cinder.attachments({ instance_id: instance });
   const hosts = services.map(({ host }) => host);
   const siteOn = (host: string, volume: Connection): Site => ({

@@ -16,7 +16,7 @@ export interface Revived {
 
 async function revival({ nova }: Cloud, { instance, lastUse }: Pinned): Promise<Revived | undefined> {
   const { standing } = await readStanding(nova, instance);
-  if (standing.kind === 'alive') return { revived: standing.blocker.message };
+  if ('blocker' in standing) return { revived: standing.blocker.message };
   const used = standing.lastUse !== undefined && standing.lastUse !== lastUse;
   return used ? { revived: `instance ${instance} was used again (${standing.lastUse})` } : undefined;
 }

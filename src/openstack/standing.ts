@@ -5,7 +5,7 @@ import type { Action, Nova, Server } from './nova.ts';
 export type Standing =
   /** `lastUse` is the request id of the latest thing, other than a delete, that was done to it. */
   | { kind: 'never-launched' | 'being-deleted' | 'gone'; lastUse?: string }
-  | { kind: 'alive'; blocker: Blocker; lastUse?: undefined };
+  | { kind: 'alive' | 'unknown'; blocker: Blocker; lastUse?: undefined };
 
 export function standingOf(instance: string, server: Server | undefined, actions: Action[]): Standing {
   const lastUse = actions.find(({ action }) => action !== 'delete')?.request_id;

@@ -31,6 +31,7 @@ const deleteVolume = common.extend({
   action: z.literal('delete-volume'),
   volumeId: uuid,
   nameId: uuid.nullish(),
+  status: z.string().nullish(),
   /** Set once a `pending` answer has named it. */
   workflowId: z.string().nullish(),
 });
@@ -91,7 +92,9 @@ export class CinderHook {
       this.#recent.set(`${array}:${device}`, workflowId);
       setTimeout(() => this.#recent.delete(`${array}:${device}`), LISTING_LAG_MS).unref();
     }
-    const outcome = this.#context.settings.cinder_hook.wait ? 'pending' : 'done';
+    // Cinder also clears up after a failed create, and may then make a new device under the same name.
+    const final = (request.status ?? 'deleting') === 'deleting';
+    const outcome = final && !this.#context.settings.cinder_hook.wait ? 'done' : 'pending';
     return { outcome, workflowId, message: `its delete is queued as ${workflowId}` };
   }
 

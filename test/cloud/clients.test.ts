@@ -28,12 +28,14 @@ afterAll(async () => {
 describe('against the simulator', () => apiCases(() => world));
 
 const logins = () => openstack.requests.filter((line) => line.includes('/auth/tokens')).length;
-const fromEnv = (env: Record<string, string>) => required(openCloud({}, { OS_AUTH_URL: `${openstack.url}/identity`, ...env }));
+const fromEnv = (env: Record<string, string>) =>
+  required(openCloud({}, { OS_AUTH_URL: `${openstack.url}/identity`, ...env }));
 
 test('callers share one token, which is renewed before it expires and once after it is revoked', async () => {
   const { cinder } = clientsOf(world);
   const before = logins();
   const burst = () => Promise.all(Array.from({ length: 20 }, () => cinder.arrays()));
+  openstack.tokens.clear();
   await burst();
   expect(logins() - before).toBe(1);
   vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 0.9 * openstack.tokenLifetimeMs });
@@ -45,7 +47,10 @@ test('callers share one token, which is renewed before it expires and once after
 });
 
 test('an application credential authenticates', async () => {
-  const { cinder } = fromEnv({ OS_APPLICATION_CREDENTIAL_ID: 'unmoor', OS_APPLICATION_CREDENTIAL_SECRET: openstack.password });
+  const { cinder } = fromEnv({
+    OS_APPLICATION_CREDENTIAL_ID: 'unmoor',
+    OS_APPLICATION_CREDENTIAL_SECRET: openstack.password,
+  });
   expect(await cinder.arrays()).toEqual([world.array.serial]);
 });
 
@@ -60,7 +65,12 @@ test('a region is never guessed', async ({ onTestFinished }) => {
   openstack.regions.push('RegionTwo');
   onTestFinished(() => void openstack.regions.pop());
   const inRegion = (region: string) =>
-    fromEnv({ OS_USERNAME: 'unmoor', OS_PASSWORD: openstack.password, OS_PROJECT_ID: '1', OS_REGION_NAME: region }).cinder.arrays();
+    fromEnv({
+      OS_USERNAME: 'unmoor',
+      OS_PASSWORD: openstack.password,
+      OS_PROJECT_ID: '1',
+      OS_REGION_NAME: region,
+    }).cinder.arrays();
   await expect(inRegion('')).rejects.toThrow('several regions (RegionOne, RegionTwo)');
   await expect(inRegion('Elsewhere')).rejects.toThrow('no public Cinder in region Elsewhere');
   expect(await inRegion('RegionTwo')).toHaveLength(1);
@@ -95,4 +105,10 @@ test('an attachment of another kind is left to Nova, and its secrets stay out of
   const plan = await planRollback(clientsOf(world), instance);
   expect(plan.volumes).toMatchObject([{ attachments: [], refusal: { code: 'unsupported-attachment' } }]);
   expect(JSON.stringify(plan)).not.toContain('ceph-Secret');
+});
+
+test('with no cloud configured, a delete and a rollback are refused', async () => {
+  const refusal = { blocker: { code: 'no-cloud' } };
+  expect(await cinderVerdict(undefined, randomUUID(), world.array.serial)).toMatchObject(refusal);
+  expect(await planRollback(undefined, randomUUID())).toMatchObject({ standing: refusal, volumes: [] });
 });

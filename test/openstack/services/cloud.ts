@@ -22,9 +22,10 @@ const here = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 
 /** The backends: the hook's two drivers, and Cinder's own. */
 const DRIVERS = {
-  iscsi: 'unmoor_hooks.cinder_driver.PowerMaxISCSIDriver',
   fc: 'unmoor_hooks.cinder_driver.PowerMaxFCDriver',
   stock: 'cinder.volume.drivers.dell_emc.powermax.iscsi.PowerMaxISCSIDriver',
+  // Within one process, Cinder resumes only the last backend's deletes after a restart.
+  iscsi: 'unmoor_hooks.cinder_driver.PowerMaxISCSIDriver',
 };
 export type Backend = keyof typeof DRIVERS;
 export type RealCloud = Awaited<ReturnType<typeof startRealCloud>>;
