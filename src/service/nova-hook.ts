@@ -15,7 +15,8 @@ import { type DetachMessage, hookMessage, toDetachInput } from './nova/messages.
 import { Upkeep } from './nova/upkeep.ts';
 import type { RoleContext, Service } from './role.ts';
 
-const TEND_MS = 1000;
+/** Less than nova-compute takes to start. */
+const TEND_HOST_MS = 1000;
 
 /** Call it before the host's activities are served: it first withdraws the detaches that are no longer safe. */
 export async function serveNovaHook({ settings, log }: RoleContext, host: Host, client: Client): Promise<Service> {
@@ -52,14 +53,17 @@ export async function serveNovaHook({ settings, log }: RoleContext, host: Host, 
   void ask(client, stallMs, () => client.workflowService.getSystemInfo({}));
 
   const stopping = new AbortController();
-  const repeat = async (tend: () => Promise<void>): Promise<void> => {
-    while (await sleep(TEND_MS, true, { signal: stopping.signal }).catch(() => false)) {
+  const repeat = async (ms: number, tend: () => Promise<void>): Promise<void> => {
+    while (await sleep(ms, true, { signal: stopping.signal }).catch(() => false)) {
       await tend().catch((error: unknown) =>
         log.error({ error: messageOf(error) }, "tending the hook's requests failed"),
       );
     }
   };
-  const tending = Promise.all([repeat(() => upkeep.tendHost()), repeat(() => upkeep.tendWorkflows())]);
+  const tending = Promise.all([
+    repeat(TEND_HOST_MS, () => upkeep.tendHost()),
+    repeat(stallMs, () => upkeep.tendWorkflows()),
+  ]);
   return {
     async stop() {
       stopping.abort();

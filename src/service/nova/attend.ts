@@ -54,7 +54,8 @@ export async function attend(client: Client, input: DetachInput, { until, stallM
       const { historyLength } = description;
       const attended = isAttended(description);
       const moved = historyLength !== last.historyLength;
-      const parked = attended && items.filter(isOpen).every(({ state }) => state === 'blocked');
+      const parked =
+        attended && isOnlyWatching(description) && items.filter(isOpen).every(({ state }) => state === 'blocked');
       if (status !== 'RUNNING' || (parked && last.parked && !moved)) return { accepted: true, items };
       last = { movedAt: attended || (moved && looks > 0) ? Date.now() : last.movedAt, historyLength, parked };
       if (Date.now() - last.movedAt >= stallMs || (!attended && Date.now() >= until)) return { accepted: true };
@@ -73,4 +74,9 @@ function isAttended({ raw }: WorkflowExecutionDescription): boolean {
   const activities = raw.pendingActivities ?? [];
   const working = activities.length === 0 || activities.some(({ state }) => state === ACTIVITY_STARTED);
   return working && !raw.pendingWorkflowTask;
+}
+
+/** A volume is still shown as blocked while its step is tried again, or forced. */
+function isOnlyWatching({ raw }: WorkflowExecutionDescription): boolean {
+  return (raw.pendingActivities ?? []).every(({ activityType }) => activityType?.name === 'watch');
 }
