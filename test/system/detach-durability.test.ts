@@ -15,7 +15,7 @@ import { iscsi, plainHost, wwidOf } from '../host/plain-host.ts';
 import { type Deployment, deploy, type Served } from '../support/deployment.ts';
 
 const ACTIVITIES = ['findVolumes', 'inspect', 'flush', 'watch', 'verify', 'removePaths', 'logout'];
-const log = pino({ enabled: false });
+const log = pino({}, { write() {} });
 
 let cloud: Deployment;
 let control: Served;

@@ -5,15 +5,13 @@ import { type Fenced, guarded, leaveRecord, type Step, updatePin } from '../fenc
 import { footprintOf, isCutOff } from '../footprint.ts';
 import { withTargets } from '../identify.ts';
 import { REVIVED, type Result } from '../job.ts';
-import { askMultipathd, parsePaths, SHOW_PATHS } from '../multipathd.ts';
 import type { Pin } from '../records.ts';
 import { Sysfs } from '../sysfs.ts';
+import { awaitMultipathd } from './daemon.ts';
 import { flush } from './flush.ts';
 import { removePaths } from './remove-paths.ts';
 import { isIdle, logOut, sessionsOf } from './sessions.ts';
 
-/** How long multipathd may take to hear of a removal from udev before it is told. */
-const UEVENT_MS = 2000;
 const CHASE_MS = 5000;
 /** A LUN that never gets a disk is another LUN, not this one coming back. */
 const PROBING_ROUNDS = 3;
@@ -41,7 +39,10 @@ export async function logout(step: Step, volumes: Fenced[]): Promise<Result[]> {
   }
 
   const finishing = new Set(held ? gone.filter((volume) => !leaving.includes(volume)) : gone);
-  const remark = await awaitMultipathd(step, [...finishing]);
+  const remark = await awaitMultipathd(
+    step,
+    new Set([...finishing].flatMap(({ pin }) => (pin.hadDevices ? pin.wwid : []))),
+  );
   return Promise.all(
     volumes.map((volume) => {
       if (finishing.has(volume)) return guarded(() => finish(step, volume, remark));
@@ -56,30 +57,6 @@ function isBack(sysfs: Sysfs, { pin, task }: Fenced): boolean {
   const sessions = pin.targets.flatMap((target) => sessionsOf(sysfs, target));
   const probing = sessions.filter(({ id }) => sysfs.occupancy(id) === 'probing').length > 0;
   return (probing && task.round < PROBING_ROUNDS) || !isCutOff(footprintOf(sysfs, pin.wwid));
-}
-
-/** An attach that finds a deleted path still in multipathd gets no map. */
-async function awaitMultipathd({ host, audit }: Step, volumes: Fenced[]): Promise<string | undefined> {
-  const wwids = new Set(volumes.filter(({ pin }) => pin.hadDevices).map(({ pin }) => pin.wwid));
-  for (const until = Date.now() + UEVENT_MS; wwids.size > 0; await sleep(10)) {
-    const reply = await askMultipathd(host.machine, SHOW_PATHS);
-    if (reply.kind !== 'ok')
-      return reply.kind === 'slow' ? 'multipathd did not answer, and may still list its paths' : undefined;
-    const isDeleted = async (name: string): Promise<boolean> =>
-      !(await host.machine.files()).link(`/sys/block/${name}`);
-    const listed = parsePaths(reply.text).filter(({ wwid }) => wwids.has(wwid));
-    const late = Date.now() >= until;
-    let stale = false;
-    for (const { name, wwid } of listed) {
-      if (!(await isDeleted(name))) continue;
-      stale = true;
-      if (!late) break;
-      audit(`drop ${name} from multipathd`, { wwid });
-      await askMultipathd(host.machine, `del path ${name}`);
-    }
-    if (!stale || late) break;
-  }
-  return undefined;
 }
 
 async function finish(step: Step, volume: Fenced, remark: string | undefined): Promise<Result> {
