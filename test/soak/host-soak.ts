@@ -141,7 +141,8 @@ export async function soakHost(site: Site, count: number, weights: Weights, disc
 
     /** A lane's next attach needs both its paths back. */
     function arrivedAgain({ wwid }: Attached) {
-      const usable = async () => (await rig.daemonPaths()).filter((path) => path.wwid === wwid && path.usable);
+      const usable = async () =>
+        (await rig.observe()).disks.filter((disk) => disk.wwid === wwid && disk.state === 'running');
       return fault === 'path loss' && eventually(async () => expect(await usable()).toHaveLength(2));
     }
   }
