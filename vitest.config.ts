@@ -1,7 +1,7 @@
 import { defineConfig } from 'vitest/config';
 
 const MINUTE = 60_000;
-const HEAVY = ['lab', 'openstack', 'system', 'bench', 'soak', 'guards'];
+const HEAVY = ['lab', 'openstack', 'system', 'bench', 'soak', 'guards', 'histories'];
 
 /** Suites that need root, a guest or a quiet machine run one file at a time. */
 const heavy = (name: string) => ({
