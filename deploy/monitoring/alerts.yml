@@ -54,12 +54,12 @@ groups:
           next: unmoor queue
 
       - alert: UnmoorLeftovers
-        expr: sum by (host) (unmoor_leftovers) > 0
+        expr: sum by (host) (unmoor_leftovers{kind!~"unused|idle-session|auto-scan"}) > 0
         for: 30m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.host }} has leftover SAN devices or sessions"
+          summary: "{{ $labels.host }} has dead SAN devices, or tasks stuck on them"
           next: unmoor scan
 
       - alert: UnmoorUnisphereSlow

@@ -35,6 +35,7 @@ export async function startMonitoringServer(context: RoleContext, listen: Endpoi
   const client = lazyClient(settings);
   const collectors: Collector[] = [];
   if (roles.includes('control')) collectors.push((await import('./work-metrics.ts')).workCollector(client));
+  if (roles.includes('host')) collectors.push((await import('./leftover-metrics.ts')).leftoverCollector(settings));
   const refreshers = collectors.map((collector) => refresher(collector, context));
 
   async function problems(): Promise<string[]> {

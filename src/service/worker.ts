@@ -14,6 +14,8 @@ export function installRuntime(log: Logger): void {
   const forward =
     (level: 'debug' | 'warn' | 'error') =>
     (message: string, meta?: Record<string | symbol, unknown>): void => {
+      // A worker for activities alone is meant to have none.
+      if (message.startsWith('No workflows registered')) return;
       const { error, taskToken: _, ...fields } = meta ?? {};
       log[level]({ ...fields, error: error === undefined ? undefined : messageOf(error) }, message);
     };

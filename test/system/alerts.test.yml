@@ -10,7 +10,7 @@ tests:
       - { series: 'unmoor_oldest_open_seconds{workflow="detachInstance"}', values: 0+60x90 }
       - { series: 'unmoor_oldest_open_seconds{workflow="deleteVmaxVolume"}', values: 86000+60x90 }
       - { series: 'unmoor_queue_owed_gigabytes{array="1"}', values: 20000x90 }
-      - { series: 'unmoor_leftovers{host="c1",kind="map"}', values: 1x90 }
+      - { series: 'unmoor_leftovers{host="c1",kind="pathless-map"}', values: 1x90 }
       - { series: 'unmoor_unisphere_request_seconds_bucket{le="30"}', values: 0+1x90 }
       - { series: 'unmoor_unisphere_request_seconds_bucket{le="120"}', values: 0+5x90 }
       - { series: 'unmoor_unisphere_request_seconds_bucket{le="+Inf"}', values: 0+5x90 }
@@ -39,7 +39,8 @@ tests:
       - { series: 'unmoor_healthy{role="host",host="c1"}', values: 1x90 }
       - { series: 'unmoor_oldest_open_seconds{workflow="deleteVmaxVolume"}', values: 0+60x90 }
       - { series: 'unmoor_queue_owed_gigabytes{array="1"}', values: 500x90 }
-      - { series: 'unmoor_leftovers{host="c1",kind="map"}', values: 0x90 }
+      - { series: 'unmoor_leftovers{host="c1",kind="pathless-map"}', values: 0x90 }
+      - { series: 'unmoor_leftovers{host="c1",kind="idle-session"}', values: 2x90 }
       - { series: 'unmoor_collector_up{collector="workflows"}', values: 1x90 }
     promql_expr_test:
       - expr: ALERTS
