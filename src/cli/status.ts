@@ -1,10 +1,11 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
-import { loadSettings } from '../config/settings.ts';
-import { InputError } from '../errors.ts';
+import { loadSettings, type Settings } from '../config/settings.ts';
+import { codeOf, InputError, UnavailableError } from '../errors.ts';
 import { explain, type Item, isOpen, overallState, type State } from '../report.ts';
 import { withClient } from '../service/connection.ts';
-import { canonicalName, type FoundWork, findWork, isRunning } from '../service/find-work.ts';
+import { canonicalName, type FoundWork, findWork, isRunning, selectItems } from '../service/find-work.ts';
+import { type LocalDetach, localDetaches } from '../service/nova/journal.ts';
 import { describeWork } from '../service/work.ts';
 import { age } from './age.ts';
 import { exitOf } from './follow.ts';
@@ -23,16 +24,46 @@ interface Entry extends Omit<FoundWork, 'selected'> {
 export async function run(what: string | undefined, options: CommonOptions): Promise<ExitCode> {
   const name = what === undefined ? undefined : canonicalName(what);
   const settings = loadSettings(options);
-  const workflows = await withClient(settings, (client) => readEntries(client, name, options.host));
-  if (name !== undefined && workflows.length === 0) throw new InputError(`no work matches ${name}`);
+  const local = readLocal(loadSettings({ config: options.config }), options.host, name);
+  let error: string | undefined;
+  const workflows = await withClient(settings, (client) => readEntries(client, name, options.host)).catch((cause) => {
+    if (!(cause instanceof UnavailableError)) throw cause;
+    error = cause.message;
+    return [];
+  });
+  const found = [...workflows.map(formatEntry), ...local.map(formatLocal)];
+  if (name !== undefined && !error && found.length === 0) throw new InputError(`no work matches ${name}`);
 
   const warning = workflows.some(({ unattended }) => unattended)
     ? 'No control worker is running, so nothing moves. Start one with "unmoor serve control".'
     : undefined;
-  print(options, { workflows, warning }, workflows.map(formatEntry).join('\n\n') || 'Nothing is running or blocked.');
-  if (warning) note(warning);
+  const text = found.join('\n\n') || (error ? '' : 'Nothing is running or blocked.');
+  print(options, { workflows, local, warning, error }, text);
+  if (error ?? warning) note(`unmoor: ${error ?? warning}`);
+  if (error) return EXIT.failed;
   if (name === undefined) return EXIT.done;
-  return workflows.some(isRunning) ? EXIT.waiting : worstExit(workflows[0]?.items.map(exitOf) ?? []);
+  if (workflows.some(isRunning) || local.some(({ kind }) => kind === 'spooled')) return EXIT.waiting;
+  return worstExit((workflows[0] ?? local.at(-1))?.items.map(exitOf) ?? []);
+}
+
+/** What this host's worker knows and Temporal doesn't. Only root may read it, and others still get the rest. */
+function readLocal(own: Settings, host: string | undefined, name: string | undefined): LocalDetach[] {
+  if (host !== undefined && host !== own.DEFAULT.host) return [];
+  try {
+    return localDetaches(own).flatMap((detach) => {
+      const items = selectItems(detach, name);
+      return items.length > 0 ? { ...detach, items } : [];
+    });
+  } catch (error) {
+    if (codeOf(error) !== 'EACCES') throw error;
+    note("Run this as root to see the detaches that this host's worker has on disk.");
+    return [];
+  }
+}
+
+function formatLocal({ kind, workflowId, flow, requestedAt, items }: LocalDetach): string {
+  const how = kind === 'direct' ? 'attempted by the host worker without Temporal' : 'spooled by the Nova hook';
+  return `${workflowId}: ${how} (${flow}), ${age(new Date(requestedAt))} ago\n${itemTable(items, '')}`;
 }
 
 /** Blocked work first, then other open work, then ended work; newest first within each. */
@@ -49,7 +80,7 @@ async function readEntries(client: Client, what?: string, host?: string): Promis
 function formatEntry({ workflowId, state, items, activity, startedAt, blockedSince, requestId }: Entry): string {
   const since = state === 'blocked' && blockedSince ? ` for ${age(blockedSince)}` : `, started ${age(startedAt)} ago`;
   const heading = `${workflowId}: ${state}${since}${requestId ? ` (${requestId})` : ''}`;
-  return `${heading}\n${itemTable(items, activity.join(', ')).replace(/^/gm, '  ')}`;
+  return `${heading}\n${itemTable(items, activity.join(', '))}`;
 }
 
 /** A report isn't rewritten for each step or percent, so the activities in flight say where moving work is. */
@@ -60,5 +91,5 @@ function itemTable(items: Item[], activity: string): string {
     if ('blocker' in item) lines.push(...(now ? [`Now: ${now}`] : []), `Next: ${item.blocker.next}`);
     return [item.subject, item.state === 'done' ? item.outcome : item.state, lines.join('\n')];
   });
-  return table(['VOLUME', 'STATE', 'DETAIL'], rows);
+  return table(['VOLUME', 'STATE', 'DETAIL'], rows).replace(/^/gm, '  ');
 }

@@ -105,14 +105,20 @@ async function failedRollback(stage: Stage, tell: Narrator): Promise<void> {
   tell.say(`Instance ${instance} failed to build. Rolling it back, while Cinder fails every unmap.`);
   const workflowId = await submit(client, rollbackRequest({ ...request(), instance }));
   await tell.untilBlocked(workflowId);
-  tell.check('the host is clean, and the volume is still mapped', isGone(host.kernel, volume) && array.isMasked(device));
+  tell.check(
+    'the host is clean, and the volume is still mapped',
+    isGone(host.kernel, volume) && array.isMasked(device),
+  );
   tell.say('Cinder recovers, and an operator sends "retry".');
   mend();
   await client.workflow.getHandle(workflowId).signal(RETRY_SIGNAL);
   await tell.untilDone(workflowId);
   const detaches = await client.workflow.count(`WorkflowId STARTS_WITH 'detach:${HOST}:${instance}'`);
   tell.check('it went on from the unmap, and did not detach again', detaches.count === 1);
-  tell.check('Cinder and the array have no such volume', !openstack.state.volumes.has(volumeId) && !array.volumes.has(device));
+  tell.check(
+    'Cinder and the array have no such volume',
+    !openstack.state.volumes.has(volumeId) && !array.volumes.has(device),
+  );
 }
 
 /** Leaves a detach parked for the viewer to try the commands on, and gives its volume. */

@@ -2,11 +2,16 @@ import type { Settings } from '../config/settings.ts';
 import { HOW_TO_CONFIGURE, openCloud, probeCloud } from '../openstack/cloud.ts';
 import { probeArrays } from '../service/array-checks.ts';
 import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
+import { cinderHook } from './hooks.ts';
+
+const UNREADABLE = 'Correct cinder.conf, or run as a user who can read it.';
 
 export async function examineControl(settings: Settings): Promise<Finding[]> {
+  const { cinder_conf } = settings.array;
   const findings = await Promise.all([
-    check('array', 'Correct cinder.conf, or run as a user who can read it.', () => arrays(settings)),
+    check('array', UNREADABLE, () => arrays(settings)),
     check('openstack', `${HOW_TO_CONFIGURE}.`, () => openstack(settings)),
+    cinder_conf ? check('cinder hook', UNREADABLE, () => cinderHook(settings, cinder_conf)) : [],
   ]);
   return findings.flat();
 }

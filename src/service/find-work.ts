@@ -43,8 +43,13 @@ export function canonicalName(what: string): string {
   throw new InputError('WHAT must be a workflow id, an instance or volume id, a WWID or a request id');
 }
 
-export function namesItem(name: string, { subject, wwid }: Item): boolean {
-  return name === subject || name === wwid;
+/** All of the work's items if `name` names the work itself, otherwise those of the volume that it names. */
+export function selectItems(
+  work: Pick<FoundWork, 'workflowId' | 'instance' | 'requestId' | 'items'>,
+  name?: string,
+): Item[] {
+  if (name === undefined || [work.workflowId, work.instance, work.requestId].includes(name)) return work.items;
+  return work.items.filter(({ subject, wwid }) => name === subject || name === wwid);
 }
 
 export async function* openExecutions(client: Client): AsyncIterable<WorkflowExecutionInfo> {
@@ -110,6 +115,5 @@ export function toFound(info: Omit<WorkflowExecutionInfo, 'raw'>, name?: string)
     requestId: attributes.get(ATTRIBUTES.requestId),
     parentId: info.parentExecution?.workflowId ?? undefined,
   };
-  const whole = name === undefined || [work.workflowId, work.instance, work.requestId].includes(name);
-  return { ...work, selected: whole ? work.items : work.items.filter((item) => namesItem(name, item)) };
+  return { ...work, selected: selectItems(work, name) };
 }

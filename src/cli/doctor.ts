@@ -1,0 +1,28 @@
+import { loadSettings } from '../config/settings.ts';
+import { examineControl } from '../doctor/control.ts';
+import { type Finding, skipped } from '../doctor/finding.ts';
+import { examineHost, isComputeHost } from '../doctor/host.ts';
+import { examineTemporal } from '../doctor/temporal.ts';
+import type { CommonOptions } from './options.ts';
+import { EXIT, type ExitCode, print, table } from './output.ts';
+
+export async function run(options: CommonOptions): Promise<ExitCode> {
+  const settings = loadSettings(options);
+  const isHost = isComputeHost(settings);
+  const notHost: Finding = { check: 'host', ...skipped(`no ${settings.host.nova_conf}, so this is no compute host`) };
+  const checks = (
+    await Promise.all([
+      examineTemporal(settings, isHost),
+      isHost ? examineHost(settings) : [notHost],
+      examineControl(settings),
+    ])
+  ).flat();
+  const rows = checks.map((each) => [
+    each.check,
+    each.state,
+    each.message + ('fix' in each ? `\nFix: ${each.fix}` : ''),
+  ]);
+  const healthy = !checks.some(({ state }) => state === 'fail');
+  print(options, { healthy, checks }, table(['CHECK', 'STATE', 'DETAIL'], rows));
+  return healthy ? EXIT.done : EXIT.failed;
+}

@@ -1,0 +1,126 @@
+// The compute host's side: whether unmoor and Nova agree, and the state of multipath, iSCSI and libvirt.
+import { existsSync, statSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { basename, dirname } from 'node:path';
+import { parseIni } from '../config/ini.ts';
+import type { Settings } from '../config/settings.ts';
+import { readText } from '../files.ts';
+import type { Files, Machine } from '../host/machine.ts';
+import { askMultipathd } from '../host/multipathd.ts';
+import { readLockPath } from '../openstack/nova-conf.ts';
+import { localHost, lockPathOf } from '../service/local-host.ts';
+import { Journal } from '../service/nova/journal.ts';
+import { findNova } from '../service/nova/nova-process.ts';
+import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
+import { novaHook } from './hooks.ts';
+
+const AS_ROOT = 'Run this as root.';
+const ISCSIADM = ['/usr/sbin', '/sbin', '/usr/bin', '/usr/local/sbin'].map((dir) => `${dir}/iscsiadm`);
+const LIBVIRT_SOCKETS = ['/run/libvirt/libvirt-sock', '/run/libvirt/virtqemud-sock'];
+
+const ADVISED_MULTIPATH = [
+  ['recheck_wwid', "a path that comes back as another tenant's volume rejoins its old map"],
+  ['skip_kpartx', "guests' partitions become devices on the host"],
+];
+
+export function isComputeHost({ host }: Settings): boolean {
+  return Boolean(host.lock_path) || existsSync(host.nova_conf);
+}
+
+export async function examineHost(settings: Settings): Promise<Finding[]> {
+  const onMachine = (examine: (machine: Machine) => Promise<Verdict | Verdict[]>) => async () => {
+    const { machine } = await localHost(settings);
+    return examine(machine).finally(() => machine.close());
+  };
+  const findings = await Promise.all([
+    check('host name', AS_ROOT, () => hostName(settings)),
+    check('lock directory', AS_ROOT, () => lockDirectory(settings)),
+    check('multipath', AS_ROOT, onMachine(multipath)),
+    check(
+      'iscsi',
+      AS_ROOT,
+      onMachine(async (machine) => iscsi(await machine.files())),
+    ),
+    check(
+      'libvirt',
+      AS_ROOT,
+      onMachine(async (machine) => libvirt(await machine.files(), settings)),
+    ),
+    check('nova hook', AS_ROOT, () => novaHook(settings)),
+  ]);
+  return findings.flat();
+}
+
+function unconfirmed(what: string, { host }: Settings): Verdict {
+  return warn(`there is no ${host.nova_conf} to confirm ${what}`, 'Set [host] nova_conf.');
+}
+
+/** The hook reports the name that Nova really runs under. Without the hook, nova.conf is the best witness. */
+function hostName(settings: Settings): Verdict {
+  const [ours, file] = [settings.DEFAULT.host, settings.host.nova_conf];
+  const configured = (): string => parseIni(readText(file), file).get('DEFAULT')?.get('host')?.at(-1) || hostname();
+  const novas = new Journal(settings).loaded()?.host ?? (existsSync(file) ? configured() : undefined);
+  if (novas === undefined) return unconfirmed(ours, settings);
+  if (novas === ours) return ok(`${ours}, as in Nova`);
+  return fail(`unmoor calls this host ${ours}, and Nova calls it ${novas}`, `In [DEFAULT], set host = ${novas}`);
+}
+
+function lockDirectory(settings: Settings): Verdict {
+  const [ours, file] = [lockPathOf(settings), settings.host.nova_conf];
+  if (!existsSync(ours)) return fail(`${ours} does not exist`, "Set [host] lock_path to Nova's lock_path.");
+  if (!existsSync(file)) return unconfirmed(ours, settings);
+  const novas = readLockPath(file);
+  if (!novas) return warn(`${file} names no lock_path`, `In its [oslo_concurrency], set lock_path = ${ours}`);
+  // In a container the same path can be another directory, so it is looked up as nova-compute sees it.
+  const nova = findNova(settings.nova_hook.program);
+  const [mine, theirs] = [ours, nova ? `/proc/${nova.pid}/root${novas}` : novas].map((path) =>
+    statSync(path, { throwIfNoEntry: false }),
+  );
+  if (mine?.ino === theirs?.ino && mine?.dev === theirs?.dev) return ok(`${ours} is Nova's`);
+  return fail(
+    `${ours} is not the directory that Nova has as ${novas}, so a logout could race an attach`,
+    "Set [host] lock_path to Nova's directory; in a container, mount it.",
+  );
+}
+
+async function multipath(machine: Machine): Promise<Verdict | Verdict[]> {
+  const reply = await askMultipathd(machine, 'show config');
+  if (reply.kind === 'absent') {
+    return warn('multipathd cannot be reached', 'If volumes have several paths: systemctl start multipathd');
+  }
+  if (reply.kind !== 'ok') return fail('multipathd does not answer', 'See its log: journalctl -u multipathd');
+  const advice = ADVISED_MULTIPATH.flatMap(([option, otherwise]) => {
+    const general = [...reply.text.matchAll(/^(?:defaults|overrides) \{$(.*?)^\}/gms)].map(([, body]) => body).join('');
+    const [, value] = [...general.matchAll(new RegExp(`^\\s*${option} "?(\\w+)`, 'gm'))].at(-1) ?? [];
+    const fix = `Add "${option} yes" to defaults in /etc/multipath.conf, then: multipathd reconfigure`;
+    return value === 'yes' ? [] : warn(`${option} is off, so ${otherwise}`, fix);
+  });
+  return advice.length > 0 ? advice : ok('multipathd answers, with recheck_wwid and skip_kpartx on');
+}
+
+function iscsi(files: Files): Verdict {
+  const conf = files.read('/etc/iscsi/iscsid.conf');
+  if (conf === undefined && files.list('/sys/class/iscsi_session').length === 0) return skipped('it is not in use');
+  if (!ISCSIADM.some((path) => exists(files, path))) return fail('there is no iscsiadm', 'Install open-iscsi.');
+  if (/^\s*node\.session\.scan\s*=\s*manual\s*$/m.test(conf ?? ''))
+    return ok('new sessions are scanned only on request');
+  return warn(
+    'a session that os-brick did not make scans by itself, which brings detached volumes back',
+    'Set "node.session.scan = manual" in /etc/iscsi/iscsid.conf. "unmoor scan" lists such targets.',
+  );
+}
+
+/** Without libvirt's files, a shut-off guest's volume looks unused. */
+function libvirt(files: Files, { host }: Settings): Verdict {
+  const unseen = host.libvirt_dirs.filter((dir) => !exists(files, dir)).join(' and ');
+  if (!unseen) return ok(`domains are read from ${host.libvirt_dirs.join(' and ')}`);
+  const report = LIBVIRT_SOCKETS.some((path) => exists(files, path)) ? fail : warn;
+  return report(
+    `cannot see ${unseen}`,
+    "Set [host] libvirt_dirs to libvirt's directories; in a container, mount them.",
+  );
+}
+
+function exists(files: Files, path: string): boolean {
+  return files.list(dirname(path)).includes(basename(path));
+}
