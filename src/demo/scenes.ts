@@ -6,12 +6,12 @@ import { RETRY_SIGNAL } from '../../workflows/messages.ts';
 import { rollbackRequest } from '../../workflows/rollback-request.ts';
 import type { Address, IscsiTarget } from '../host/volume.ts';
 import type { Origin } from '../report.ts';
-import { submit } from '../service/work.ts';
+import { type LiveWork, submit } from '../service/work.ts';
 import type { SimKernel } from '../sim/host-kernel.ts';
 import type { Narrator } from './narrator.ts';
 import { HOST, type Stage } from './stage.ts';
 
-const COPY_MS = 9000;
+const COPY_MS = 120_000;
 
 export const SCENES: Record<string, (stage: Stage, tell: Narrator) => Promise<void>> = {
   'A multipath map is still in use': mapInUse,
@@ -67,11 +67,15 @@ async function copyingClone(stage: Stage, tell: Narrator): Promise<void> {
   const clone = array.addClone(source, { volumeId, copy: true, readyInMs: COPY_MS });
   tell.say(`Device ${clone} is a fresh clone of ${source}, and can't be unlinked until it is copied. Deleting it.`);
   const workflowId = await submit(client, deleteRequest({ format: 1, volumeId, cinderCheck: 'required', ...asked() }));
-  await tell.until(workflowId, ({ activity }) => activity.some((text) => text.includes('%')));
+  const copied = ({ activity }: LiveWork): number => Number(/(\d+)%/.exec(activity.join())?.[1]);
+  const before = copied(await tell.until(workflowId, (work) => copied(work) >= 0));
   await stage.control.kill();
   tell.say(`kill -9 ${stage.control.pid}: the control worker is dead.`);
   stage.control = await stage.startWorker('control');
   tell.say(`A new one, pid ${stage.control.pid}, takes the wait up once its heartbeat is missed.`);
+  await tell.until(workflowId, (work) => copied(work) > before + 2);
+  tell.say('The simulator skips to the end of the copy.');
+  array.finishLink(clone);
   await tell.untilDone(workflowId);
   tell.check('the clone is gone', !array.volumes.has(clone));
   tell.check('its source stays, without the snapshot', array.volumes.has(source) && !array.snapshotsOf(source).length);
