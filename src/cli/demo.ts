@@ -12,7 +12,7 @@ export async function run(options: CommonOptions & { exit?: boolean }): Promise<
   const binary = options.config ? loadSettings(options).temporal.binary : undefined;
   note('Temporal, the workers and the workflows are real. The host, the array and OpenStack are simulated.');
   try {
-    return await withStage(binary, async (stage) => {
+    return await withStage(binary, interrupt.signal, async (stage) => {
       const right = await play(stage, options, interrupt.signal);
       if (process.stdout.isTTY && !options.exit) await stayUp(stage, interrupt.signal);
       return right ? EXIT.done : EXIT.failed;

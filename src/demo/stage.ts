@@ -2,6 +2,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import type { Client } from '@temporalio/client';
 import { execa } from 'execa';
@@ -16,6 +17,7 @@ import { type OpenStack, startOpenStack } from '../sim/openstack.ts';
 import { startUnisphere, type Unisphere } from '../sim/unisphere.ts';
 
 const UNMOOR = fileURLToPath(new URL('../cli/main.js', import.meta.url));
+const READY_WITHIN_MS = 90_000;
 
 export const HOST = 'compute-1';
 
@@ -37,7 +39,11 @@ export interface Stage {
 }
 
 /** Everything lives in a temporary directory and on ports of its own, so an installed unmoor is never touched. */
-export async function withStage<T>(temporalBinary: string | undefined, play: (stage: Stage) => Promise<T>): Promise<T> {
+export async function withStage<T>(
+  temporalBinary: string | undefined,
+  interrupted: AbortSignal,
+  play: (stage: Stage) => Promise<T>,
+): Promise<T> {
   const dir = mkdtempSync(join(tmpdir(), 'unmoor-demo-'));
   const undo: (() => unknown)[] = [() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 })];
   const kept = <Part extends { close(): unknown }>(part: Part): Part => {
@@ -66,7 +72,12 @@ export async function withStage<T>(temporalBinary: string | undefined, play: (st
     const client = lazyClient(settings);
     kept(client.connection);
 
-    const startWorker = (role: string): Promise<WorkerProcess> => serve(role, configFile, (kill) => undo.push(kill));
+    const startWorker = async (role: string): Promise<WorkerProcess> => {
+      const worker = serve(role, configFile, interrupted);
+      undo.push(worker.kill);
+      await worker.ready;
+      return worker;
+    };
     const [control] = await Promise.all([startWorker('control'), startWorker('host')]);
     const webUi = `http://127.0.0.1:${uiPort}/namespaces/default/workflows`;
     return await play({ client, host, unisphere, openstack, control, configFile, webUi, startWorker });
@@ -76,18 +87,25 @@ export async function withStage<T>(temporalBinary: string | undefined, play: (st
 }
 
 /** The workers get none of this process's environment, whose OS_* and TEMPORAL_* may name a real cloud. */
-function serve(role: string, configFile: string, onSpawn: (kill: () => Promise<void>) => void): Promise<WorkerProcess> {
+function serve(role: string, configFile: string, interrupted: AbortSignal): WorkerProcess & { ready: Promise<void> } {
   const child = execa(process.execPath, [UNMOOR, 'serve', role, '--config', configFile], {
+    env: {},
     extendEnv: false,
     reject: false,
+    cancelSignal: interrupted,
+    killSignal: 'SIGKILL',
   });
-  const kill = async (): Promise<void> => {
-    child.kill('SIGKILL');
-    await child;
+  const late = setTimeout(() => child.kill(), READY_WITHIN_MS).unref();
+  const ready = new Promise<void>((resolve, reject) => {
+    createInterface(child.stderr).on('line', (line) => line.includes('worker is ready') && resolve());
+    void child.then(({ stderr }) => reject(new UnavailableError(`the demo's ${role} worker did not start: ${stderr}`)));
+  });
+  return {
+    pid: child.pid,
+    ready: ready.finally(() => clearTimeout(late)),
+    async kill() {
+      child.kill();
+      await child;
+    },
   };
-  onSpawn(kill);
-  return new Promise((resolve, reject) => {
-    child.stderr.on('data', (lines: Buffer) => lines.includes('worker is ready') && resolve({ pid: child.pid, kill }));
-    void child.then(({ stderr }) => reject(new UnavailableError(`the demo's ${role} worker ended: ${stderr}`)));
-  });
 }
