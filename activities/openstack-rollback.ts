@@ -8,7 +8,7 @@ import { hostName, uuid } from '../src/names.ts';
 import { required } from '../src/openstack/cloud.ts';
 import { planRollback, type RollbackPlan } from '../src/openstack/rollback-plan.ts';
 import { deleteOnTermination, unmap } from '../src/openstack/rollback-steps.ts';
-import type { Item } from '../src/report.ts';
+import { type Item, isOpen } from '../src/report.ts';
 import { listQueue } from '../src/service/array-queue.ts';
 import { describeWork } from '../src/service/work.ts';
 import { activity, type StepContext } from './context.ts';
@@ -25,6 +25,8 @@ const watchInput = stepInput.extend({
   /** The `mark` of what the rollback saw last. */
   seen: z.string().optional(),
   host: hostName.optional(),
+  /** For this long, only an ending is worth reporting. */
+  quietMs: z.number().default(0),
 });
 
 /** What has become of a detach or delete of one volume. */
@@ -70,9 +72,10 @@ export function rollbackActivities({ cloud, arrays, client, log }: Dependencies)
 async function watch(
   client: Client,
   cloud: CloudSource,
-  { workflowId, seen, host }: z.infer<typeof watchInput>,
+  { workflowId, seen, host, quietMs }: z.infer<typeof watchInput>,
   { signal, log, report }: StepContext,
 ): Promise<Sighting> {
+  const quietUntil = Date.now() + quietMs;
   let askedAt = 0;
   for (let pause = 25; ; pause = Math.min(pause * 1.3, 2000)) {
     const { items, activity: doing } = await describeWork(client, workflowId);
@@ -89,7 +92,7 @@ async function watch(
       }
     }
     const mark = item.state === 'running' ? 'running' : JSON.stringify(item);
-    if (mark !== seen) return { item, mark };
+    if (mark !== seen && (!isOpen(item) || Date.now() >= quietUntil)) return { item, mark };
     report({ progress: doing.join(', ') || workflowId });
     await sleep(pause, undefined, { signal });
   }

@@ -42,7 +42,7 @@ export async function delegate(
   let seen: string | undefined = 'running';
   let retried = false;
   const watch = (): Promise<Sighting> =>
-    watchWork({ format: 1, origin, workflowId: work.workflowId, seen, host: request.host });
+    watchWork({ format: 1, origin, workflowId: work.workflowId, seen, host: request.host, quietMs: quietMs() });
   for (;;) {
     const sighting = await tracker.park(watch).catch(async (error: unknown) => {
       // Temporal drops a child's cancellation if the parent closes first, so it is waited for.
@@ -89,6 +89,11 @@ async function start(request: WorkRequest): Promise<Followed> {
 /** A failure means that the workflow has ended, which the next look shows. */
 function tell({ workflowId }: Followed, send: (handle: ExternalWorkflowHandle) => Promise<void>): Promise<void> {
   return CancellationScope.nonCancellable(() => send(getExternalWorkflowHandle(workflowId))).catch(() => undefined);
+}
+
+/** A child that changes its story for days must not fill the rollback's history, which has a hard limit. */
+function quietMs(): number {
+  return workflowInfo().historyLength > 10_000 ? 6 * 3_600_000 : 0;
 }
 
 function stopped(workflowId: string, host: string | undefined): Blocker {

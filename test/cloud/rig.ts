@@ -106,8 +106,8 @@ export async function startRig(world: World, cinderConf: string, conf: Sections 
         cinder: (await cinder.volume(volumeId))?.status ?? 'gone',
       };
     },
-    async rollBack(instance: string) {
-      const input = { instance, ticket: randomUUID(), requestedAt: Date.now(), origin: { by: 'a test' } };
+    async rollBack(instance: string, by = 'a test') {
+      const input = { instance, ticket: randomUUID(), requestedAt: Date.now(), origin: { by } };
       const workflowId = await submit(deployment.client, rollbackRequest({ format: 1, ...input }));
       const handle = deployment.client.workflow.getHandle(workflowId);
       const items = async () => (await describeWork(deployment.client, workflowId)).items;

@@ -95,6 +95,7 @@ export function rescueCase(current: () => Rig, count: number) {
     array.erase(stuck[1].device);
     const result = await deployment.json(['delete', '--stuck', '--wait', '280']);
     expect(result).toMatchObject({ exitCode: 0, items: { length: count } });
+    expect(result.items.filter(({ outcome }: { outcome: string }) => outcome === 'deleted')).toHaveLength(count - 1);
     for (const volume of stuck) expect(await stateOf({ ...volume, wwid: '' })).toEqual(DELETED);
     expect(await stateOf({ ...healthy, wwid: '' })).toEqual(KEPT);
   });

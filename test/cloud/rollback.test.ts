@@ -3,6 +3,7 @@ import { afterAll, beforeAll, test } from 'vitest';
 import { Records } from '../../src/host/records.ts';
 import { DELETED, DETACHED, type Disk, KEPT, type SimulatedRig, startSimulatedRig, UNTOUCHED } from './rig.ts';
 import { failedBuildCase, rescueCase, rollbackCases } from './rollback-cases.ts';
+import { clientsOf } from './world.ts';
 
 let rig: SimulatedRig;
 beforeAll(async () => {
@@ -21,6 +22,13 @@ async function failedDelete(options?: Parameters<SimulatedRig['addDisk']>[1]) {
 
 const failUnmap = ({ attachmentId }: Disk, status = 503) =>
   rig.openstack.intercept(new RegExp(`^DELETE .*${attachmentId}`), () => ({ status }));
+
+/** What the Nova hook writes when it connects a volume. */
+function recordConnect({ volumeId: volume, wwid }: Disk, users: string[], connectedAt = Date.now() - 60_000) {
+  const instances = Object.fromEntries(users.map((user) => [user, 1]));
+  const records = new Records(rig.deployment.settings().DEFAULT.state_dir);
+  return records.save({ format: 1, volume, wwid, generation: 1, state: 'connected', connectedAt, instances });
+}
 
 const change = (instance: string, changes: object) =>
   Object.assign(rig.openstack.state.servers.get(instance) ?? {}, changes);
@@ -78,9 +86,7 @@ test.concurrent('a superseded detach aborts the rollback of every volume', async
   const { instance, disk: reconnected } = await failedDelete();
   const other = await rig.addDisk(instance);
   const mend = failUnmap(other);
-  const connect = { volume: reconnected.volumeId, wwid: reconnected.wwid, generation: 1, instances: { [instance]: 1 } };
-  const records = new Records(rig.deployment.settings().DEFAULT.state_dir);
-  await records.save({ format: 1, state: 'connected', connectedAt: Date.now() + 60_000, ...connect });
+  await recordConnect(reconnected, [instance], Date.now() + 60_000);
   const rollback = await rig.rollBack(instance);
   expect(await rollback.endings()).toMatchObject([{ state: 'superseded' }, { state: 'superseded' }]);
   mend();
@@ -134,6 +140,26 @@ test.concurrent('a volume that another instance has attached is kept', async ({ 
   ]);
   expect(rig.openstack.state.attachmentsOf(disk.volumeId)).toMatchObject([{ instance: other }]);
   expect(await rig.stateOf(disk)).toEqual(DETACHED);
+});
+
+test.concurrent('a volume that another instance uses on the same host stays connected', async ({ expect }) => {
+  const { instance, disk } = await failedDelete({ multiattach: true });
+  const other = await rig.world.addServer('active', 'compute-1');
+  await rig.world.attach({ instance: other, volumeId: disk.volumeId, status: 'attached', host: 'compute-1' });
+  await recordConnect(disk, [instance, other]);
+  rig.kernel.open(disk.map);
+  expect(await (await rig.rollBack(instance)).endings()).toMatchObject([{ outcome: 'kept' }]);
+  expect(rig.openstack.state.attachmentsOf(disk.volumeId)).toMatchObject([{ instance: other }]);
+  expect(await rig.stateOf(disk)).toEqual(UNTOUCHED);
+});
+
+test.concurrent('what Nova left on the host when it unmapped regardless is cleared', async ({ expect }) => {
+  const { instance, disk } = await failedDelete();
+  await recordConnect(disk, [instance]);
+  await clientsOf(rig.world).cinder.deleteAttachment(disk.attachmentId);
+  expect(rig.kernel.disksOf(disk.wwid)).toHaveLength(2);
+  expect(await (await rig.rollBack(instance)).endings()).toMatchObject([{ outcome: 'deleted' }]);
+  expect([rig.kernel.mapOf(disk.wwid), rig.kernel.disksOf(disk.wwid)]).toEqual([undefined, []]);
 });
 
 test.concurrent("Cinder's refusal to delete parks the rollback until its cause is gone", async ({ expect }) => {
