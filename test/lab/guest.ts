@@ -62,7 +62,8 @@ export async function startGuest() {
     await vi.waitFor(master, BOOT).catch(() => {
       throw new Error(`the guest did not come up:\n${readFileSync(join(dir, 'console.log'), 'utf8').slice(-4000)}`);
     });
-    await sh('systemctl is-system-running --wait || true');
+    // This sshd carries the tunnels, and a network does not slow down when a host is busy.
+    await sh('chrt --reset-on-fork --rr --pid 1 $PPID; systemctl is-system-running --wait || true');
     for (const port of tunnels) await control('forward', ...forwarding(port));
   }
 

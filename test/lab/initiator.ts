@@ -5,6 +5,8 @@ import { UEVENTS } from './observer.ts';
 import { converse, USER } from './users.ts';
 
 const MULTIPATH_PROGRAMS = '/usr/sbin/multipath /usr/sbin/multipathd';
+/** iscsiadm exits 6 if any record is deleted while it reads them all, and 15 if its first try had logged in. */
+const ISCSIADM = 'admin() { until iscsiadm "$@"; do case $? in 6) ;; 15) return 0 ;; *) return 1 ;; esac; done; }';
 
 export function guestInitiator(guest: Guest, { observe }: Observer): Initiator {
   const run = async (script: string) => void (await guest.sh(script));
@@ -32,11 +34,12 @@ export function guestInitiator(guest: Guest, { observe }: Observer): Initiator {
 
   return {
     async login(ports, { scan = 'manual', sessionsPerPortal = 1, discovery = false } = {}) {
-      const node = `iscsiadm -m node -T ${ports[0].iqn}`;
+      const node = `admin -m node -T ${ports[0].iqn}`;
       const records = discovery
-        ? [`iscsiadm -m discovery -t sendtargets -p ${ports[0].portal}`]
+        ? [`admin -m discovery -t sendtargets -p ${ports[0].portal}`]
         : ports.map(({ portal }) => `${node} -p '${portal}' -o new`);
-      await run(`${records.join('\n')}
+      await run(`${ISCSIADM}
+        ${records.join('\n')}
         ${node} -o update -n node.session.scan -v ${scan} -n node.session.nr_sessions -v ${sessionsPerPortal} \\
           -n node.startup -v automatic
         ${node} --login`);

@@ -7,7 +7,7 @@ import { freePort } from '../../src/service/ports.ts';
 
 // With address randomisation, the emulator would translate every program afresh each time that it starts.
 const KERNEL_ARGS =
-  'root=/dev/vda rw console=ttyS0 net.ifnames=0 loglevel=4 norandmaps mitigations=off audit=0 apparmor=0';
+  'root=/dev/vda rw console=ttyS0 net.ifnames=0 loglevel=4 norandmaps noautogroup mitigations=off audit=0 apparmor=0';
 
 /** QEMU removes its pid file as it exits, unless it is killed outright. */
 export function runningPid(dir: string) {

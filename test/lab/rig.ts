@@ -60,7 +60,10 @@ export async function labRig(guest: Guest) {
       ),
       ...[...iqns].map((iqn) => `iscsiadm -m node -T ${iqn} --logout; iscsiadm -m node -T ${iqn} -o delete`),
     ];
+    // Deleting a node record would fail an attach by os-brick that is reading them.
+    const lock = iqns.size > 0 ? await rig.holdBrickLock() : undefined;
     if (script.length > 0) await guest.spawn(script.join('\n'), { input: '' });
+    await lock?.release();
     await lio.retire(ports, wwids);
   }
 

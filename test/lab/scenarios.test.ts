@@ -1,10 +1,12 @@
 // The table of scenarios on a real kernel, in one boot.
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import type { Scenario } from '../scenarios/scenario.ts';
 import { stageOn } from '../scenarios/stage.ts';
 import { SCENARIOS } from '../scenarios/table.ts';
 import { eventually } from '../scenarios/volumes.ts';
 import { labSite } from './site.ts';
+
+vi.setConfig({ maxConcurrency: 3 });
 
 let lab: Awaited<ReturnType<typeof labSite>>;
 beforeAll(async () => {

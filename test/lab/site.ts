@@ -12,7 +12,7 @@ const GATE_CLIENT = '/opt/unmoor/gate-client.js';
 
 export async function labSite() {
   const [guest, deployment, gates] = await Promise.all([startGuest(), deploy(), serveGates()]);
-  await guest.configure(deployment, '[host]\npark_after = 1\nsweep_interval = 1');
+  await guest.configure(deployment, '[host]\npark_after = 1');
   await guest.tunnel(gates.port);
   await guest.write(GATE_CLIENT, readFileSync(new URL('../scenarios/gate-client.js', import.meta.url), 'utf8'));
   const [rig] = await Promise.all([labRig(guest), deployment.serve(['control'])]);
@@ -43,7 +43,12 @@ records.claim("${id}", "${wwid}")`;
       await guest.sh('PYTHONPATH=/opt/unmoor/hooks /usr/bin/python3 -S', script);
     },
     killWorker: async () => void (await workers.at(-1)?.kill()),
-    startWorker: async () => void workers.push(await guest.serveHost({ env })),
+    async startWorker() {
+      const worker = await guest.serveHost({ env });
+      workers.push(worker);
+      // Setting other scenarios up can fill both emulated cores, and must not make this one miss its heartbeats.
+      await guest.sh(`renice -n -10 -p $(ls /proc/${worker.pid}/task) || true`);
+    },
     workerLog: () => workers.map((worker) => worker.log()).join(''),
     async brickConnect(info) {
       brick ??= startBrick(guest);

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { expect } from 'vitest';
 import { STEPS } from './gates.ts';
 import { at } from './rig.ts';
-import { scenario } from './scenario.ts';
+import { alone, scenario } from './scenario.ts';
 import { attach, domainXml, eventually, exportVolume, loggedIn, newVolume } from './volumes.ts';
 
 export const runbook = [
@@ -135,10 +135,10 @@ export const runbook = [
     await stage.expectLoggedOut(ports);
   }),
 
-  scenario(
+  alone(
     'LP 1924652: after a burst of removals multipathd has dropped every path, so all attach again',
     async (stage) => {
-      const ports = await loggedIn(stage.rig);
+      const ports = await loggedIn(stage.rig, { portals: 1 });
       const luns = Array.from({ length: 21 }, (_, index) => index + 1);
       const [, ...volumes] = await Promise.all(luns.map((lun) => newVolume(stage.rig, ports, lun)));
       await stage.detachCleanly(volumes);
