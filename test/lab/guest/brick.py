@@ -5,11 +5,10 @@ import sys
 import threading
 import time
 
+import os_brick
 from os_brick import privileged
 from os_brick.initiator import connector
 from oslo_concurrency import lockutils
-
-import os_brick
 
 lockutils.set_defaults("/var/lib/nova/tmp")
 os_brick.setup(lockutils.CONF)
@@ -17,13 +16,15 @@ privileged.default.set_client_mode(False)
 output = threading.Lock()
 
 
+def connector_for(info, multipath=True):
+    return connector.InitiatorConnector.factory(info["driver_volume_type"], "env", use_multipath=multipath)
+
+
 def serve(request):
     info = request["info"]
     started = time.monotonic()
     try:
-        brick = connector.InitiatorConnector.factory(
-            info["driver_volume_type"], "env", use_multipath=request["multipath"]
-        )
+        brick = connector_for(info, request["multipath"])
         if request["call"] == "connect":
             reply = {"device": brick.connect_volume(info["data"])}
         else:
@@ -34,6 +35,7 @@ def serve(request):
         print(json.dumps({"id": request["id"], "seconds": time.monotonic() - started, **reply}), flush=True)
 
 
-print("ready", flush=True)
-for line in sys.stdin:
-    threading.Thread(target=serve, args=(json.loads(line),)).start()
+if __name__ == "__main__":
+    print("ready", flush=True)
+    for line in sys.stdin:
+        threading.Thread(target=serve, args=(json.loads(line),)).start()
