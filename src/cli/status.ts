@@ -83,13 +83,21 @@ function formatEntry({ workflowId, state, items, activity, startedAt, blockedSin
   return `${heading}\n${itemTable(items, activity.join(', '))}`;
 }
 
-/** A report isn't rewritten for each step or percent, so the activities in flight say where moving work is. */
+/** Sentences go under their row, where a terminal can wrap them and a command in them can be copied. */
 function itemTable(items: Item[], activity: string): string {
-  const rows = items.map((item) => {
-    const now = isOpen(item) && item.state !== 'blocked' && activity;
-    const lines = 'blocker' in item ? [`${explain(item)} [${item.blocker.code}]`] : [now || explain(item)];
-    if ('blocker' in item) lines.push(...(now ? [`Now: ${now}`] : []), `Next: ${item.blocker.next}`);
-    return [item.subject, item.state === 'done' ? item.outcome : item.state, lines.join('\n')];
-  });
-  return table(['VOLUME', 'STATE', 'DETAIL'], rows).replace(/^/gm, '  ');
+  const rows = items.map((item) => [
+    item.subject,
+    item.state === 'done' ? item.outcome : item.state,
+    'blocker' in item ? item.blocker.code : '',
+  ]);
+  const [head, ...lines] = table(['VOLUME', 'STATE', 'BLOCKER'], rows).split('\n');
+  const body = items.flatMap((item, at) => [lines[at], ...sentences(item, activity).map((text) => `  ${text}`)]);
+  return [head, ...body].join('\n').replace(/^/gm, '  ');
+}
+
+/** A report isn't rewritten for each step or percent, so the activities in flight say where moving work is. */
+function sentences(item: Item, activity: string): string[] {
+  const now = isOpen(item) && item.state !== 'blocked' && activity ? [`Now: ${activity}`] : [];
+  if ('blocker' in item) return [`Why: ${explain(item)}`, ...now, `Next: ${item.blocker.next}`];
+  return now.length > 0 ? now : [explain(item)];
 }

@@ -1,16 +1,14 @@
 import type { Client, Connection } from '@temporalio/client';
-import { CONTROL_QUEUE, hostQueue } from '../../workflows/messages.ts';
 import type { Settings } from '../config/settings.ts';
 import { isLoopback } from '../config/values.ts';
+import { messageOf } from '../errors.ts';
 import { checkTemporal, connectionOptions, readCertificate, withClient } from '../service/connection.ts';
 import { missingSearchAttributes } from '../service/search-attributes.ts';
 import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
+import { examineWorkers } from './workers.ts';
 
 const DAY_MS = 86_400_000;
-/** Temporal lists a poller for five minutes, but a live one polls again every minute. */
-const POLLED_WITHIN_MS = 90_000;
-const QUEUE_TYPE = { workflow: 1, activity: 2 };
-const ACCESS = 'Let this client read the namespace.';
+const ACCESS = 'Let this client use the namespace.';
 
 export async function examineTemporal(settings: Settings, isHost: boolean): Promise<Finding[]> {
   const { cert_file } = settings.temporal;
@@ -23,8 +21,9 @@ export async function examineTemporal(settings: Settings, isHost: boolean): Prom
   const rest = await withClient(settings, (client) =>
     Promise.all([
       check('search attributes', ACCESS, () => searchable(client)),
-      check('control worker', ACCESS, () => polled(client, CONTROL_QUEUE, 'control')),
-      isHost ? check('host worker', ACCESS, () => polled(client, hostQueue(host), 'host')) : [],
+      examineWorkers(client, host, isHost).catch((error: unknown): Finding[] => [
+        { check: 'workers', ...fail(messageOf(error), ACCESS) },
+      ]),
     ]),
   );
   return [...server, ...certificate, ...rest.flat()];
@@ -56,17 +55,4 @@ async function searchable({ connection, options }: Client): Promise<Verdict> {
     `missing: ${missing.map(({ name }) => name).join(', ')}`,
     `Start a control worker, or run: temporal operator search-attribute create -n ${options.namespace} ${flags.join(' ')}`,
   );
-}
-
-async function polled(client: Client, name: string, role: 'control' | 'host'): Promise<Verdict> {
-  const { pollers } = await client.workflowService.describeTaskQueue({
-    namespace: client.options.namespace,
-    taskQueue: { name },
-    taskQueueType: role === 'host' ? QUEUE_TYPE.activity : QUEUE_TYPE.workflow,
-  });
-  const live = pollers
-    .filter(({ lastAccessTime }) => Date.now() - Number(lastAccessTime?.seconds) * 1000 < POLLED_WITHIN_MS)
-    .map(({ identity }) => identity);
-  if (live.length > 0) return ok(`${name} was polled in the last 90 s by ${live.join(', ')}`);
-  return fail(`nothing polls ${name}`, `systemctl start unmoor-${role}, or: unmoor serve ${role}`);
 }

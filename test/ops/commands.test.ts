@@ -15,7 +15,8 @@ test.concurrent('status says who blocks a detach and what to do, and shows escap
   const { exitCode, stdout } = await rig.cloud.cli(['status']);
   expect(exitCode).toBe(0);
   expect(stdout).toContain(`${detach.workflowId}: blocked for `);
-  expect(stdout).toContain(`evil\uFFFD[2Jname (pid ${detach.pid}) [in-use]`);
+  expect(stdout).toContain(`evil\uFFFD[2Jname (pid ${detach.pid})`);
+  expect(stdout).toMatch(new RegExp(`${detach.volumeId} +blocked +in-use`));
   expect(stdout).toContain(`unmoor force ${detach.wwid}`);
   expect(await rig.cloud.json(['status', detach.instance])).toMatchObject({
     exitCode: 3,

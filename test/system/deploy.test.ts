@@ -17,7 +17,7 @@ const read = (file: string) => readFileSync(file, 'utf8');
 
 let cloud: Deployment;
 beforeAll(async () => {
-  await ensurePackages(['haproxy', 'prometheus']);
+  await ensurePackages(['haproxy', 'openssl', 'prometheus']);
   if (!existsSync(COMPOSE)) {
     await execa`micromamba create --yes --quiet --prefix ${dirname(dirname(COMPOSE))} --channel conda-forge docker-compose`;
   }
@@ -74,10 +74,13 @@ test("the Kolla host container shares the host's namespaces and Nova's state", a
   );
 });
 
-test('the gateway, on real HAProxy, admits a host with a certificate and nobody else', async () => {
-  const [ours, theirs] = [await authority(cloud.dir, 'ca'), await authority(cloud.dir, 'other')];
-  const own = await ours.issue('temporal.test');
-  writeFileSync(join(cloud.dir, 'gateway.pem'), `${read(own.cert_file)}\n${read(own.key_file)}`);
+test('the gateway, on real HAProxy, admits a certificate made as the docs say, and nobody else', async () => {
+  const [, recipe] = /```sh\n(.*?)```/s.exec(read('docs/security.md'));
+  await execa('sh', ['-ec', recipe], { cwd: cloud.dir });
+  const [ca_file, cert_file, key_file] = ['ca.pem', 'compute-1.pem', 'compute-1.key'].map((name) =>
+    join(cloud.dir, name),
+  );
+  const theirs = await authority(cloud.dir, 'other');
   const port = await freePort();
   const address = `127.0.0.1:${port}`;
   const env = { GATEWAY_LISTEN: address, GATEWAY_TEMPORAL: `127.0.0.1:${cloud.port}`, GATEWAY_TLS_DIR: cloud.dir };
@@ -90,9 +93,9 @@ test('the gateway, on real HAProxy, admits a host with a certificate and nobody 
     return checkTemporal(cloud.settings());
   };
   await expect(reach({})).rejects.toThrow('no Temporal answers');
-  await expect(reach({ ca_file: ours.ca_file, server_name: 'temporal.test' })).rejects.toThrow('over TLS');
+  await expect(reach({ ca_file, server_name: 'controller-1' })).rejects.toThrow('over TLS');
   await expect(reach(await theirs.issue('compute-1'))).rejects.toThrow('over TLS');
-  await reach(await ours.issue('compute-1'));
+  await reach({ cert_file, key_file });
   expect(await (await cloud.serve(['control'])).stop()).toBe(0);
 });
 

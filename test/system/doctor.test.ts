@@ -5,7 +5,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { examineControl } from '../../src/doctor/control.ts';
 import { examineHost } from '../../src/doctor/host.ts';
 import { examineTemporal } from '../../src/doctor/temporal.ts';
-import { type Rig, startRig } from './rig.ts';
+import { type Rig, startRig } from '../ops/rig.ts';
 
 let rig: Rig;
 let multipathConfig = 'defaults {\n\trecheck_wwid "yes"\n\tskip_kpartx "yes"\n}\ndevices {\n}\n';
@@ -100,8 +100,14 @@ test('an untrusted array, a rejected OpenStack user and the stock Cinder driver 
   });
 });
 
-test("with Temporal and the worker down, doctor still examines the host, and status lists Nova's spool", async () => {
+test('a worker that has just died fails, though Temporal still lists it', async () => {
   await rig.worker.kill();
+  expect(faults(await examineTemporal(rig.cloud.settings(), true))).toEqual({
+    'control worker': like(/^fail: no worker on unmoor-control answered/),
+  });
+});
+
+test("with Temporal and the worker down, doctor still examines the host, and status lists Nova's spool", async () => {
   await rig.cloud.temporal.kill();
   const { volumeId, wwid } = rig.volume();
   const request = { format: 1, op: 'detach', flow: 'migration', instance: volumeId, ticket: volumeId, waitMs: 1 };

@@ -1,0 +1,63 @@
+// Whether workers really take work. Temporal lists a poller for minutes after its death, so each is given some.
+import { randomUUID } from 'node:crypto';
+import { type Client, WorkflowFailedError } from '@temporalio/client';
+import { rootCause } from '@temporalio/common';
+import type { planDetach } from '../../workflows/detach-instance.ts';
+import { CONTROL_QUEUE, hostQueue } from '../../workflows/messages.ts';
+import { type Finding, fail, ok, skipped, type Verdict } from './finding.ts';
+
+const ANSWER_WITHIN_MS = 5000;
+const QUEUE_TYPE = { control: 1, host: 2 };
+
+const absent = (role: string, message: string): Verdict =>
+  fail(message, `systemctl start unmoor-${role}, or: unmoor serve ${role}`);
+
+export async function examineWorkers(client: Client, host: string, isHost: boolean): Promise<Finding[]> {
+  const [control, ownHost] = await probe(client, host, isHost);
+  return [{ check: 'control worker', ...control }, ...(isHost ? [{ check: 'host worker', ...ownHost }] : [])];
+}
+
+/** The work is a dry run of the detach of an instance that doesn't exist. */
+async function probe(client: Client, host: string, isHost: boolean): Promise<[control: Verdict, host: Verdict]> {
+  const [controlPolls, hostPolls] = await Promise.all([
+    isPolled(client, CONTROL_QUEUE, 'control'),
+    isPolled(client, hostQueue(host), 'host'),
+  ]);
+  const untried = hostPolls
+    ? skipped('it can be tried only through a control worker')
+    : absent('host', `nothing polls ${hostQueue(host)}`);
+  if (!controlPolls) return [absent('control', `nothing polls ${CONTROL_QUEUE}`), untried];
+
+  const ticket = randomUUID();
+  const handle = await client.workflow.start<typeof planDetach>('planDetach', {
+    workflowId: `doctor:${host}:${ticket}`,
+    taskQueue: CONTROL_QUEUE,
+    args: [
+      { format: 1, host, instance: ticket, volumes: [], ticket, requestedAt: Date.now(), origin: { by: 'doctor' } },
+    ],
+    workflowExecutionTimeout: '30s',
+  });
+  try {
+    await client.withDeadline(Date.now() + ANSWER_WITHIN_MS, () => handle.query('__stack_trace'));
+  } catch {
+    return [absent('control', `no worker on ${CONTROL_QUEUE} answered in 5 s`), untried];
+  }
+  const control = ok('it takes work');
+  if (!isHost || !hostPolls) return [control, untried];
+  try {
+    await handle.result();
+    return [control, ok(`it takes work for ${host}`)];
+  } catch (error) {
+    if (!(error instanceof WorkflowFailedError)) throw error;
+    return [control, absent('host', rootCause(error.cause) ?? error.message)];
+  }
+}
+
+async function isPolled(client: Client, name: string, role: keyof typeof QUEUE_TYPE): Promise<boolean> {
+  const { pollers } = await client.workflowService.describeTaskQueue({
+    namespace: client.options.namespace,
+    taskQueue: { name },
+    taskQueueType: QUEUE_TYPE[role],
+  });
+  return pollers.length > 0;
+}
