@@ -1,4 +1,5 @@
 // detachInstance: the detach runbook, with each step an activity on the host's own task queue.
+import type { Duration, TimeoutType } from '@temporalio/common';
 import {
   ActivityCancellationType,
   ActivityFailure,
@@ -33,6 +34,8 @@ const LABELS = {
 };
 
 const WORKER_WITHIN = '5s';
+/** A worker that misses its heartbeat attempt after attempt is not dead but starved of CPU. */
+const OVERLOADED_HEARTBEAT = '1m';
 const LONGEST_HISTORY = 1000;
 /** Each run watches every volume that is held up, so a large request needs room for that. */
 const EVENTS_PER_VOLUME = 30;
@@ -49,15 +52,21 @@ export async function detachInstance(input: DetachInput, carried?: Carried): Pro
   const subjects = input.volumes.length > 0 ? input.volumes.map(subjectOf) : [instance];
   const tracker = new Tracker(carried?.items ?? subjects.map(starting), carried?.forces);
 
+  let heartbeatTimeout: Duration = HEARTBEAT_TIMEOUT;
+
   /** While the host has no worker, the volumes say so, and the step waits for one. */
   const onHost =
     <Result>(name: keyof typeof LABELS) =>
     async (job: Job): Promise<Result> => {
       for (;;) {
         try {
-          return await scheduleActivity<Result>(name, [job], optionsFor(name, host));
+          return await scheduleActivity<Result>(name, [job], optionsFor(name, host, heartbeatTimeout));
         } catch (error) {
-          if (!isNoWorker(error)) throw error;
+          if (timedOut(error, 'HEARTBEAT') && heartbeatTimeout !== OVERLOADED_HEARTBEAT) {
+            heartbeatTimeout = OVERLOADED_HEARTBEAT;
+            continue;
+          }
+          if (!timedOut(error, 'SCHEDULE_TO_START')) throw error;
         }
         const mine = new Set(job.tasks.map(({ subject }) => subject));
         const before = tracker.items.filter(({ subject }) => mine.size === 0 || mine.has(subject));
@@ -68,7 +77,7 @@ export async function detachInstance(input: DetachInput, carried?: Carried): Pro
         );
         await scheduleActivity('ping', [], {
           taskQueue: hostQueue(host),
-          startToCloseTimeout: '5s',
+          startToCloseTimeout: '10s',
           summary: 'Wait for the host worker',
         });
         tracker.show(...before);
@@ -122,22 +131,26 @@ export async function detachInstance(input: DetachInput, carried?: Carried): Pro
 /** `unmoor detach --dry-run`. */
 export async function planDetach(input: DetachInput): Promise<VolumePlan[]> {
   const ask = <Result>(name: keyof typeof LABELS, job: Job): Promise<Result> =>
-    scheduleActivity<Result>(name, [job], optionsFor(name, input.host)).catch((error: unknown) => {
-      throw ApplicationFailure.nonRetryable(isNoWorker(error) ? noWorker(input.host).message : rootCause(error));
-    });
+    scheduleActivity<Result>(name, [job], optionsFor(name, input.host, OVERLOADED_HEARTBEAT)).catch(
+      (error: unknown) => {
+        throw ApplicationFailure.nonRetryable(
+          timedOut(error, 'SCHEDULE_TO_START') ? noWorker(input.host).message : rootCause(error),
+        );
+      },
+    );
   const volumes =
     input.volumes.length > 0 ? input.volumes : await ask<VolumeRequest[]>('listVolumes', jobOf(input, []));
   return ask('plan', jobOf(input, tasksOf(volumes, input.force)));
 }
 
-function optionsFor(name: keyof typeof LABELS, host: string): ActivityOptions {
+function optionsFor(name: keyof typeof LABELS, host: string, heartbeatTimeout: Duration): ActivityOptions {
   const watching = name === 'watch';
   return {
     taskQueue: hostQueue(host),
     summary: LABELS[name],
     scheduleToStartTimeout: WORKER_WITHIN,
     startToCloseTimeout: watching ? '7h' : '10m',
-    heartbeatTimeout: HEARTBEAT_TIMEOUT,
+    heartbeatTimeout,
     retry: { initialInterval: '50ms', maximumAttempts: 3 },
     // A cancelled detach has ended only when no step of it is still removing something.
     cancellationType: watching
@@ -146,9 +159,9 @@ function optionsFor(name: keyof typeof LABELS, host: string): ActivityOptions {
   };
 }
 
-function isNoWorker(error: unknown): boolean {
+function timedOut(error: unknown, type: TimeoutType): boolean {
   const cause = error instanceof ActivityFailure ? error.cause : undefined;
-  return cause instanceof TimeoutFailure && cause.timeoutType === 'SCHEDULE_TO_START';
+  return cause instanceof TimeoutFailure && cause.timeoutType === type;
 }
 
 function noWorker(host: string): Blocker {

@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, type TestContext, test } from 'vitest';
 import { hostActivities } from '../../activities/host.ts';
@@ -157,4 +158,15 @@ test('a detach that is retried again and again continues as new, and keeps its s
   await volume.release();
   context.expect(await volume.handle.result()).toMatchObject({ items: [{ outcome: 'detached' }] });
   context.expect(volume.site.kernel.disks.size).toBe(0);
+});
+
+test('a worker that is too starved to send heartbeats is given longer', async (context) => {
+  const volume = await openVolume(context);
+  const activities = hostActivities(volume.site.host, log);
+  const { verify } = activities;
+  activities.verify = (input) => sleep(6000).then(() => verify(input));
+  const worker = startWorker({ settings: cloud.settings(), log }, { taskQueue: hostQueue(volume.host), activities });
+  await volume.release();
+  await volume.endsClean();
+  await worker.stop();
 });
