@@ -1,5 +1,5 @@
 // Deletes one volume from a VMAX or PowerMax. Each pass inspects it afresh and does what is left to do.
-import { makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import type { Inspection } from '../activities/array.ts';
 import type { Blocker, Ending, Report } from '../src/report.ts';
 import { blockers } from '../src/vmax/blockers.ts';
@@ -94,7 +94,11 @@ async function tearDown(deletion: Deletion, plan: Plan): Promise<Setback | undef
   }
   if (plan.freesFirst || memory.mustFree) setback ??= await deallocate(deletion);
   setback ??= await deletion.step('delete', [], (array, step) => array.deleteVolume(step));
-  return setback ?? deletion.step('confirm', [], (array, step) => array.confirmDeleted(step));
+  // A cancellation that comes too late must not claim that the device stays behind.
+  return (
+    setback ??
+    CancellationScope.nonCancellable(() => deletion.step('confirm', [], (array, step) => array.confirmDeleted(step)))
+  );
 }
 
 function leaveGroups(deletion: Deletion, groups: string[]): Promise<Setback | undefined> {

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { pause, resume } from '../../src/service/array-pause.ts';
 import { describeWork } from '../../src/service/work.ts';
-import { BRISK, idOf, type Rig, startRig } from './rig.ts';
+import { BRISK, gate, idOf, type Rig, startRig } from './rig.ts';
 
 let rig: Rig;
 beforeAll(async () => {
@@ -100,6 +100,18 @@ describe.concurrent('unmoor', () => {
       .poll(work.item)
       .toMatchObject({ state: 'cancelled', message: expect.stringContaining('stays behind') });
     expect(unisphere.writes).toEqual([]);
+  });
+
+  test('a cancellation that comes after the write says that the device is gone', async ({ expect }) => {
+    const { array, unisphere, volume, remove } = await rig.array();
+    const [sent, cancelled] = [gate(), gate()];
+    unisphere.intercept(/DELETE/, (_, proceed) => {
+      sent.open();
+      return cancelled.opened.then(proceed);
+    });
+    const work = await remove(volume());
+    await sent.opened.then(() => work.handle.cancel()).then(cancelled.open);
+    expect([await work.ending(), array.volumes.size]).toMatchObject([{ outcome: 'deleted' }, 0]);
   });
 
   test('a wrong password parks, keeps out of the history and the log, and is mended in place', async ({ expect }) => {
