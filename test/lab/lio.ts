@@ -48,12 +48,12 @@ export function lioArray({ sh }: Guest) {
     const links = FABRIC.map(({ link, initiator, target }) => {
       const group = `${LIO}/fc/20:00:${target}/tpgt_1`;
       groups.set(wwpnOf(target), group);
+      // The link comes up last: a frame that meets a half-made FCoE port crashes the kernel.
       return `[ -e ${group} ] || {
-        ip link add hba${link} address ${initiator} mtu 2500 up type veth peer name array${link} address ${target} mtu 2500
-        ip link set array${link} up
-        echo array${link} > /sys/module/libfcoe/parameters/create_vn2vn
+        ip link add hba${link} address ${initiator} mtu 2500 type veth peer name array${link} address ${target} mtu 2500
+        for end in array${link} hba${link}; do echo $end > /sys/module/libfcoe/parameters/create_vn2vn; done
         mkdir -p ${group}/acls/20:00:${initiator}
-        echo hba${link} > /sys/module/libfcoe/parameters/create_vn2vn
+        for end in array${link} hba${link}; do ip link set $end up; done
       }`;
     });
     await sh(`modprobe -a fcoe tcm_fc veth\n${links.join('\n')}
