@@ -10,9 +10,10 @@ import * as inputs from './array-inputs.ts';
 import { activity, type StepContext } from './context.ts';
 
 /** A wait that keeps its slot costs Temporal a heartbeat every two seconds, so only a few brisk ones do. */
-const MOST_RESIDENT = 32;
+const MOST_RESIDENT = 16;
 const LONGEST_RESIDENT_SLEEP_MS = 10_000;
-const CROWDED_INTERVAL_MS = 20_000;
+/** The others wake in turn, this far apart, so that a long queue leaves Temporal time for the deletes that are ready. */
+const TURN_MS = 100;
 const FAULTS_TOLERATED = 3;
 
 /** `since` is when the wait began. `flagged` means that it has been reported as overdue already. */
@@ -44,6 +45,7 @@ type Look<Input> = (input: Input, notBefore: number) => Promise<Remaining | unde
 export function watchActivities(log: Logger, access: ArrayAccess): WatchActivities {
   const { settings } = access.arrays;
   let resident = 0;
+  let lastTurn = 0;
 
   async function rest(interval: number, { progress }: Watched, signal: AbortSignal): Promise<void> {
     if (resident < MOST_RESIDENT && interval <= LONGEST_RESIDENT_SLEEP_MS) {
@@ -51,12 +53,12 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
       return sleep(interval, undefined, { signal }).finally(() => resident--);
     }
     // Temporal's retry timer takes the sleep over: no slot, no heartbeat and no event.
-    const delay = Math.max(interval, Math.min(CROWDED_INTERVAL_MS, settings.max_poll_interval));
+    lastTurn = Math.min(Math.max(lastTurn + TURN_MS, Date.now()), Date.now() + settings.max_poll_interval);
     throw ApplicationFailure.create({
       type: 'StillWaiting',
       message: progress,
       category: 'BENIGN',
-      nextRetryDelay: resident < MOST_RESIDENT ? interval : Math.ceil(delay * (0.75 + Math.random() / 4)),
+      nextRetryDelay: Math.max(interval, lastTurn - Date.now()),
     });
   }
 

@@ -1,5 +1,5 @@
 // Deletes one volume from a VMAX or PowerMax. Each pass inspects it afresh and does what is left to do.
-import { CancellationScope, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, workflowInfo } from '@temporalio/workflow';
 import type { Inspection } from '../activities/array.ts';
 import type { Blocker, Ending, Report } from '../src/report.ts';
 import { blockers } from '../src/vmax/blockers.ts';
@@ -7,6 +7,7 @@ import type { Plan } from '../src/vmax/plan.ts';
 import type { DeleteInput } from './delete-request.ts';
 import { Deletion, type Memory, type Setback } from './delete-steps.ts';
 import { askCinder, settleCinder } from './openstack-steps.ts';
+import { continueAsNewWithStatus } from './tracker.ts';
 
 const LONGEST_HISTORY = 1000;
 /** In a long queue, Cinder is asked once more before the data goes. */
@@ -18,10 +19,9 @@ export async function deleteVmaxVolume(input: DeleteInput, memory?: Memory): Pro
   return tracker.run(async () => {
     let ending = await pass(deletion);
     while (!ending) {
-      const { historyLength, memo, typedSearchAttributes } = workflowInfo();
-      if (historyLength > LONGEST_HISTORY) {
-        const continueAsNew = makeContinueAsNewFunc<typeof deleteVmaxVolume>({ memo, typedSearchAttributes });
-        await continueAsNew(input, { ...deletion.memory, item: tracker.items[0], forces: tracker.forces });
+      if (workflowInfo().historyLength > LONGEST_HISTORY) {
+        const kept = { ...deletion.memory, item: tracker.items[0], forces: tracker.forces };
+        await continueAsNewWithStatus<typeof deleteVmaxVolume>(input, kept);
       }
       ending = await pass(deletion);
     }

@@ -6,7 +6,7 @@ import { loadSettings, type Settings } from '../config/settings.ts';
 import { InputError, validate } from '../errors.ts';
 import { uuid } from '../names.ts';
 import { readBackends } from '../openstack/cinder-conf.ts';
-import { listQueue } from '../service/array-queue.ts';
+import { listQueue, type Queued } from '../service/array-queue.ts';
 import { withClient } from '../service/connection.ts';
 import { submit } from '../service/work.ts';
 import { follow } from './follow.ts';
@@ -51,7 +51,9 @@ export async function run(names: string[], options: DeleteOptions): Promise<Exit
 
   return withClient(settings, async (client) => {
     const cinderCheck = skipCinderCheck ? 'skipped' : 'required';
-    const workflowIds = await start(client, wanted, { format: 1, cinderCheck, dryRun, origin: operator() });
+    // Only a delete of our own drops a stuck record from Cinder, and a second delete of one device is safe.
+    const queued = dryRun || stuck ? [] : await listQueue(client, wanted.length === 1 ? wanted[0] : {});
+    const workflowIds = await start(client, wanted, queued, { format: 1, cinderCheck, dryRun, origin: operator() });
     return follow(client, workflowIds, {
       ...options,
       patience: dryRun && patience === 'none' ? 'until-parked' : patience,
@@ -69,8 +71,12 @@ async function findStuck(settings: Settings, arrays: string[] | undefined): Prom
 }
 
 /** A volume that the Cinder hook has queued is followed, not queued again. */
-async function start(client: Client, wanted: Wanted[], terms: Omit<DeleteInput, keyof Wanted>): Promise<string[]> {
-  const queued = terms.dryRun ? [] : await listQueue(client, wanted.length === 1 ? wanted[0] : {});
+function start(
+  client: Client,
+  wanted: Wanted[],
+  queued: Queued[],
+  terms: Omit<DeleteInput, keyof Wanted>,
+): Promise<string[]> {
   return pLimit(16).map(wanted, (volume) => {
     const { volumeId, array, device } = volume;
     const same = queued.find(

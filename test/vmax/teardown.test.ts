@@ -124,6 +124,15 @@ describe('SnapVX', () => {
     expect(rig.unisphere.writes).toEqual([]);
   });
 
+  test("another volume's snapshot is never terminated by generation", async (context) => {
+    const { array, unisphere, volume, client, step } = await direct(context, { api: 84 });
+    const { source, name } = array.addSnapshot(volume());
+    expect([await teardown.terminateSnapshot(client(), step(volume()), { source, name }), unisphere.writes]).toEqual([
+      DONE,
+      [],
+    ]);
+  });
+
   test('a volume that is still a source is not deleted', async (context) => {
     const { array, volume, client, step, unisphere } = await direct(context);
     const { source } = array.addSnapshot(volume({ groups: [] }));
@@ -136,7 +145,22 @@ describe('SnapVX', () => {
   });
 });
 
+test("a proxy's 404 confirms no delete", async (context) => {
+  const { unisphere, volume, client, step } = await direct(context);
+  unisphere.intercept(/volume/, () => ({ status: 404, body: '<html>Not Found</html>' }));
+  await expect(teardown.confirmGone(client(), step(volume()).target)).rejects.toMatchObject(
+    blockedBy('unisphere-error'),
+  );
+});
+
 describe('storage groups', () => {
+  test('a volume stays in if its group is masked meanwhile', async (context) => {
+    const { array, unisphere, volume, client, step } = await direct(context);
+    const leaving = step(volume());
+    array.views.set('by-hand', { name: 'by-hand', group: DEFAULT_GROUP, host: 'db-1' });
+    expect([await teardown.leaveGroups(client(), leaving), unisphere.writes]).toEqual([CHANGED, []]);
+  });
+
   test('thirty volumes leave in one request, and the group stays', async (context) => {
     const { array, unisphere, volume, client, step } = await direct(context);
     await Promise.all(Array.from({ length: 30 }, () => teardown.leaveGroups(client(), step(volume()))));
