@@ -11,7 +11,7 @@ const TIMEOUTS = { startToCloseTimeout: '30m', heartbeatTimeout: HEARTBEAT_TIMEO
 const FIRST_TRIES: ActivityOptions = { ...TIMEOUTS, retry: { initialInterval: '200ms', maximumAttempts: 3 } };
 export const UNTIL_IT_PASSES: ActivityOptions = {
   ...TIMEOUTS,
-  retry: { initialInterval: '1s', maximumInterval: '1m' },
+  retry: { initialInterval: '1s', maximumInterval: '30s' },
 };
 
 /** A workflow, and the volume that a step is for. */

@@ -100,7 +100,9 @@ export function loadCredentials(choice: CloudChoice, env: NodeJS.ProcessEnv = pr
   const name = choice.cloud?.trim() ?? (names.length === 1 ? names[0] : undefined);
   if (name === undefined && !choice.clouds_file) return undefined;
   if (name === undefined || !clouds.has(name)) {
-    throw new InputError(`${file}: OS_CLOUD or [openstack] cloud must name one of its clouds: ${names.join(', ')}`);
+    throw new InputError(
+      `${file}: OS_CLOUD or [openstack] cloud must name one of its clouds: ${names.join(', ') || 'it has none'}`,
+    );
   }
   const secureFile = env.OS_CLIENT_SECURE_FILE || findFile('secure', [dirname(file), ...dirs]);
   const secrets = secureFile ? readClouds(secureFile).get(name) : undefined;
@@ -114,7 +116,8 @@ function findFile(stem: string, dirs: string[]): string | undefined {
 
 /** Every value is read as text, so that a password of digits keeps its zeros. */
 function readClouds(file: string): Map<string, Options> {
-  const document = parseDocument(readText(file), { schema: 'failsafe', merge: true, uniqueKeys: false });
+  const lines = readText(file).replace(/\r\n?/g, '\n');
+  const document = parseDocument(lines, { schema: 'failsafe', merge: true, uniqueKeys: false });
   // The parser's own messages quote the text, which may be a password.
   const [fault] = [...document.errors, ...document.warnings];
   if (fault) {

@@ -47,6 +47,7 @@ const EXPECTED = {
 test.each([
   ['as it is', CLOUDS],
   ['with a BOM and CRLF', `\uFEFF${CLOUDS.replaceAll('\n', '\r\n')}`],
+  ['with bare CRs', CLOUDS.replaceAll('\n', '\r')],
   ['with quotes, comments and spacing', `---\n# ours\n${CLOUDS.replace(/: (.+)/g, ':   "$1"  # set\n')}`],
   ['with dashes in its keys', CLOUDS.replaceAll('_', '-')],
   ['with an unversioned address', CLOUDS.replace('/v3', '/')],
@@ -79,7 +80,9 @@ test("an openrc's variables give the same, and a named cloud wins over them", ()
     OS_CACERT: '',
   };
   expect(load({}, undefined, env)).toEqual(EXPECTED);
-  expect(load({ 'clouds.yaml': CLOUDS }, 'prod', { ...env, OS_USERNAME: 'else', OS_PASSWORD: 'else' })).toEqual(EXPECTED);
+  expect(load({ 'clouds.yaml': CLOUDS }, 'prod', { ...env, OS_USERNAME: 'else', OS_PASSWORD: 'else' })).toEqual(
+    EXPECTED,
+  );
 });
 
 test('an application credential is sent without a scope', () => {

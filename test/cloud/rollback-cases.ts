@@ -45,7 +45,7 @@ export function rollbackCases(current: () => Rig) {
     for (const [situation, ...flags] of [['active'], ['stopped'], ['active', '--dry-run']] as const) {
       const instance = await world.addServer(situation, 'compute-1');
       const disk = await addDisk(instance);
-      const result = await deployment.json(['rollback', instance, ...flags]);
+      const result = await deployment.json(['rollback', instance, '--wait', '240', ...flags]);
       expect(result).toMatchObject({
         exitCode: 4,
         items: [{ subject: instance, blocker: { code: 'instance-alive' } }],
@@ -79,7 +79,7 @@ export function rollbackCases(current: () => Rig) {
   test.concurrent('unmoor delete refuses a volume that Cinder offers', async ({ expect }) => {
     const { world, deployment, array } = current();
     const { volumeId, device } = await world.addVolume();
-    const result = await deployment.json(['delete', volumeId]);
+    const result = await deployment.json(['delete', volumeId, '--wait', '240']);
     expect(result).toMatchObject({ exitCode: 4, items: [{ blocker: { code: 'cinder-offers-volume' } }] });
     expect(array.groupsOf(device)).toHaveLength(1);
   });

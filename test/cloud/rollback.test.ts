@@ -85,11 +85,10 @@ test.concurrent('an open volume stays mapped and holds up no other', async ({ ex
 test.concurrent('a superseded detach aborts the rollback of every volume', async ({ expect }) => {
   const { instance, disk: reconnected } = await failedDelete();
   const other = await rig.addDisk(instance);
-  const mend = failUnmap(other);
+  failUnmap(other);
   await recordConnect(reconnected, [instance], Date.now() + 60_000);
   const rollback = await rig.rollBack(instance);
   expect(await rollback.endings()).toMatchObject([{ state: 'superseded' }, { state: 'superseded' }]);
-  mend();
   expect(await rig.stateOf(reconnected)).toEqual(UNTOUCHED);
   expect(await rig.stateOf(other)).toMatchObject({ array: 'mapped', cinder: 'in-use' });
 });
