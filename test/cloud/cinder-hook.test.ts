@@ -1,12 +1,11 @@
 // The control worker's side of the Cinder hook. test/openstack has the hook itself, in the real cinder-volume.
 import { randomUUID } from 'node:crypto';
 import { statSync } from 'node:fs';
-import { connect } from 'node:net';
-import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, test } from 'vitest';
 import { listQueue } from '../../src/service/array-queue.ts';
 import { cinderHookSocketPath } from '../../src/service/openstack-services.ts';
 import { gate, type Rig, startRig } from '../vmax/rig.ts';
+import { askHook } from './hook-client.ts';
 
 let rig: Rig;
 beforeAll(async () => {
@@ -14,9 +13,7 @@ beforeAll(async () => {
 });
 afterAll(() => rig?.close());
 
-const socketPath = () => cinderHookSocketPath(rig.cloud.settings());
-const ask = (request: object): Promise<Record<string, string>> =>
-  json(connect(socketPath()).end(`${JSON.stringify({ format: 1, ...request })}\n`));
+const ask = (request: object) => askHook(rig.cloud, request);
 
 async function copyingClone() {
   const { array, unisphere, volume, clone } = await rig.array();
@@ -89,5 +86,5 @@ test.concurrent('what the worker could never delete is not accepted', async ({ e
   });
   expect(await ask({ ...request, format: 2 })).toEqual({ error: expect.stringContaining('format') });
   expect(await listQueue(rig.cloud.client, { volumeId })).toEqual([]);
-  expect(statSync(socketPath()).mode & 0o007).toBe(0);
+  expect(statSync(cinderHookSocketPath(rig.cloud.settings())).mode & 0o007).toBe(0);
 });
