@@ -54,8 +54,11 @@ export const deviceMapper = {
 
   resumeMapping: ({ uuid }) => dmsetup('resume', '--uuid', uuid),
 
-  async isolateMapping({ dmName, uuid }, newName) {
-    await dmsetup('wipe_table', '--noflush', '--nolockfs', '--force', '--uuid', uuid);
+  async isolateMapping(mapping, newName) {
+    const { dmName } = mapping;
+    // wipe_table goes only by name, and an alias can pass to another volume.
+    if ((await openCount(mapping)) === undefined) return;
+    await dmsetup('wipe_table', '--noflush', '--nolockfs', '--force', '--', dmName);
     if (dmName !== newName) await dmsetup('rename', '--', dmName, newName);
   },
 } satisfies Partial<Devices>;
