@@ -15,7 +15,7 @@ import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './fi
 import { novaHook } from './hooks.ts';
 
 const AS_ROOT = 'Run this as root.';
-const ISCSIADM = ['/usr/sbin', '/sbin', '/usr/bin', '/usr/local/sbin'].map((dir) => `${dir}/iscsiadm`);
+const PROGRAM_DIRS = ['/usr/sbin', '/sbin', '/usr/bin', '/usr/local/sbin'];
 const LIBVIRT_SOCKETS = ['/run/libvirt/libvirt-sock', '/run/libvirt/virtqemud-sock'];
 
 const ADVISED_MULTIPATH = [
@@ -89,6 +89,8 @@ async function multipath(machine: Machine): Promise<Verdict | Verdict[]> {
     return warn('multipathd cannot be reached', 'If volumes have several paths: systemctl start multipathd');
   }
   if (reply.kind !== 'ok') return fail('multipathd does not answer', 'See its log: journalctl -u multipathd');
+  if (!isInstalled(await machine.files(), 'dmsetup'))
+    return fail('there is no dmsetup to quarantine with', 'Install it.');
   const advice = ADVISED_MULTIPATH.flatMap(([option, otherwise]) => {
     const general = [...reply.text.matchAll(/^(?:defaults|overrides) \{$(.*?)^\}/gms)].map(([, body]) => body).join('');
     const [, value] = [...general.matchAll(new RegExp(`^\\s*${option} "?(\\w+)`, 'gm'))].at(-1) ?? [];
@@ -101,7 +103,7 @@ async function multipath(machine: Machine): Promise<Verdict | Verdict[]> {
 function iscsi(files: Files): Verdict {
   const conf = files.read('/etc/iscsi/iscsid.conf');
   if (conf === undefined && files.list('/sys/class/iscsi_session').length === 0) return skipped('it is not in use');
-  if (!ISCSIADM.some((path) => exists(files, path))) return fail('there is no iscsiadm', 'Install open-iscsi.');
+  if (!isInstalled(files, 'iscsiadm')) return fail('there is no iscsiadm', 'Install open-iscsi.');
   if (/^\s*node\.session\.scan\s*=\s*manual\s*$/m.test(conf ?? ''))
     return ok('new sessions are scanned only on request');
   return warn(
@@ -123,4 +125,8 @@ function libvirt(files: Files, { host }: Settings): Verdict {
 
 function exists(files: Files, path: string): boolean {
   return files.list(dirname(path)).includes(basename(path));
+}
+
+function isInstalled(files: Files, program: string): boolean {
+  return PROGRAM_DIRS.some((dir) => exists(files, `${dir}/${program}`));
 }

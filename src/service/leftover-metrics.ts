@@ -1,5 +1,6 @@
 import { Gauge } from 'prom-client';
 import type { Settings } from '../config/settings.ts';
+import type { Host } from '../host/host.ts';
 import { type Finding, scanHost } from '../host/scan.ts';
 import { localHost } from './local-host.ts';
 import type { Collector } from './monitoring-server.ts';
@@ -11,12 +12,14 @@ const leftovers = new Gauge({
 });
 
 export function leftoverCollector(settings: Settings): Collector {
+  let own: Host | undefined;
   let last: { at: number; findings: Finding[] } | undefined;
   async function collect(): Promise<void> {
     if (!last || performance.now() - last.at >= settings.monitoring.scan_interval) {
-      // A device agent of its own, which ends with the scan and gives its memory back.
-      const host = await localHost(settings);
-      last = { findings: await scanHost(host).finally(() => host.machine.close()), at: performance.now() };
+      own ??= await localHost(settings);
+      last = { findings: await scanHost(own), at: performance.now() };
+      // Closing gives the device agent's memory back. One that may be stuck is kept, or each scan would strand another.
+      if (!last.findings.some(({ kind }) => kind === 'd-state')) own.machine.close();
     }
     const { host } = settings.DEFAULT;
     leftovers.reset();

@@ -28,7 +28,7 @@ beforeAll(async () => {
   rig = await startRig();
   const { multipathd } = rig.host.devices;
   rig.host.devices.multipathd = async (command) => (command === 'show config' ? multipathConfig : multipathd(command));
-  for (const path of ['/usr/sbin/iscsiadm', '/etc/libvirt/qemu/networks', '/run/libvirt/qemu/slirp']) {
+  for (const path of ['/usr/sbin/iscsiadm', '/sbin/dmsetup', '/etc/libvirt/qemu/networks', '/run/libvirt/qemu/slirp']) {
     rig.kernel.files.set(path, '');
   }
   rig.kernel.files.set('/etc/iscsi/iscsid.conf', 'node.session.scan = manual\n');

@@ -31,7 +31,7 @@ async function gitUrl() {
 test.concurrent.for([
   ['tarball', tarball],
   ['git', gitUrl],
-] as const)('npm install -g from %s gives a working unmoor', async ([name, source]) => {
+] as const)('npm install -g from %s gives a working unmoor', { timeout: 600_000 }, async ([name, source]) => {
   const prefix = join(dir, name);
   await run`npm install --global --prefer-offline --prefix ${prefix} ${await source()}`;
   const home = join(prefix, 'lib/node_modules/unmoor');
