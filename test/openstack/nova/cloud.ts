@@ -1,0 +1,80 @@
+// One guest, one Nova and one deployment, which all of the hook's cases share.
+import { expect } from 'vitest';
+import { isOpen } from '../../../src/report.ts';
+import { toWork } from '../../../src/service/work.ts';
+import type { Guest } from '../../lab/guest.ts';
+import { labRig } from '../../lab/rig.ts';
+import { at, type Port } from '../../scenarios/rig.ts';
+import { devicesOf, eventually, exportVolume, loggedIn, newVolume, type Volume } from '../../scenarios/volumes.ts';
+import type { Deployment } from '../../support/deployment.ts';
+import { cinderVolume, installHook, startCompute } from './compute.ts';
+
+export type Cloud = Awaited<ReturnType<typeof startCloud>>;
+
+export async function startCloud(guest: Guest, deployment: Deployment) {
+  await Promise.all([
+    guest.configure(deployment, '[host]\npark_after = 2s\n[nova_hook]\ndirect_after = 8s'),
+    guest.sh('rm -rf /var/lib/unmoor'),
+    installHook(guest),
+  ]);
+  async function startRig() {
+    const rig = await labRig(guest);
+    const ports = await loggedIn(rig);
+    // It keeps the sessions, so that no case waits for a login.
+    await newVolume(rig, ports, 0);
+    return { rig, ports };
+  }
+  const [{ rig, ports }, control, worker, nova] = await Promise.all([
+    startRig(),
+    deployment.serve(['control']),
+    guest.serveHost(),
+    startCompute(guest),
+  ]);
+
+  let luns = 0;
+  const volume = (on: Port[] = ports, options = {}) => exportVolume(rig, at(on, ++luns), options);
+  const mapOf = async (of: Volume) => (await devicesOf(rig, of)).map;
+
+  const expectGone = async (of: Volume) => expect(await devicesOf(rig, of)).toEqual({ disks: [], map: undefined });
+
+  async function workflowsOf({ id }: { id: string }) {
+    const works = [];
+    const query = `UnmoorInstance = '${id}'`;
+    for await (const info of deployment.client.workflow.list({ query })) works.push(toWork(info));
+    return works;
+  }
+
+  return {
+    guest,
+    deployment,
+    rig,
+    nova,
+    services: { control, worker },
+    volume,
+    mapOf,
+    workflowsOf,
+    /** A running server with one volume. */
+    async boot({ stock = false, ...options } = {}) {
+      const [server, disk] = [nova.server(), await volume()];
+      await server.run('boot', { volumes: [cinderVolume(disk, options)], stock });
+      return { server, disk };
+    },
+    hold: async (of: Volume) => rig.open((await mapOf(of)).name),
+    record: async ({ id }: Volume) => JSON.parse(await guest.sh(`cat /var/lib/unmoor/host/volumes/${id}.json`)),
+    expectGone,
+    untilGone: (of: Volume) => eventually(() => expectGone(of)),
+    async expectWhole(of: Volume) {
+      const { disks, map } = await devicesOf(rig, of);
+      expect({ disks: disks.length, alias: map?.alias }).toEqual({ disks: of.addresses.length, alias: of.wwid });
+      expect(map.slaves.toSorted()).toEqual(disks.toSorted());
+    },
+    /** The items of the server's workflows, once there is one and none is open. */
+    ended: (server: { id: string }) =>
+      eventually(async () => {
+        const items = (await workflowsOf(server)).flatMap((work) => work.items);
+        expect(items).not.toEqual([]);
+        expect(items.filter(isOpen)).toEqual([]);
+        return items;
+      }),
+  };
+}
