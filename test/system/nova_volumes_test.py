@@ -60,7 +60,8 @@ class VolumesTest(unittest.TestCase):
             with mock.patch.object(files.time, "sleep", lambda seconds: waiting.set()):
                 thread = threading.Thread(target=self.connect)
                 thread.start()
-                waiting.wait()
+                while thread.is_alive() and not waiting.wait(0.05):
+                    pass
             self.assertFalse((self.dir / "host/volumes/v.json").exists())
         thread.join()
         self.assertEqual(self.record()["generation"], 1)
