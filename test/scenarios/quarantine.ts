@@ -72,7 +72,7 @@ export const quarantine = [
     await opener.write('last words');
     expect(await stage.detach([a], FORCE)).toMatchObject({ items: [{ outcome: 'quarantined', writesLost: false }] });
     await stage.expectGone(a);
-    expect([await stage.rig.stored(a.wwid), await opener.read()]).toEqual(['last words', 'EIO']);
+    expect([await stage.rig.stored(a.wwid), await opener.read()]).toEqual(['last words', 'EOF']);
   }),
 
   scenario('a quarantined stack goes with its last user', async (stage) => {

@@ -36,7 +36,7 @@ export interface Opener extends Use {
   write(text: string): Promise<void>;
   /** `ok`, or the error's name. Waits for as long as the map queues. */
   fsync(): Promise<string>;
-  /** Past the page cache. Gives the text, or the error's name. */
+  /** Past the page cache. Gives the text, the error's name, or `EOF` from a deleted disk, which has no size. */
   read(): Promise<string>;
 }
 

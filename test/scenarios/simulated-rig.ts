@@ -119,7 +119,10 @@ function users(kernel: SimKernel): Users {
         command: use.command,
         write: async (text) => void Object.assign(use.device, { dirty: text }),
         fsync: async () => ((await kernel.sleepIn(use, kernel.flush(use.device))) ? 'ok' : 'EIO'),
-        read: async () => (await kernel.sleepIn(use, kernel.reach(use.device)))?.data ?? 'EIO',
+        async read() {
+          if (kernel.device(name) !== use.device) return 'EOF';
+          return (await kernel.sleepIn(use, kernel.reach(use.device)))?.data ?? 'EIO';
+        },
         ...releasing(use),
       };
     },

@@ -33,7 +33,8 @@ def read(_):
     aligned = mmap.mmap(-1, BLOCK)
     fcntl.fcntl(fd, fcntl.F_SETFL, os.O_DIRECT)
     try:
-        os.preadv(fd, [aligned], offset)
+        if os.preadv(fd, [aligned], offset) == 0:
+            return "EOF"
     finally:
         fcntl.fcntl(fd, fcntl.F_SETFL, 0)
     return aligned[:].rstrip(b"\0").decode()
