@@ -96,7 +96,13 @@ export const records = [
     for (const { work } of stopped) {
       await work.ends();
       const steps = await stage.deployment.completedSteps(work.id);
-      expect(steps.filter((step) => step === 'inspect' || step === 'verify')).toEqual(['inspect', 'verify']);
+      // A step that is held up is tried again, and a logout loops back while a neighbour's disk is half deleted.
+      const firstPass = steps
+        .slice(0, steps.indexOf('logout') + 1)
+        .filter((step) => step !== 'watch' && step !== 'ping');
+      expect(firstPass.filter((step, index) => step !== firstPass[index - 1])).toEqual(STEPS);
+      expect(firstPass.filter((step) => step === 'verify')).toHaveLength(1);
+      expect(steps.filter((step) => step === 'inspect')).toHaveLength(1);
     }
     await stage.expectGone(...stopped.map(({ volume }) => volume));
     await stage.expectLoggedOut(ports);

@@ -2,6 +2,7 @@
 import { closeSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { pino } from 'pino';
+import { vi } from 'vitest';
 import { loadSettings } from '../../src/config/settings.ts';
 import { tryLockFile } from '../../src/host/file-lock.ts';
 import { Records } from '../../src/host/records.ts';
@@ -38,6 +39,7 @@ export async function simulatedSite(deployment: Deployment, gates: Gates, killab
     const settings = loadSettings({ host, lockPath: dir }, { ...deployment.env, ...env });
     const role = await startHostRole({ settings, log: pino({}, { write: (line) => lines.push(line) }) });
     stopWorker = () => role.stop();
+    await vi.waitUntil(() => log().includes('worker is ready'), { timeout: 60_000 });
   }
 
   const site = {

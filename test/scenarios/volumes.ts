@@ -4,7 +4,7 @@ import { vi } from 'vitest';
 import { type Address, at, type IscsiPort, type Login, type Policy, type Port, type Rig } from './rig.ts';
 
 /** Tries until `check` stops throwing. */
-export const eventually = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { timeout: 120_000, interval: 200 });
+export const eventually = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { timeout: 120_000, interval: 400 });
 
 export interface Volume {
   id: string;
