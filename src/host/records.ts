@@ -1,8 +1,21 @@
 // What a host remembers: a record for each volume, shared with the Nova hook, and a pin for each request.
 import { randomUUID } from 'node:crypto';
-import { chmodSync, chownSync, mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync } from 'node:fs';
-import { open, rm, stat } from 'node:fs/promises';
+import {
+  chmodSync,
+  chownSync,
+  closeSync,
+  fsync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import { z } from 'zod';
 import { codeOf } from '../errors.ts';
 
@@ -146,11 +159,11 @@ function pinFile(ticket: string, subject: string): string {
 }
 
 async function synced(path: string, flags: string, text?: string): Promise<void> {
-  const handle = await open(path, flags, 0o660);
+  const fd = openSync(path, flags, 0o660);
   try {
-    if (text) await handle.write(text);
-    await handle.sync();
+    if (text) writeFileSync(fd, text);
+    await promisify(fsync)(fd);
   } finally {
-    await handle.close();
+    closeSync(fd);
   }
 }

@@ -1,4 +1,4 @@
-import { constants } from 'node:fs';
+import { constants, fstatSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { blocking } from '../libc.ts';
 import type { BlockDevice } from '../machine.ts';
@@ -29,7 +29,7 @@ export async function withDevice<T>(
     throw error;
   }
   try {
-    const { rdev } = await handle.stat({ bigint: true });
+    const { rdev } = fstatSync(handle.fd, { bigint: true });
     if (devnoOf(rdev) !== device.devno) throw new Error(`/dev/${device.name} is not device ${device.devno}`);
     return await use(handle);
   } finally {

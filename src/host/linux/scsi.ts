@@ -1,5 +1,6 @@
-import { constants, existsSync } from 'node:fs';
-import { type FileHandle, open, rm } from 'node:fs/promises';
+import { closeSync, constants, existsSync, openSync, write } from 'node:fs';
+import { type FileHandle, rm } from 'node:fs/promises';
+import { promisify } from 'node:util';
 import koffi from 'koffi';
 import { codeOf } from '../../errors.ts';
 import { blocking } from '../libc.ts';
@@ -81,16 +82,16 @@ async function writeAttribute(
   stillRight = (): boolean => true,
 ): Promise<boolean> {
   const device = `/sys/block/${disk.name}/device`;
-  let handle: FileHandle | undefined;
+  let fd: number | undefined;
   try {
-    handle = await open(`${device}/${attribute}`, constants.O_WRONLY);
+    fd = openSync(`${device}/${attribute}`, constants.O_WRONLY);
     if (linuxFiles.read(`${device}/vpd_pg83`) !== disk.page83) return true;
     if (!stillRight()) return false;
-    await handle.write(value);
+    await promisify(write)(fd, value);
   } catch (error) {
     if (!isAbsent(error)) throw error;
   } finally {
-    await handle?.close();
+    if (fd !== undefined) closeSync(fd);
   }
   return true;
 }

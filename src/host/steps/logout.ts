@@ -62,8 +62,7 @@ function isBack(sysfs: Sysfs, { pin, task }: Fenced): boolean {
 async function finish(step: Step, volume: Fenced, remark: string | undefined): Promise<Result> {
   const { task, pin, hold } = volume;
   if (task.volume.encryptedLink) await hold.act('removeDanglingLink', task.volume.encryptedLink);
-  await leaveRecord(step, pin);
-  await updatePin(step, volume, { finished: true });
+  await Promise.all([leaveRecord(step, pin), updatePin(step, volume, { finished: true })]);
 
   const say = (...sentences: (string | undefined)[]): string =>
     [...sentences, pin.remark, remark].filter(Boolean).join('; ');
