@@ -6,7 +6,7 @@ import { SCENARIOS } from '../scenarios/table.ts';
 import { eventually } from '../scenarios/volumes.ts';
 import { labSite } from './site.ts';
 
-vi.setConfig({ maxConcurrency: 4 });
+vi.setConfig({ maxConcurrency: 3 });
 
 let lab: Awaited<ReturnType<typeof labSite>>;
 beforeAll(async () => {

@@ -12,7 +12,7 @@ export const runbook = [
     const { sessions } = await stage.loginsTo(ports);
     const removals = await stage.watchRemovals([a.device, ...a.disks, ...sessions]);
 
-    const { workflows } = await stage.detachCleanly([a]);
+    const { workflows } = await stage.detachByCommand([a]);
     await stage.expectLoggedOut(ports);
     const order = await removals();
     expect([order[0], order.slice(1, 3).sort(), order.slice(3).sort()]).toEqual([

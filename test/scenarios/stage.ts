@@ -122,8 +122,14 @@ export function stageOn(site: Site) {
       expect(await loginsTo(ports)).toEqual({ sessions: [], nodeRecords: 0 }),
     shut: (volume: Volume, point: Point) => undoLater(site.gates.shut(volume, point)),
 
-    /** Runs the command, and expects every volume to be detached and gone. */
-    async detachCleanly(volumes: Volume[], infos: object[] = volumes) {
+    /** Expects every volume to be detached and gone. */
+    async detachCleanly(volumes: Volume[]) {
+      await (await start(volumes)).ends();
+      await expectGone(...volumes);
+    },
+
+    /** The same through the command, which costs a process. */
+    async detachByCommand(volumes: Volume[], infos: object[] = volumes) {
       const result = await detach(infos);
       const items = volumes.map(({ wwid }) => ({ state: 'done', outcome: 'detached', wwid }));
       expect(result, JSON.stringify(result)).toMatchObject({ exitCode: 0, items });

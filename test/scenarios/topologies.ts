@@ -11,7 +11,7 @@ export const topologies = [
   scenario('LP 1699061: after a discovery, paths on portals that the request does not name go too', async (stage) => {
     const ports = await loggedIn(stage.rig, { portals: 3, discovery: true });
     const a = await newVolume(stage.rig, ports, 1);
-    await stage.detachCleanly([a], [connectionInfo(a, SINGULAR)]);
+    await stage.detachByCommand([a], [connectionInfo(a, SINGULAR)]);
     await stage.expectLoggedOut(ports);
   }),
 
@@ -19,7 +19,7 @@ export const topologies = [
     const { ports, a: mapped } = await stage.lone();
     const bare = await newVolume(stage.rig, ports, 2, { multipath: false });
     const removals = await stage.watchRemovals([mapped.device, ...mapped.disks]);
-    await stage.detachCleanly(
+    await stage.detachByCommand(
       [mapped, bare],
       [
         connectionInfo(mapped, { ...SINGULAR, device_path: `/dev/${mapped.disks[0]}` }),
@@ -118,7 +118,7 @@ export const topologies = [
     const infos = modes.map(({ mode, given }, index) =>
       connectionInfo(volumes[index], { addressing_mode: mode, target_lun: given, target_luns: [given] }),
     );
-    await stage.detachCleanly(volumes, infos);
+    await stage.detachByCommand(volumes, infos);
     for (const decoy of decoys) await stage.expectUntouched(decoy);
   }),
 
@@ -141,7 +141,7 @@ export const topologies = [
       target_iqn: port.iqn,
       target_lun: String(index + 1),
     }));
-    await stage.detachCleanly(volumes, infos);
+    await stage.detachByCommand(volumes, infos);
     await stage.expectLoggedOut([v4, v6]);
   }),
 
@@ -160,7 +160,7 @@ export const topologies = [
       { multipath_id: volumes[2].wwid, device_path: `/dev/disk/by-id/dm-uuid-mpath-${volumes[2].wwid}` },
       { target_wwn: undefined, target_wwns: [first, second], target_luns: uneven.map((address) => address.lun) },
     ];
-    await stage.detachCleanly(
+    await stage.detachByCommand(
       volumes,
       forms.map((form, index) => connectionInfo(volumes[index], form)),
     );
