@@ -30,7 +30,7 @@ describe.concurrent('with everything up', () => {
     expect(await host.detach('delete', ...volumes)).toMatchObject({ verdict: 'clean' });
     expect(volumes.map(host.devices)).toEqual([GONE, GONE]);
 
-    await host.ended(first, 2);
+    await host.ended(first);
     const [{ workflowId }, ...others] = await host.workflowsOf(first);
     expect(others).toEqual([]);
     const [started] = (await host.deployment.client.workflow.getHandle(workflowId).fetchHistory()).events;

@@ -3,14 +3,12 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { expect } from 'vitest';
 import { Records } from '../../src/host/records.ts';
-import { isOpen } from '../../src/report.ts';
 import { hookSocketPath } from '../../src/service/nova/journal.ts';
-import { toWork } from '../../src/service/work.ts';
 import { startSimulatedHost } from '../../src/sim/host.ts';
-import { connectionInfo, eventually } from '../scenarios/volumes.ts';
+import { connectionInfo } from '../scenarios/volumes.ts';
 import { deploy } from '../support/deployment.ts';
+import { endedItems, workflowsOf } from './workflows.ts';
 
 export type HookHost = Awaited<ReturnType<typeof startHookHost>>;
 
@@ -65,13 +63,6 @@ export async function startHookHost() {
     return JSON.parse(await text(connect(hookSocketPath(deployment.settings())).end(`${JSON.stringify(request)}\n`)));
   }
 
-  async function workflowsOf({ instance }: Volume) {
-    const works = [];
-    const query = `UnmoorInstance = '${instance}'`;
-    for await (const info of deployment.client.workflow.list({ query })) works.push(toWork(info));
-    return works;
-  }
-
   return {
     deployment,
     kernel,
@@ -82,17 +73,11 @@ export async function startHookHost() {
     record,
     message,
     send,
-    workflowsOf,
+    workflowsOf: ({ instance }: Volume) => workflowsOf(deployment, instance),
     detach: (flow: string, ...volumes: Volume[]) => send(message(flow, volumes)),
     /** The map's name and the number of paths. */
     devices: ({ wwid }: Volume) => [kernel.mapOf(wwid)?.dmName, kernel.disksOf(wwid).length],
-    /** The items of the instance's workflows, once that many have ended. */
-    ended: (volume: Volume, count = 1) =>
-      eventually(async () => {
-        const items = (await workflowsOf(volume)).flatMap((work) => work.items);
-        expect(items.map(isOpen)).toEqual(Array(count).fill(false));
-        return items;
-      }),
+    ended: ({ instance }: Volume) => endedItems(deployment, instance),
     async close() {
       await deployment.close();
       await close();

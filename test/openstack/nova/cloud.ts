@@ -1,9 +1,8 @@
 // One guest, one Nova and one deployment, which all of the hook's cases share.
 import { expect } from 'vitest';
-import { isOpen } from '../../../src/report.ts';
-import { toWork } from '../../../src/service/work.ts';
 import type { Guest } from '../../lab/guest.ts';
 import { labRig } from '../../lab/rig.ts';
+import { endedItems, workflowsOf } from '../../nova/workflows.ts';
 import { at, type Port } from '../../scenarios/rig.ts';
 import { devicesOf, eventually, exportVolume, loggedIn, newVolume, type Volume } from '../../scenarios/volumes.ts';
 import type { Deployment } from '../../support/deployment.ts';
@@ -37,13 +36,6 @@ export async function startCloud(guest: Guest, deployment: Deployment) {
 
   const expectGone = async (of: Volume) => expect(await devicesOf(rig, of)).toEqual({ disks: [], map: undefined });
 
-  async function workflowsOf({ id }: { id: string }) {
-    const works = [];
-    const query = `UnmoorInstance = '${id}'`;
-    for await (const info of deployment.client.workflow.list({ query })) works.push(toWork(info));
-    return works;
-  }
-
   return {
     guest,
     deployment,
@@ -52,7 +44,7 @@ export async function startCloud(guest: Guest, deployment: Deployment) {
     services: { control, worker },
     volume,
     mapOf,
-    workflowsOf,
+    workflowsOf: ({ id }: { id: string }) => workflowsOf(deployment, id),
     /** A running server with one volume. */
     async boot({ stock = false, ...options } = {}) {
       const [server, disk] = [nova.server(), await volume()];
@@ -68,13 +60,6 @@ export async function startCloud(guest: Guest, deployment: Deployment) {
       expect({ disks: disks.length, alias: map?.alias }).toEqual({ disks: of.addresses.length, alias: of.wwid });
       expect(map.slaves.toSorted()).toEqual(disks.toSorted());
     },
-    /** The items of the server's workflows, once there is one and none is open. */
-    ended: (server: { id: string }) =>
-      eventually(async () => {
-        const items = (await workflowsOf(server)).flatMap((work) => work.items);
-        expect(items).not.toEqual([]);
-        expect(items.filter(isOpen)).toEqual([]);
-        return items;
-      }),
+    ended: ({ id }: { id: string }) => endedItems(deployment, id),
   };
 }

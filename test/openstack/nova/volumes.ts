@@ -26,11 +26,22 @@ export function volumeCases(cloud: () => Cloud) {
       const link = `/dev/disk/by-id/os-brick+dev+${name}`;
       const above = async () => (await rig.observe()).maps.filter(({ slaves }) => slaves.includes(name));
       expect(await above()).toMatchObject([{ uuid: expect.stringMatching(/^CRYPT-/) }]);
-      await guest.sh(`test -L ${link}`);
+      expect(await guest.sh(`readlink ${link}`)).toContain('crypt');
 
       await server.run('detach', { volume: disk.id });
       await expectGone(disk);
-      await guest.sh(`test ! -L ${link}`);
+      // The LUKS case may have been given this dm-N since, but its link leads to no dm-crypt mapping.
+      expect(await guest.sh(`readlink ${link} || true`)).not.toContain('crypt');
+    });
+
+    test("a LUKS volume keeps libvirt's secret over a reboot, and loses it with its devices", async () => {
+      const { nova, boot, expectGone } = cloud();
+      const { server, disk } = await boot({ encryption: 'luks' });
+      await server.run('reboot');
+      expect(await nova.run('secrets')).toContain(disk.id);
+      await server.run('delete');
+      await expectGone(disk);
+      expect(await nova.run('secrets')).not.toContain(disk.id);
     });
 
     test('a volume that stock Nova attached is detached by its address', async () => {
