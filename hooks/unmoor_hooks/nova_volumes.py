@@ -76,8 +76,9 @@ class Volumes:
                 if not known or self._records.acted_at(known) < began:
                     raise
                 os_brick()
-            if self._claim(info, undo) >= began:
-                LOG.info("An older detach acted while volume %s was connected, so it is connected again", volume)
+            # os-brick asks for a map only once, and multipathd may be busy with a detach that had the same sdX.
+            if self._claim(info, undo) >= began or sysfs.lacks_map(info["data"]["device_path"]):
+                LOG.info("A detach may have disturbed the connect of volume %s, so it is connected again", volume)
                 os_brick()
                 self._claim(info, undo)
         except Exception:

@@ -1,4 +1,4 @@
-"""The two things that a connect reads from the kernel."""
+"""What a connect reads from the kernel."""
 
 from __future__ import annotations
 
@@ -27,3 +27,9 @@ def wwid_of(device_path: str) -> str | None:
 
 def is_quarantined(wwid: str) -> bool:
     return any(_read(name) == f"unmoor-quarantine-{wwid}" for name in BLOCK.glob("dm-*/dm/name"))
+
+
+def lacks_map(device_path: str) -> bool:
+    """Whether this is a bare disk, though its volume has other paths."""
+    name = _read(BLOCK / Path(device_path).resolve().name / "device/wwid")
+    return bool(name) and sum(_read(other) == name for other in BLOCK.glob("sd*/device/wwid")) > 1

@@ -1,6 +1,7 @@
 // Debian's Nova, with the hook loaded by Nova's own loader, on the lab guest's real devices.
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { type Guest, startGuest } from '../lab/guest.ts';
+import { eventually } from '../scenarios/volumes.ts';
 import { type Deployment, deploy } from '../support/deployment.ts';
 import { type Cloud, startCloud } from './nova/cloud.ts';
 import { cinderVolume, startCompute } from './nova/compute.ts';
@@ -22,6 +23,8 @@ afterAll(async () => {
   await deployment?.close();
 });
 
+const logged = (pattern: string) => eventually(() => expect(cloud.nova.log()).toMatch(new RegExp(pattern)));
+
 afterEach(({ task }) => {
   if (task.result?.state === 'fail')
     console.error(cloud.nova.log().slice(-6000), cloud.services.worker.log().slice(-3000));
@@ -40,8 +43,6 @@ volumeCases(() => cloud);
 test('a Fibre Channel volume is recorded, survives a reboot and is detached', async () => {
   const { nova, rig, volume, record, expectWhole, expectGone } = cloud;
   const [server, disk] = [nova.server(), await volume(await rig.fcTarget())];
-  // os-brick does this itself for iSCSI alone.
-  await guest.sh(`multipath -a ${disk.wwid}`);
   await server.run('boot', { volumes: [cinderVolume(disk)] });
   await server.run('reboot');
   expect(await record(disk)).toMatchObject({ wwid: disk.wwid, generation: 2 });
@@ -60,7 +61,7 @@ describe('with parts of unmoor down or switched off', () => {
     await nova.reconfigure('mode = enforce');
 
     await expectGone(disk);
-    expect(nova.log()).toMatch(new RegExp(`observing delete of instance ${server.id}: ${disk.id}.*\\n.*\\n +would`));
+    await logged(`observing delete of instance ${server.id}: ${disk.id}.*(\\n  .*)*\\n  would remove`);
     expect(await record(disk)).toMatchObject({ wwid: disk.wwid, state: 'detached', instances: {} });
     expect(await workflowsOf(server)).toEqual([]);
   });
@@ -76,7 +77,7 @@ describe('with parts of unmoor down or switched off', () => {
     await expect(kept.server.run('delete')).rejects.toThrow(/DetachFailed: no unmoor worker answers/);
     expect(nova.hasUnmapped(kept.disk)).toBe(false);
     await moved.server.run('migrate_away');
-    expect(nova.log()).toMatch(new RegExp(`ERROR.*migration of instance ${moved.server.id}.*left for the worker`));
+    await logged(`ERROR.*migration of instance ${moved.server.id}.*left for the worker`);
 
     await nova.reconfigure('');
     services.worker = await guest.serveHost();

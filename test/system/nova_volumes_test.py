@@ -80,6 +80,14 @@ class VolumesTest(unittest.TestCase):
 
         self.assertGreater(self.connect(effect=os_brick), 1)
 
+    def test_os_brick_runs_again_if_it_gave_one_of_several_paths(self):
+        single = {"data": {"device_path": str(self.dir / "sda")}}
+        self.write("block/sda/device/wwid", f"naa.{WWID[1:]}\n")
+        self.assertEqual(self.connect(**single), 1)
+        self.assertEqual(self.record()["wwid"], WWID)
+        self.write("block/sdb/device/wwid", f"naa.{WWID[1:]}\n")
+        self.assertEqual(self.connect(**single), 2)
+
     def test_a_failed_connect_leaves_no_user_behind(self):
         self.connect("a", multiattach=True)
         with self.assertRaises(RuntimeError):

@@ -31,7 +31,12 @@ export async function startCloud(guest: Guest, deployment: Deployment) {
   ]);
 
   let luns = 0;
-  const volume = (on: Port[] = ports, options = {}) => exportVolume(rig, at(on, ++luns), options);
+  async function volume(on: Port[] = ports) {
+    const exported = await exportVolume(rig, at(on, ++luns));
+    // os-brick leaves this to the operator for Fibre Channel, and for iSCSI does it in a race with udev.
+    await guest.sh(`multipath -a ${exported.wwid}`);
+    return exported;
+  }
   const mapOf = async (of: Volume) => (await devicesOf(rig, of)).map;
 
   const expectGone = async (of: Volume) => expect(await devicesOf(rig, of)).toEqual({ disks: [], map: undefined });
@@ -55,11 +60,13 @@ export async function startCloud(guest: Guest, deployment: Deployment) {
     record: async ({ id }: Volume) => JSON.parse(await guest.sh(`cat /var/lib/unmoor/host/volumes/${id}.json`)),
     expectGone,
     untilGone: (of: Volume) => eventually(() => expectGone(of)),
-    async expectWhole(of: Volume) {
-      const { disks, map } = await devicesOf(rig, of);
-      expect({ disks: disks.length, alias: map?.alias }).toEqual({ disks: of.addresses.length, alias: of.wwid });
-      expect(map.slaves.toSorted()).toEqual(disks.toSorted());
-    },
+    /** os-brick returns before every path has joined the map. */
+    expectWhole: (of: Volume) =>
+      eventually(async () => {
+        const { disks, map } = await devicesOf(rig, of);
+        expect({ disks: disks.length, alias: map?.alias }).toEqual({ disks: of.addresses.length, alias: of.wwid });
+        expect(map.slaves.toSorted()).toEqual(disks.toSorted());
+      }),
     ended: ({ id }: { id: string }) => endedItems(deployment, id),
   };
 }
