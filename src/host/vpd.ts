@@ -1,7 +1,18 @@
 const [T10, EUI, NAA] = [1, 2, 3];
 
+/** Every step looks at every disk's page, and pages seldom change. */
+const parsed = new Map<string, string[]>();
+const MOST_PARSED = 10_000;
+
 /** The logical unit's names in a VPD page 0x83, spelled and ranked as multipath does. */
 export function wwidsOf(page83: string): string[] {
+  if (parsed.size > MOST_PARSED) parsed.clear();
+  const wwids = parsed.get(page83) ?? parse(page83);
+  parsed.set(page83, wwids);
+  return wwids;
+}
+
+function parse(page83: string): string[] {
   const page = Buffer.from(page83, 'latin1');
   const found: { rank: number; wwid: string }[] = [];
   for (let at = 4; at + 4 <= page.length; at += 4 + page.readUInt8(at + 3)) {

@@ -7,7 +7,15 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { type Guest, type HostWorker, startGuest } from '../lab/guest.ts';
 import { type LabRig, labRig } from '../lab/rig.ts';
 import { at, type Port } from '../scenarios/rig.ts';
-import { attach, connectionInfo, exportVolume, loggedIn, newVolume, type Volume } from '../scenarios/volumes.ts';
+import {
+  attach,
+  connectionInfo,
+  eventually,
+  exportVolume,
+  loggedIn,
+  newVolume,
+  type Volume,
+} from '../scenarios/volumes.ts';
 import { type Deployment, deploy } from '../support/deployment.ts';
 import { cpuSecondsIn, median, results } from './measure.ts';
 
@@ -72,7 +80,7 @@ async function time(peer: Peer, groups: Volume[][], hold?: number | 'for good') 
   };
   expect(await left(groups.slice(opener ? 1 : 0).flat())).toEqual([]);
   await opener?.release();
-  await expect.poll(() => left(groups.flat())).toEqual([]);
+  await eventually(async () => expect(await left(groups.flat())).toEqual([]));
   return seconds;
 }
 

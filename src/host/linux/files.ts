@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from 'node:fs';
 import { codeOf } from '../../errors.ts';
 import type { Files } from '../machine.ts';
 
@@ -18,8 +18,20 @@ function unlessAbsent<T>(read: () => T): T | undefined {
   }
 }
 
+const page = Buffer.alloc(65_536);
+
+/** sysfs gives an attribute whole at the first read, and each step reads one for every disk on the host. */
+function readAttribute(path: string): string {
+  const fd = openSync(path, 'r');
+  try {
+    return page.toString('latin1', 0, readSync(fd, page));
+  } finally {
+    closeSync(fd);
+  }
+}
+
 export const linuxFiles: Files = {
-  read: (path) => unlessAbsent(() => readFileSync(path, 'latin1')),
+  read: (path) => unlessAbsent(() => (path.startsWith('/sys/') ? readAttribute(path) : readFileSync(path, 'latin1'))),
   list: (path) => unlessAbsent(() => readdirSync(path)) ?? [],
   link: (path) => unlessAbsent(() => readlinkSync(path)),
 };
