@@ -91,6 +91,8 @@ export function parseConnectionInfo(value: unknown, source = 'connection_info'):
   const isFc = outer.driver_volume_type === 'fibre_channel';
   const ports = isFc ? fcPorts(inner, where) : iscsiPorts(inner, where);
 
+  // Drivers leave the key out for LUN 0. A null is a number that got lost, and LUN 0 would be another volume.
+  if (data.target_lun === null && !data.target_luns?.length) throw new InputError(`${where}: target_lun is null`);
   const luns = data.target_luns?.length ? data.target_luns : [data.target_lun ?? 0];
   const oneForAll = !data.target_luns?.length || (isFc && luns.length === 1);
   if (!oneForAll && luns.length !== ports.length) {

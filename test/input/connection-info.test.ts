@@ -87,6 +87,7 @@ test.each([
   [iscsi({ target_portals: ['192.0.2.1', '192.0.2.2'], target_iqns: [IQN, IQN], target_luns: [1] }), 'target_luns'],
   [iscsi({ target_lun: 'one' }), 'target_lun'],
   [iscsi({ target_lun: -1 }), 'target_lun'],
+  [iscsi({ target_lun: null }), 'target_lun'],
   [iscsi({ target_iqn: '--logoutall=all' }), 'target_iqn'],
   [iscsi({ target_portal: undefined }), 'target_portal'],
   [iscsi({ addressing_mode: 'SAM4' }), 'addressing_mode'],

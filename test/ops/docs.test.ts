@@ -27,9 +27,7 @@ test.for(filesIn('src/config/sections', '.ts'))('the configuration page has the 
   expect(firstColumn(section)).toEqual(Object.keys(schema.shape).sort());
 });
 
-const MANUAL = ['install', 'configuration', 'runbook', 'cli', 'monitoring', 'security'];
-
-test.for(MANUAL.map((page) => `docs/${page}.md`))('the links of %s lead somewhere', (file) => {
+test.for(['README.md', ...filesIn('docs', '.md')])('the links of %s lead somewhere', (file) => {
   const broken = captured(read(file), /\]\((?!https?:)([^)]+)\)/g).filter((link) => {
     const [path, anchor] = link.split('#');
     const target = path ? join(dirname(file), path) : file;
