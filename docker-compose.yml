@@ -31,7 +31,7 @@ services:
     environment:
       SQL_PLUGIN: postgres12
       SQL_HOST: postgres
-      SQL_PORT: '5432'
+      SQL_PORT: "5432"
       SQL_USER: temporal
       SQL_PASSWORD: *password
     networks: [database]
@@ -51,14 +51,14 @@ services:
       POSTGRES_PWD: *password
       BIND_ON_IP: 0.0.0.0
       DYNAMIC_CONFIG_FILE_PATH: /setup/dynamic-config.yaml
-      TEMPORAL_VERSION_CHECK_DISABLED: '1'
+      TEMPORAL_VERSION_CHECK_DISABLED: "1"
     networks: [default, database]
     ports:
       - 127.0.0.1:7233:7233
     volumes:
       - ./deploy/temporal:/setup:ro
     healthcheck:
-      test: [CMD, nc, -z, 127.0.0.1, '7233']
+      test: [CMD, nc, -z, 127.0.0.1, "7233"]
       interval: 5s
       start_period: 1m
     depends_on:
@@ -84,11 +84,11 @@ services:
     environment:
       TEMPORAL_ADDRESS: temporal:7233
       TEMPORAL_CORS_ORIGINS: http://localhost:8233
-      TEMPORAL_NOTIFY_ON_NEW_VERSION: 'false'
+      TEMPORAL_NOTIFY_ON_NEW_VERSION: "false"
     ports:
       - 127.0.0.1:8233:8080
     healthcheck:
-      test: [CMD, nc, -z, 127.0.0.1, '8080']
+      test: [CMD, nc, -z, 127.0.0.1, "8080"]
       interval: 10s
     depends_on:
       temporal:

@@ -17,7 +17,10 @@ export function apiCases(current: () => World) {
   const verdict = (volumeId: string, user?: string, array = current().array.serial) =>
     cinderVerdict(clientsOf(current(), user), volumeId, array);
 
-  async function attached(status: 'reserved' | 'attaching' | 'attached', given: { instance?: string; host?: string } = {}) {
+  async function attached(
+    status: 'reserved' | 'attaching' | 'attached',
+    given: { instance?: string; host?: string } = {},
+  ) {
     const world = current();
     const { host = 'compute-1', instance = await world.addServer('failed-build') } = given;
     const volume = await world.addVolume();
@@ -129,9 +132,13 @@ export function apiCases(current: () => World) {
 
   test("an unknown volume is released only on this cloud's own arrays", async () => {
     expect(await verdict(randomUUID())).toEqual({ verdict: 'released' });
-    expect(await verdict(randomUUID(), 'unmoor', '000197800999')).toMatchObject({ blocker: { code: 'cinder-other-cloud' } });
+    expect(await verdict(randomUUID(), 'unmoor', '000197800999')).toMatchObject({
+      blocker: { code: 'cinder-other-cloud' },
+    });
     const { volumeId } = await current().addVolume({ status: 'error_deleting' });
-    expect(await verdict(volumeId, 'unmoor', '000197800999')).toMatchObject({ blocker: { code: 'cinder-other-array' } });
+    expect(await verdict(volumeId, 'unmoor', '000197800999')).toMatchObject({
+      blocker: { code: 'cinder-other-array' },
+    });
   });
 
   test("the forgotten id that a migrated volume's device is named for is not released", async () => {
@@ -153,7 +160,8 @@ export function apiCases(current: () => World) {
   });
 
   test('stuck volumes are listed over several pages, without those of other storage', async () => {
-    const add = async (pool?: string) => (await current().addVolume({ status: 'error_deleting', ...(pool && { pool }) })).volumeId;
+    const add = async (pool?: string) =>
+      (await current().addVolume({ status: 'error_deleting', ...(pool && { pool }) })).volumeId;
     const ours = await Promise.all([add(), add(), add(), add(), add()]);
     const others = [await add('controller@ceph#rbd'), await add(poolOn('000197800999'))];
     const listed = (await stuckVolumes(clientsOf(current()), [current().array.serial])).map(({ volumeId }) => volumeId);
