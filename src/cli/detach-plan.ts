@@ -4,14 +4,21 @@ import type { planDetach } from '../../workflows/detach-instance.ts';
 import type { DetachInput } from '../../workflows/detach-request.ts';
 import { CONTROL_QUEUE } from '../../workflows/messages.ts';
 import { UnavailableError } from '../errors.ts';
-import { formatPlan } from '../host/steps/plan.ts';
+import { formatPlan, type VolumePlan } from '../host/steps/plan.ts';
 import { describeWork } from '../service/work.ts';
 import { exitOf, NO_CONTROL } from './follow.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print, worstExit } from './output.ts';
 
-/** Asks the host what the detach would do. */
 export async function showPlan(client: Client, input: DetachInput, options: CommonOptions): Promise<ExitCode> {
+  const volumes = await askPlan(client, input);
+  const text = volumes.map(formatPlan).join('\n\n') || `${input.host} has no SAN volume of this instance`;
+  print(options, { dryRun: true, volumes }, text);
+  return worstExit(volumes.map(({ subject, ending }) => (ending ? exitOf({ subject, ...ending }) : EXIT.done)));
+}
+
+/** Asks the host what the detach would do. */
+export async function askPlan(client: Client, input: DetachInput): Promise<VolumePlan[]> {
   const workflowId = `plan:${input.host}:${input.ticket}`;
   const handle = await client.workflow.start<typeof planDetach>('planDetach', {
     workflowId,
@@ -19,16 +26,18 @@ export async function showPlan(client: Client, input: DetachInput, options: Comm
     args: [input],
     workflowExecutionTimeout: '1m',
   });
+  let watch: NodeJS.Timeout | undefined;
   const unattended = new Promise<never>((_, reject) => {
     const check = async (): Promise<void> => {
       if ((await describeWork(client, workflowId)).unattended) reject(new UnavailableError(NO_CONTROL));
     };
-    setInterval(() => check().catch(reject), 1000).unref();
+    watch = setInterval(() => check().catch(reject), 1000);
   });
-  const volumes = await Promise.race([handle.result(), unattended]).catch((error: unknown) => {
+  try {
+    return await Promise.race([handle.result(), unattended]);
+  } catch (error) {
     throw error instanceof WorkflowFailedError ? new UnavailableError(rootCause(error.cause) ?? error.message) : error;
-  });
-  const text = volumes.map(formatPlan).join('\n\n') || `${input.host} has no SAN volume of this instance`;
-  print(options, { dryRun: true, volumes }, text);
-  return worstExit(volumes.map(({ subject, ending }) => (ending ? exitOf({ subject, ...ending }) : EXIT.done)));
+  } finally {
+    clearInterval(watch);
+  }
 }

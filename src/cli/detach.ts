@@ -1,16 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { text } from 'node:stream/consumers';
+import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import { type DetachInput, detachRequest, subjectOf } from '../../workflows/detach-request.ts';
-import { FORCE_SIGNAL } from '../../workflows/messages.ts';
 import { loadSettings } from '../config/settings.ts';
 import { codeOf, InputError, validate } from '../errors.ts';
 import type { VolumeRequest } from '../host/volume.ts';
 import { MAX_REQUEST_BYTES, MAX_VOLUMES, uuid, wwid } from '../names.ts';
 import { parseConnectionInfoFile } from '../openstack/connection-info.ts';
+import { isOpen } from '../report.ts';
 import { withClient } from '../service/connection.ts';
-import { submit } from '../service/work.ts';
-import { showPlan } from './detach-plan.ts';
+import { describeWork, submitDetach, type Work } from '../service/work.ts';
+import { askPlan, showPlan } from './detach-plan.ts';
 import { follow } from './follow.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
 import type { ExitCode } from './output.ts';
@@ -40,11 +41,30 @@ export async function run(instance: string | undefined, options: Options): Promi
 
   return withClient(settings, async (client) => {
     if (options.dryRun) return showPlan(client, input, options);
-    const request = detachRequest(input);
-    // The same detach may be parked already, and must then hear of the force.
-    const workflowId = await submit(client, request, input.force && { name: FORCE_SIGNAL, input: input.force });
-    return follow(client, [workflowId], { ...options, patience });
+    const earlier = await earlierDetach(client, input);
+    const workflowIds = [await submitDetach(client, input)];
+    for (const volume of earlier ? await attachedSince(client, input, earlier) : []) {
+      workflowIds.push(await submitDetach(client, { ...input, volumes: [volume], ticket: randomUUID() }));
+    }
+    return follow(client, workflowIds, { ...options, patience });
   });
+}
+
+/** An open detach of the whole instance, which has found its volumes already. */
+async function earlierDetach(client: Client, input: DetachInput): Promise<Work | undefined> {
+  if (input.volumes.length > 0) return undefined;
+  const work = await describeWork(client, detachRequest(input).workflowId).catch((error: unknown) => {
+    if (!(error instanceof WorkflowNotFoundError)) throw error;
+  });
+  return work?.status === 'RUNNING' && work.items.some(({ subject }) => subject !== input.instance) ? work : undefined;
+}
+
+/** Joining the earlier detach would leave these behind. */
+async function attachedSince(client: Client, input: DetachInput, earlier: Work): Promise<VolumeRequest[]> {
+  const covered = new Set(earlier.items.filter(isOpen).map(({ subject }) => subject));
+  return (await askPlan(client, input))
+    .filter(({ subject, devices, ending }) => !covered.has(subject) && devices.length > 0 && !ending)
+    .map(({ subject, wwid }) => ({ volumeId: subject, wwid, addresses: [] }));
 }
 
 async function volumesOf({ connectionInfo: file, wwid: names = [] }: Options): Promise<VolumeRequest[]> {

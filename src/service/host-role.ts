@@ -5,6 +5,7 @@ import { MAX_VOLUMES } from '../names.ts';
 import { lazyClient } from './connection.ts';
 import { groupId } from './hook-socket.ts';
 import { localHost } from './local-host.ts';
+import { Progress } from './nova/progress.ts';
 import { serveNovaHook } from './nova-hook.ts';
 import { type RoleContext, type Service, together } from './role.ts';
 import { startSweeper } from './sweeper.ts';
@@ -15,12 +16,13 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
   const host = await localHost(settings);
   host.records.prepare(groupId(settings.nova_hook.group));
   const client = lazyClient(settings);
-  const hook = await serveNovaHook(context, host, client);
+  const progress = new Progress();
+  const hook = await serveNovaHook(context, host, client, progress);
   return together([
     { stop: async () => host.machine.close() },
     startWorker(context, {
       taskQueue: hostQueue(host.name),
-      activities: hostActivities(host, log),
+      activities: hostActivities(host, log, progress.note),
       // Each parked volume keeps a slot for its watch, and must leave room for the steps of others.
       maxConcurrentActivityTaskExecutions: 4 * MAX_VOLUMES,
     }),

@@ -12,6 +12,7 @@ import { ask } from './nova/attend.ts';
 import { Detacher, type HookContext } from './nova/detacher.ts';
 import { hookSocketPath, Journal } from './nova/journal.ts';
 import { type DetachMessage, hookMessage, toDetachInput } from './nova/messages.ts';
+import type { Progress } from './nova/progress.ts';
 import { Upkeep } from './nova/upkeep.ts';
 import type { RoleContext, Service } from './role.ts';
 
@@ -19,10 +20,15 @@ import type { RoleContext, Service } from './role.ts';
 const TEND_HOST_MS = 1000;
 
 /** Call it before the host's activities are served: it first withdraws the detaches that are no longer safe. */
-export async function serveNovaHook({ settings, log }: RoleContext, host: Host, client: Client): Promise<Service> {
+export async function serveNovaHook(
+  { settings, log }: RoleContext,
+  host: Host,
+  client: Client,
+  progress: Progress,
+): Promise<Service> {
   const { group, direct_after: stallMs, program } = settings.nova_hook;
   const journal = new Journal(settings);
-  const context: HookContext = { host, client, journal, log, stallMs };
+  const context: HookContext = { host, client, progress, journal, log, stallMs };
   const detacher = new Detacher(context);
   const upkeep = new Upkeep(context, detacher, program);
   journal.prepare(groupId(group));

@@ -1,7 +1,8 @@
 // Starting unmoor's workflows and reading where they are.
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
-import type { Heartbeat } from '../../workflows/messages.ts';
+import { type DetachInput, detachRequest } from '../../workflows/detach-request.ts';
+import { FORCE_SIGNAL, type Heartbeat } from '../../workflows/messages.ts';
 import { startOptions, type WorkRequest } from '../../workflows/request.ts';
 import { type Item, isOpen, overallState, type Report } from '../report.ts';
 
@@ -43,6 +44,11 @@ export async function submit(
     });
   else await client.workflow.start(workflowType, options);
   return workflowId;
+}
+
+/** The force is sent as a signal too, since a workflow that is joined has only the first request's input. */
+export function submitDetach(client: Client, input: DetachInput): Promise<string> {
+  return submit(client, detachRequest(input), input.force && { name: FORCE_SIGNAL, input: input.force });
 }
 
 /** Reads a row of a listing. It needs no worker. */

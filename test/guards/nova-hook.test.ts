@@ -26,7 +26,7 @@ takeOut([
   worker('truth: superseded is not clean', 'flows', ' && passedOn(item)', '', 'a superseded delete'),
   worker('data: a delete never quarantines', 'messages', 'policy.quarantine ? { reason: policy.quarantine, by } : undefined', '{ reason: flow, by }', 'a blocked delete fails'),
   worker('data: a recent user stays on the record', 'stale-records', ' && connectedAt < hookLoadedAt()', '', 'another instance on the record'),
-  worker('identity: a clean-up forces the workflow that it joins', 'attend', ', input.force && { name: FORCE_SIGNAL, input: input.force }', '', 'joins a parked detach'),
+  worker('identity: a clean-up forces the workflow that it joins', '../work', ', input.force && { name: FORCE_SIGNAL, input: input.force }', '', 'joins a parked detach'),
   worker('stale: stock Nova withdraws open detaches', 'upkeep', 'unseen || !loadsHook(nova)', 'unseen', 'outlasts a restart'),
   worker('stale: an old quarantine takes only leftovers', 'upkeep', 'unseen || !loadsHook(nova)', '!loadsHook(nova)', 'a spooled quarantine'),
 ]);

@@ -159,6 +159,22 @@ export const runbook = [
     await stage.expectUntouched(stranger);
   }),
 
+  scenario("repeating an instance's parked detach also takes a volume that was attached since", async (stage) => {
+    const { a, b } = await stage.pair();
+    const instance = randomUUID();
+    await stage.recordConnect(a, instance);
+    const opener = await stage.rig.open(a.device);
+    const first = await stage.start([], { instance });
+    await first.reaches({ state: 'blocked' }, a);
+    await stage.recordConnect(b, instance);
+
+    const items = [{ workflowId: first.id, state: 'blocked' }, { outcome: 'detached' }];
+    expect(await stage.detach([], [instance])).toMatchObject({ exitCode: 3, items });
+    await stage.expectGone(b);
+    await opener.release();
+    await first.reaches({ outcome: 'detached' }, a);
+  }),
+
   scenario('--dry-run names the devices, the blocker and the steps, and changes nothing', async (stage) => {
     const { ports, a, b } = await stage.pair();
     const before = await stage.loginsTo(ports);

@@ -1,12 +1,13 @@
 // Starts or joins a hook's workflow, and stays with it while Nova waits.
 import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import { type DetachInput, detachRequest } from '../../../workflows/detach-request.ts';
-import { FORCE_SIGNAL, RETRY_SIGNAL } from '../../../workflows/messages.ts';
+import { RETRY_SIGNAL } from '../../../workflows/messages.ts';
 import { LATE, within } from '../../host/deadline.ts';
 import { type Item, isOpen, type Report } from '../../report.ts';
-import { submit, toWork } from '../work.ts';
+import { submitDetach, toWork } from '../work.ts';
+import type { Followed, Progress } from './progress.ts';
 
-/** The end is learnt at once, by a long poll. This is only how often a workflow that has not ended is looked at. */
+/** The end is learnt at once. This is only how often a workflow that is not moving is looked at. */
 const LOOK_MS = 1000;
 const ACTIVITY_STARTED = 2;
 
@@ -31,24 +32,50 @@ export async function ask<T>(client: Client, ms: number, call: () => Promise<T>)
   return undefined;
 }
 
-/** The force is sent as a signal too, since a workflow that is joined has only the first request's input. */
-export function submitDetach(client: Client, input: DetachInput): Promise<string> {
-  return submit(client, detachRequest(input), input.force && { name: FORCE_SIGNAL, input: input.force });
+export async function attend(
+  client: Client,
+  progress: Progress,
+  input: DetachInput,
+  patience: Patience,
+): Promise<Attended> {
+  const { workflowId, subjects } = detachRequest(input);
+  const here = progress.follow(workflowId, subjects);
+  try {
+    const accepted = await ask(client, patience.stallMs, () => submitDetach(client, input));
+    return accepted
+      ? { accepted: true, items: await stayWith(client, workflowId, here, patience) }
+      : { accepted: false };
+  } finally {
+    here.stop();
+  }
 }
 
-export async function attend(client: Client, input: DetachInput, { until, stallMs }: Patience): Promise<Attended> {
-  const workflowId = await ask(client, stallMs, () => submitDetach(client, input));
-  if (!workflowId) return { accepted: false };
+async function stayWith(
+  client: Client,
+  workflowId: string,
+  here: Followed,
+  { until, stallMs }: Patience,
+): Promise<Item[] | undefined> {
   const handle = client.workflow.getHandle<() => Promise<Report>>(workflowId);
   const abort = new AbortController();
-  const ended = client.withAbortSignal(abort.signal, () => handle.result()).catch(() => new Promise<never>(() => {}));
+  const closed = client
+    .withAbortSignal(abort.signal, () => handle.result())
+    .then(
+      ({ items }) => items,
+      () => here.detached,
+    );
+  const ended = Promise.race([here.detached, closed]);
   let last = { movedAt: Date.now(), historyLength: 0, parked: false };
   try {
     for (let looks = 0; ; looks++) {
-      const report = await within(LOOK_MS, ended);
-      if (report !== LATE) return { accepted: true, items: report.items };
+      const result = await within(LOOK_MS, ended);
+      if (result !== LATE) return result;
+      if (Date.now() - here.movedAt < LOOK_MS && Date.now() < until) {
+        last = { ...last, movedAt: here.movedAt, parked: false };
+        continue;
+      }
       const description = await ask(client, stallMs, () => handle.describe());
-      if (!description) return { accepted: true };
+      if (!description) return undefined;
 
       const { items, status } = toWork(description);
       const { historyLength } = description;
@@ -56,10 +83,10 @@ export async function attend(client: Client, input: DetachInput, { until, stallM
       const moved = historyLength !== last.historyLength;
       const parked =
         attended && isOnlyWatching(description) && items.filter(isOpen).every(({ state }) => state === 'blocked');
-      if (status !== 'RUNNING' || (parked && last.parked && !moved)) return { accepted: true, items };
+      if (status !== 'RUNNING' || (parked && last.parked && !moved)) return items;
       last = { movedAt: attended || (moved && looks > 0) ? Date.now() : last.movedAt, historyLength, parked };
-      if (Date.now() - last.movedAt >= stallMs || (!attended && Date.now() >= until)) return { accepted: true };
-      if (Date.now() >= until) return { accepted: true, items };
+      if (Date.now() - last.movedAt >= stallMs || (!attended && Date.now() >= until)) return undefined;
+      if (Date.now() >= until) return items;
 
       // A workflow that was joined may be parked on a cause that has just gone.
       if (parked && looks === 0) await ask(client, stallMs, () => handle.signal(RETRY_SIGNAL));

@@ -8,6 +8,7 @@ import { detachDirectly } from '../direct-detach.ts';
 import { attend } from './attend.ts';
 import { judge, type Verdict } from './flows.ts';
 import type { Entry, Journal } from './journal.ts';
+import type { Progress } from './progress.ts';
 import { forgetEarlierUsers } from './stale-records.ts';
 
 /** The direct attempt gets this long even if Temporal used up Nova's wait. */
@@ -16,6 +17,7 @@ const LEAST_DIRECT_MS = 5000;
 export interface HookContext {
   host: Host;
   client: Client;
+  progress: Progress;
   journal: Journal;
   log: Logger;
   stallMs: number;
@@ -51,14 +53,14 @@ export class Detacher {
   }
 
   async #run(entry: Entry, until: number): Promise<Verdict> {
-    const { host, client, journal, log, stallMs } = this.#context;
+    const { host, client, progress, journal, log, stallMs } = this.#context;
     const { flow, input } = entry;
     const about = { flow, instance: input.instance, requestId: input.origin.requestId };
     journal.save(entry, { flush: false });
     for (const { volumeId = '' } of input.force ? [] : input.volumes) {
       await forgetEarlierUsers(host, volumeId, input.instance, () => journal.loaded()?.loadedAt ?? 0);
     }
-    let { accepted, items } = await attend(client, input, { until, stallMs });
+    let { accepted, items } = await attend(client, progress, input, { until, stallMs });
     if (!items) {
       log.warn(
         about,
