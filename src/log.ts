@@ -16,6 +16,9 @@ export type Audit = (action: string, identity: Record<string, string | number | 
 
 /** Audit lines are written whatever the log level. */
 export function auditor(log: Logger, origin: Origin): Audit {
-  const audit = log.child({ audit: true, ...origin }, { level: 'info' });
-  return (action, identity) => audit.info({ action, ...identity }, action);
+  let audit: Logger | undefined;
+  return (action, identity) => {
+    audit ??= log.child({ audit: true, ...origin }, { level: 'info' });
+    audit.info({ action, ...identity }, action);
+  };
 }

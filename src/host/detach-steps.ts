@@ -57,7 +57,7 @@ export function detachSteps(host: Host): DetachSteps<[Attempt]> {
     findVolumes: (input) => findVolumes(host, input),
     inspect: answering(inspect),
     flush: fenced(flush),
-    verify: fenced(verify),
+    verify: answering(verify),
     removePaths: fenced(removePaths),
     logout: fenced(logout),
     async watch(input, attempt) {

@@ -5,7 +5,14 @@ import { type BirpcReturn, createBirpc } from 'birpc';
 /** Calls in both directions over a stream, a line of JSON each, with no time limit. */
 export function connectRpc<Remote extends object>(stream: Duplex, local: object = {}): BirpcReturn<Remote, object> {
   const rpc = createBirpc<Remote, object>(local, {
-    post: (line: string) => stream.write(`${line}\n`),
+    post(line: string) {
+      // A volume's paths are served together, and their lines then wake the other side once.
+      if (!stream.writableCorked) {
+        stream.cork();
+        process.nextTick(() => stream.uncork());
+      }
+      stream.write(`${line}\n`);
+    },
     on: (receive) =>
       createInterface(stream)
         .on('line', receive)

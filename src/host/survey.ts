@@ -3,7 +3,7 @@ import { LATE, within } from './deadline.ts';
 import { devicesOf, type Footprint, footprintOf, mappingsOf } from './footprint.ts';
 import type { Host } from './host.ts';
 import { type DomainDisk, domainDisks, openDevice } from './libvirt.ts';
-import type { BlockDevice, Files, MappingRef, User } from './machine.ts';
+import { type BlockDevice, type Files, type MappingRef, type User, WATCHERS } from './machine.ts';
 import { parseMountinfo } from './mounts.ts';
 import type { Disk, Mapping, Sysfs } from './sysfs.ts';
 import { wwidsOf } from './vpd.ts';
@@ -39,9 +39,6 @@ export interface Subject {
   /** With no map's open count to go by, every way of using a disk must be searched for. */
   hadMap: boolean;
 }
-
-/** These keep every path open to check it, or for a moment to ask who it is. */
-const WATCHERS = new Set(['multipathd', 'unmoor-agent']);
 
 export const refOf = ({ name, devno }: BlockDevice): BlockDevice => ({ name, devno });
 export const mappingRefOf = ({ name, devno, dmName, uuid }: Mapping): MappingRef => ({ name, devno, dmName, uuid });

@@ -37,8 +37,9 @@ beforeAll(async () => {
   [guest, cloud] = await Promise.all([startGuest(), deploy()]);
   await guest.configure(cloud);
   [rig, worker] = await Promise.all([labRig(guest), guest.serveHost(), cloud.serve(['control'])]);
-  await guest.write('/opt/lab/detach_timer.py', readFileSync(new URL('detach_timer.py', import.meta.url), 'utf8'));
-  const timer = guest.spawn('PYTHONPATH=/opt/unmoor/hooks exec /usr/bin/python3 /opt/lab/detach_timer.py');
+  // The worker keeps an eye on nova-compute, and would search every process for it each second.
+  await guest.write('/opt/lab/nova-compute', readFileSync(new URL('detach_timer.py', import.meta.url), 'utf8'));
+  const timer = guest.spawn('PYTHONPATH=/opt/unmoor/hooks exec /usr/bin/python3 /opt/lab/nova-compute');
   const replies = createInterface(timer.stdout)[Symbol.asyncIterator]();
   ask = async (request) => {
     timer.stdin.write(`${JSON.stringify(request)}\n`);

@@ -9,7 +9,7 @@ export function isAbsent(error: unknown): boolean {
   return ABSENT.has(codeOf(error) ?? '');
 }
 
-function unlessAbsent<T>(read: () => T): T | undefined {
+export function unlessAbsent<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {
@@ -20,11 +20,15 @@ function unlessAbsent<T>(read: () => T): T | undefined {
 
 const page = Buffer.alloc(65_536);
 
-/** sysfs gives an attribute whole at the first read, and each step reads one for every disk on the host. */
+/** sysfs gives an attribute whole at the first read. */
+export function readOpenAttribute(fd: number): string {
+  return page.toString('latin1', 0, readSync(fd, page, 0, page.length, 0));
+}
+
 function readAttribute(path: string): string {
   const fd = openSync(path, 'r');
   try {
-    return page.toString('latin1', 0, readSync(fd, page));
+    return readOpenAttribute(fd);
   } finally {
     closeSync(fd);
   }

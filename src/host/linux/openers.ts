@@ -2,7 +2,7 @@
 import { setImmediate } from 'node:timers/promises';
 import koffi from 'koffi';
 import { libc } from '../libc.ts';
-import type { BlockDevice, User } from '../machine.ts';
+import { type BlockDevice, type User, WATCHERS } from '../machine.ts';
 import { parseMountinfo } from '../mounts.ts';
 import { linuxFiles as files } from './files.ts';
 
@@ -12,6 +12,9 @@ const AT_STATX_DONT_SYNC = 0x4000;
 const STATX_TYPE = 1;
 const KINDS: Record<number, string> = { 6: 'block', 2: 'char' };
 const result = Buffer.alloc(256);
+const MANY_DESCRIPTORS = 16;
+/** Read at start: an agent that outlives its worker gets another parent, but no more calls. */
+const WORKER = process.ppid;
 
 interface Opening {
   pid: number;
@@ -53,7 +56,16 @@ function openings(pids: number[], linksOf: (pid: number) => string[]): Map<strin
   return found;
 }
 
-const descriptors = (pid: number): string[] => files.list(`/proc/${pid}/fd`).map((fd) => `/proc/${pid}/fd/${fd}`);
+const commandOf = (pid: number): string | undefined => files.read(`/proc/${pid}/comm`)?.trim();
+
+/** multipathd and the worker have a descriptor for each disk on the host, and neither uses one. */
+function descriptors(pid: number): string[] {
+  if (pid === WORKER) return [];
+  const fds = files.list(`/proc/${pid}/fd`);
+  return fds.length > MANY_DESCRIPTORS && WATCHERS.has(commandOf(pid) ?? '')
+    ? []
+    : fds.map((fd) => `/proc/${pid}/fd/${fd}`);
+}
 
 const memoryMaps = (pid: number): string[] =>
   [...(files.read(`/proc/${pid}/maps`) ?? '').matchAll(/^0*(\w+)-0*(\w+) .* \/dev\//gm)].map(
@@ -88,7 +100,7 @@ export async function findUsers(devices: BlockDevice[], thorough: boolean): Prom
 }
 
 function describe({ pid, procLink }: Opening, devno: string): User[] {
-  const command = files.read(`/proc/${pid}/comm`)?.trim();
+  const command = commandOf(pid);
   if (command === undefined) return [];
   const info = procLink.includes('/fd/') ? files.read(procLink.replace('/fd/', '/fdinfo/')) : undefined;
   return [{ kind: 'process', devno, pid, command, readOnly: /^flags:\s+\d*[04]$/m.test(info ?? ''), procLink }];
