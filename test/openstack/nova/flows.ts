@@ -38,6 +38,7 @@ export function flowCases(cloud: () => Cloud) {
       ['detach', 'openstack server remove volume'],
       ['delete', 'openstack server delete'],
       ['shelve', 'openstack server shelve --offload'],
+      ['revert_resize', 'openstack server reboot --hard'],
     ])('a blocked %s leaves the array mapped, and succeeds when repeated', async ([op, command]) => {
       const { nova, boot, hold, expectWhole, expectGone, ended } = cloud();
       const { server, disk } = await boot();
@@ -53,6 +54,20 @@ export function flowCases(cloud: () => Cloud) {
       await server.run(op, args);
       await expectGone(disk);
       expect(nova.hasUnmapped(disk)).toBe(true);
+    });
+
+    test('a blocked rebuild leaves the array mapped, and has its disk back when repeated', async () => {
+      const { nova, boot, hold, expectWhole, ended } = cloud();
+      const { server, disk } = await boot();
+      const holder = await hold(disk);
+      await expect(server.run('rebuild')).rejects.toThrow('DetachFailed');
+      expect(nova.hasUnmapped(disk)).toBe(false);
+      await expectWhole(disk);
+
+      await holder.release();
+      expect((await ended(server))[0].message).toContain(`openstack server rebuild ${server.id}`);
+      await server.run('rebuild');
+      expect(await server.run('read_disk')).toBe(512);
     });
 
     test('a blocked resize leaves the array mapped, and goes through after a reboot', async () => {

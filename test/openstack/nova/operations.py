@@ -41,7 +41,7 @@ class Cinder:
 
     def get(self, context, volume, microversion=None):
         users = {uuid: {} for uuid, server in SERVERS.items() if volume in [bdm.volume_id for bdm in server.bdms]}
-        return {"id": volume, "size": 1, "attachments": users, **self.volumes[volume]}
+        return {"id": volume, "size": 1, "shared_targets": False, "attachments": users, **self.volumes[volume]}
 
     def get_volume_encryption_metadata(self, context, volume):
         provider = PROVIDERS[self.volumes[volume]["encryption"]]
@@ -72,7 +72,8 @@ class Manager:
 
     REAL = """_shutdown_instance _get_instance_block_device_info _terminate_volume_connections _detach_volume
         _shelve_offload_instance _destroy_evacuated_instances _cleanup_running_deleted_instances _swap_volume
-        _init_volume_connection _remove_volume_connection _cleanup_volumes _build_resources _unshelve_instance""".split()
+        _init_volume_connection _remove_volume_connection _cleanup_volumes _build_resources _unshelve_instance
+        _do_rebuild_instance _rebuild_default_impl _decode_files""".split()
 
     def __init__(self, driver, cinder):
         self.driver, self.volume_api, self.host = driver, cinder, "compute-1"
@@ -80,10 +81,9 @@ class Manager:
         self.stubs.network_api.get_instance_nw_info.return_value = NetworkInfo()
         for name in self.REAL:
             setattr(self, name, functools.partial(getattr(compute_manager.ComputeManager, name), self))
-        # Without its decorators, which only write to the database.
-        self._do_build_and_run_instance = functools.partial(
-            inspect.unwrap(compute_manager.ComputeManager._do_build_and_run_instance), self
-        )
+        # Without their decorators, which only write to the database.
+        for name in ("_do_build_and_run_instance", "revert_resize"):
+            setattr(self, name, functools.partial(inspect.unwrap(getattr(compute_manager.ComputeManager, name)), self))
 
     def _prep_block_device(self, context, instance, bdms):
         return self._get_instance_block_device_info(context, instance, bdms=bdms)
@@ -237,6 +237,17 @@ class Operations:
             self.context, self.instance, "compute-2", self.instance.flavor, NetworkInfo(), self._devices()
         )
         self.manager._terminate_volume_connections(self.context, self.instance, self.bdms)
+
+    def revert_resize(self):
+        self.manager._error_out_instance_on_exception = lambda *args: contextlib.nullcontext()
+        self.manager.revert_resize(self.context, self.instance, mock.Mock(), None)
+
+    def rebuild(self):
+        self.manager._get_accel_info = lambda *args: []
+        method = self.manager._do_rebuild_instance
+        arguments = dict.fromkeys(inspect.signature(method).parameters)
+        arguments.update(context=self.context, instance=self.instance, image_meta=self.instance.image_meta)
+        method(**{**arguments, "bdms": self.bdms, "allocations": {}})
 
     def migrate_away(self):
         self.stop()
