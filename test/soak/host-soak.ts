@@ -43,13 +43,14 @@ export async function soakHost(site: Site, count: number, weights: Weights, disc
     let previous: { volumes: Attached[]; instance: string } | undefined;
     for (const [index, cycle] of queue) {
       const ports = fixed ?? (await loggedIn(site.rig));
+      const spare = previous?.volumes[0].wwid;
       previous = await run(cycle, ports, keeper, fixed && previous).catch((error) => {
+        console.log(site.workerLog().slice(-20_000));
         throw new Error(`cycle ${index} of seed ${SEED} in lane ${kind}: ${JSON.stringify(cycle)}`, { cause: error });
       });
-      await discard(
-        fixed ? [] : (ports as IscsiPort[]),
-        previous.volumes.map(({ wwid }) => wwid),
-      );
+      // The first device stays on the array, for the next cycle to recycle.
+      const [first, ...others] = previous.volumes.map(({ wwid }) => wwid);
+      await discard(fixed ? [] : (ports as IscsiPort[]), spare && spare !== first ? [spare, ...others] : others);
       add('cycles');
       if (tally.cycles % 25 === 0) console.log(`${tally.cycles} of ${count} cycles`);
     }
