@@ -23,6 +23,7 @@ takeOut([
   hook('truth: no worker is no success', 'nova_volumes', 'if operation.flow in CAN_FAIL', 'if False'),
   hook('secrets: CHAP stays in Nova', 'nova_volumes', ' if "auth" not in key', ''),
   worker('truth: a blocked delete fails', 'flows', "FLOWS[flow].repeat ? 'fail' : 'proceed'", "'proceed'", 'a blocked delete fails'),
+  worker('truth: clean means every volume', 'progress', 'all.length === subjects.length', 'all.length > 0', 'one held volume of two'),
   worker('truth: superseded is not clean', 'flows', ' && passedOn(item)', '', 'a superseded delete'),
   worker('data: a delete never quarantines', 'messages', 'policy.quarantine ? { reason: policy.quarantine, by } : undefined', '{ reason: flow, by }', 'a blocked delete fails'),
   worker('data: a recent user stays on the record', 'stale-records', ' && connectedAt < hookLoadedAt()', '', 'another instance on the record'),

@@ -87,19 +87,20 @@ export function guestObserver({ sh }: Guest) {
       return [...listing.matchAll(/^D +(.+)$/gm)].map(([, command]) => command);
     },
 
-    async removals() {
+    removals: shared(async () => {
       // The monitor sees events in order, so once it has logged this one it has logged all before it.
-      const log = await sh(`mark=$(< /proc/sys/kernel/random/uuid)
-        echo "change $mark" > /sys/devices/virtual/mem/null/uevent
-        until grep -q $mark ${UEVENTS}; do sleep 0.1; done
+      const log = await sh(`marks() { grep -c '^KERNEL.*mem/null' ${UEVENTS} || true; }
+        before=$(marks)
+        echo change > /sys/devices/virtual/mem/null/uevent
+        until [ $(marks) -gt $before ]; do sleep 0.1; done
         grep -E '^KERNEL.* remove .*\\((block|iscsi_session)\\)' ${UEVENTS} || true`);
       return [...log.matchAll(/remove +(\S+)/g)].map(([, path]) => basename(path));
-    },
+    }),
   };
 
   async function start() {
     await sh(`systemctl is-active lab-uevents || systemd-run --unit lab-uevents -p StandardOutput=file:${UEVENTS} \\
-        stdbuf -oL udevadm monitor --kernel --udev --property -s block -s iscsi_session -s mem
+        stdbuf -oL udevadm monitor --kernel --udev -s block -s iscsi_session -s mem
       until grep -sq KERNEL ${UEVENTS}; do sleep 0.1; done`);
   }
 

@@ -52,6 +52,13 @@ describe.concurrent('with everything up', () => {
     expect(await host.detach('delete', volume)).toMatchObject({ verdict: 'clean' });
   });
 
+  test('one held volume of two fails the delete, though the other has gone', async ({ expect }) => {
+    const { volume } = await held();
+    const free = await host.attach(volume.instance);
+    expect(await host.detach('delete', free, volume)).toMatchObject({ verdict: 'fail' });
+    expect([free, volume].map(host.devices)).toEqual([GONE, [volume.wwid, 2]]);
+  });
+
   test('a blocked reboot carries on, and its reconnect keeps the disk', async ({ expect }) => {
     const { volume, holder } = await held();
     expect(await host.detach('reboot', volume)).toMatchObject({ verdict: 'proceed' });
