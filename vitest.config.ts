@@ -3,12 +3,14 @@ import { defineConfig } from 'vitest/config';
 const MINUTE = 60_000;
 const HEAVY = ['lab', 'openstack', 'system', 'bench', 'soak', 'guards', 'histories'];
 
-/** Suites that need root, a guest or a quiet machine run one file at a time. */
+/** These mostly wait, and at most one of their files boots a guest. The others run one file at a time. */
+const TWO_AT_A_TIME = ['system', 'openstack'];
+
 const heavy = (name: string) => ({
   test: {
     name,
     include: [`test/${name}/**/*.test.ts`],
-    fileParallelism: false,
+    maxWorkers: TWO_AT_A_TIME.includes(name) ? 2 : 1,
     testTimeout: (name === 'bench' || name === 'soak' ? 90 : 5) * MINUTE,
     hookTimeout: 15 * MINUTE,
     expect: { poll: { timeout: MINUTE, interval: 200 } },

@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import pLimit from 'p-limit';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { table } from '../../src/cli/output.ts';
-import { ensurePackages } from '../openstack/debian.ts';
 import { startDriver } from '../openstack/powermax-driver.ts';
+import { ensurePackages } from '../support/debian.ts';
 import { type Rig, startRig } from '../vmax/rig.ts';
 
 const LATENCY = { read: 200, write: 1000, job: 1000 };

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
 import { cacheDir } from '../../src/service/temporal-binary.ts';
+import { ensurePackages } from '../support/debian.ts';
 
 export const PROJECT = fileURLToPath(new URL('../..', import.meta.url));
 
@@ -13,23 +14,8 @@ const SUITE = 'bookworm';
 const PACKAGES = `linux-image-amd64 tiny-initramfs systemd-sysv udev dbus kmod procps iproute2 nftables openssh-server
   multipath-tools kpartx open-iscsi sg3-utils lvm2 cryptsetup-bin fdisk e2fsprogs sudo strace
   python3-os-brick python3-nova python3-libvirt`.split(/\s+/);
-const TOOLS = {
-  'qemu-system-x86_64': 'qemu-system-x86',
-  mmdebstrap: 'mmdebstrap',
-  mke2fs: 'e2fsprogs',
-  ssh: 'openssh-client',
-};
 
-export async function installTools() {
-  const missing = [];
-  for (const [program, name] of Object.entries(TOOLS)) {
-    if ((await execa({ reject: false })`which ${program}`).failed) missing.push(name);
-  }
-  if (missing.length === 0) return;
-  const run = execa({ env: { DEBIAN_FRONTEND: 'noninteractive' } });
-  await run`apt-get update`;
-  await run`apt-get -o DPkg::Lock::Timeout=900 install --yes --no-install-recommends ${missing}`;
-}
+export const installTools = () => ensurePackages(['qemu-system-x86', 'mmdebstrap', 'e2fsprogs', 'openssh-client']);
 
 /** A directory with `root.img`, `kernel`, `initrd` and the SSH `key`. */
 export function systemImage() {

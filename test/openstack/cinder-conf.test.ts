@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
 import { parseIni } from '../../src/config/ini.ts';
 import { readBackends } from '../../src/openstack/cinder-conf.ts';
-import { ensurePackages } from './debian.ts';
+import { ensurePackages } from '../support/debian.ts';
 
 beforeAll(() => ensurePackages(['python3-cinder']));
 

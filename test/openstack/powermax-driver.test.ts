@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, test } from 'vitest';
 import { startUnisphere } from '../../src/sim/unisphere.ts';
-import { ensurePackages } from './debian.ts';
+import { ensurePackages } from '../support/debian.ts';
 import { startDriver } from './powermax-driver.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'unmoor-'));

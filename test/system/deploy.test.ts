@@ -8,7 +8,7 @@ import { checkTemporal } from '../../src/service/connection.ts';
 import { freePort, isListening } from '../../src/service/ports.ts';
 import { cacheDir, temporalBinary } from '../../src/service/temporal-binary.ts';
 import { DYNAMIC_CONFIG } from '../../src/service/temporal-role.ts';
-import { ensurePackages } from '../openstack/debian.ts';
+import { ensurePackages } from '../support/debian.ts';
 import { type Deployment, deploy } from '../support/deployment.ts';
 import { authority } from '../support/tls.ts';
 

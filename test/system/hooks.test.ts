@@ -6,7 +6,7 @@ import { execa } from 'execa';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { FLOWS } from '../../src/service/nova/flows.ts';
 import { cacheDir } from '../../src/service/temporal-binary.ts';
-import { ensurePackages } from '../openstack/debian.ts';
+import { ensurePackages } from '../support/debian.ts';
 
 const TOOLS = join(cacheDir(), 'python-checks');
 const PYTHON = '/usr/bin/python3';

@@ -2,8 +2,8 @@
 import { execa } from 'execa';
 import { type Browser, chromium } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { ensurePackages } from '../openstack/debian.ts';
 import { type Rig, startRig } from '../ops/rig.ts';
+import { ensurePackages } from '../support/debian.ts';
 
 let rig: Rig;
 let browser: Browser;

@@ -14,7 +14,7 @@ import { expect, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { freePort } from '../../../src/service/ports.ts';
 import { startUnisphere } from '../../../src/sim/unisphere.ts';
-import { ensurePackages } from '../debian.ts';
+import { ensurePackages } from '../../support/debian.ts';
 import { addDriverRoutes } from './driver-routes.ts';
 import { PASSWORD, startKeystone, USERS, WAIT } from './keystone.ts';
 
