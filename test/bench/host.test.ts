@@ -109,6 +109,12 @@ const FEWER = { 'os-brick': Math.min(ROUNDS, 3), unmoor: Math.min(ROUNDS, 3) };
 
 test('one volume', () => compare('one volume', '3', (peer) => time(peer, [eight.slice(0, 1)])));
 
+test('one volume, with process starts as dear as the emulator makes them', async ({ onTestFinished }) => {
+  await guest.sh('sysctl kernel.randomize_va_space=2');
+  onTestFinished(async () => void (await guest.sh('sysctl kernel.randomize_va_space=0')));
+  await compare('one volume, addresses randomised', '', (peer) => time(peer, [eight.slice(0, 1)]), FEWER);
+});
+
 test('8 volumes', () => compare('an instance with 8 volumes', '5', (peer) => time(peer, [eight]), FEWER));
 
 test('8 instances', () => compare('8 instances at once', '4', (peer) => time(peer, each(eight)), FEWER));

@@ -7,6 +7,7 @@ import { vi } from 'vitest';
 import type { Deployment } from '../support/deployment.ts';
 import { installTools, PROJECT, runtimeImage, systemImage } from './image.ts';
 import { runningPid, startQemu, stopQemu } from './qemu.ts';
+import { shellPool } from './shells.ts';
 
 const BOOT = { timeout: 300_000, interval: 500 };
 const WORKER_PID = '/run/lab-worker.pid';
@@ -50,9 +51,12 @@ export async function startGuest() {
   const spawn = (script: string, options: { input?: string | Uint8Array; buffer?: boolean } = {}) =>
     execa('ssh', [...ssh, script], { ...options, reject: false });
 
+  let inShell = shellPool(spawn);
+
   /** Runs a bash script under `set -e`, and gives its standard output. */
-  async function sh(script: string, input: string | Uint8Array = '') {
-    const { exitCode, stdout, stderr } = await spawn(`set -e -o pipefail\n${script}`, { input });
+  async function sh(script: string, input?: string | Uint8Array) {
+    const strict = `set -e -o pipefail\n${script}`;
+    const { exitCode, stdout, stderr } = await (input === undefined ? inShell(strict) : spawn(strict, { input }));
     if (exitCode !== 0) throw new Error(`in the guest, exit ${exitCode} from:\n${script}\n${stdout}\n${stderr}`);
     return stdout as string;
   }
@@ -127,6 +131,7 @@ export async function startGuest() {
     await vi.waitUntil(() => boots() > before, BOOT);
     await control('exit').catch(() => undefined);
     reset.kill();
+    inShell = shellPool(spawn);
     await connect();
   }
   const boots = () => readFileSync(join(dir, 'console.log'), 'utf8').split('Welcome to').length;
