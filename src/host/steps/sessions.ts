@@ -28,33 +28,35 @@ export async function logOut(step: Step, targets: IscsiTarget[]): Promise<Held |
   try {
     const sysfs = new Sysfs(await host.machine.files());
     const idle = targets.filter((target) => isIdle(sysfs, target));
-    const results = await within(
-      LOGOUT_MS,
-      Promise.all(idle.map((target) => leave(step, hold, target, sessionsOf(sysfs, target)))),
-    );
-    return results === LATE ? callPending('iscsiadm') : results.find(Boolean);
+    const held = await within(LOGOUT_MS, leave(step, hold, idle, sysfs));
+    return held === LATE ? callPending('iscsiadm') : held;
   } finally {
     await hold.release();
   }
 }
 
-async function leave(
-  { host, audit }: Step,
-  hold: Hold,
-  target: IscsiTarget,
-  sessions: Session[],
-): Promise<Held | undefined> {
-  const { portal, iqn } = target;
-  const failure = (what: string, output: string): Held =>
-    logoutFailed(`${what} ${iqn} at ${portal} failed: ${output.trim()}`);
-  for (const { id } of sessions) {
+async function leave(step: Step, hold: Hold, targets: IscsiTarget[], sysfs: Sysfs): Promise<Held | undefined> {
+  const failures = await Promise.all(targets.map((target) => endSessions(step, hold, sessionsOf(sysfs, target))));
+  // One at a time, since iscsiadm fails if any record is deleted while it reads them all.
+  for (const [at, target] of targets.entries()) failures[at] ??= await deleteNodeRecord(step, hold, target);
+  return failures.find(Boolean);
+}
+
+async function endSessions({ host, audit }: Step, hold: Hold, sessions: Session[]): Promise<Held | undefined> {
+  for (const { id, portal, iqn } of sessions) {
     audit('log out', { portal, iqn, session: id });
     const { output } = await hold.act('iscsiadm', ['-m', 'session', '-r', id, '--logout']);
     const files = await host.machine.files();
-    if (files.list('/sys/class/iscsi_session').includes(`session${id}`)) return failure('logging out of', output);
+    if (files.list('/sys/class/iscsi_session').includes(`session${id}`))
+      return logoutFailed(`logging out of ${iqn} at ${portal} failed: ${output.trim()}`);
   }
+  return undefined;
+}
+
+async function deleteNodeRecord({ audit }: Step, hold: Hold, { portal, iqn }: IscsiTarget): Promise<Held | undefined> {
   audit('delete node record', { portal, iqn });
   const { exitCode, output } = await hold.act('iscsiadm', ['-m', 'node', '-T', iqn, '-p', portal, '-o', 'delete']);
   // A host without iscsiadm has no record either.
-  return !exitCode || ALREADY_GONE.includes(exitCode) ? undefined : failure('deleting the node record of', output);
+  if (!exitCode || ALREADY_GONE.includes(exitCode)) return undefined;
+  return logoutFailed(`deleting the node record of ${iqn} at ${portal} failed: ${output.trim()}`);
 }
