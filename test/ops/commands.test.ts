@@ -52,17 +52,6 @@ test.concurrent.for([
   expect(await rig.cloud.json([...args])).toMatchObject({ exitCode: 2, error: expect.stringContaining(message) });
 });
 
-test.concurrent('retry --host tries parked work now, and resumes nothing that was stopped', async ({ expect }) => {
-  const [parked, stopped] = await Promise.all([rig.blockedDetach(), rig.blockedDetach()]);
-  await stopped.handle.terminate();
-  await stopped.listedAs('Terminated');
-  const { workflows } = await rig.cloud.json(['retry', '--host', 'compute-1']);
-  expect(workflows).toContainEqual({ workflowId: parked.workflowId, action: 'retried' });
-  const flushes = async () => (await rig.cloud.completedSteps(parked.workflowId)).filter((step) => step === 'flush');
-  await expect.poll(async () => (await flushes()).length).toBeGreaterThan(1);
-  expect((await stopped.handle.describe()).status.name).toBe('TERMINATED');
-});
-
 test.concurrent('retry resumes a terminated detach under its old ticket', async ({ expect }) => {
   const detach = await rig.blockedDetach();
   await detach.handle.terminate();
@@ -147,4 +136,16 @@ test.concurrent.for([
     .map((text) => text.split(':'))
     .map(([workflowId, workflowType, status, parentId]) => ({ workflowId, workflowType, status, parentId }));
   expect(resumable(works).map(({ workflowId }) => workflowId)).toEqual([...expected]);
+});
+
+// Alone, since it wakes every detach on the host.
+test('retry --host tries parked work now, and resumes nothing that was stopped', async ({ expect }) => {
+  const [parked, stopped] = await Promise.all([rig.blockedDetach(), rig.blockedDetach()]);
+  await stopped.handle.terminate();
+  await stopped.listedAs('Terminated');
+  const { workflows } = await rig.cloud.json(['retry', '--host', 'compute-1']);
+  expect(workflows).toContainEqual({ workflowId: parked.workflowId, action: 'retried' });
+  const flushes = async () => (await rig.cloud.completedSteps(parked.workflowId)).filter((step) => step === 'flush');
+  await expect.poll(async () => (await flushes()).length).toBeGreaterThan(1);
+  expect((await stopped.handle.describe()).status.name).toBe('TERMINATED');
 });
