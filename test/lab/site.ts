@@ -35,9 +35,11 @@ export async function labSite() {
       return { exitCode, stdout: String(stdout) };
     },
     async recordConnect({ id, wwid }, instance, { multiattach = false } = {}) {
+      // Requests are stamped by this machine's clock, which the guest's can lead or lag by a second.
       const script = `from pathlib import Path
-from unmoor_hooks.records import Records
-records = Records(Path("/var/lib/unmoor/host"))
+import unmoor_hooks.records as module
+module.now_ms = lambda: ${Date.now()}
+records = module.Records(Path("/var/lib/unmoor/host"))
 records.connect("${id}", "${instance}", multiattach=${multiattach ? 'True' : 'False'})
 records.claim("${id}", "${wwid}")`;
       await guest.sh('PYTHONPATH=/opt/unmoor/hooks /usr/bin/python3 -S', script);
