@@ -11,10 +11,12 @@ export interface DeleteInput {
   array?: string;
   device?: string;
   /**
-   * `hook` means that Cinder itself asked and has forgotten the volume since. Nobody is left to hear a refusal, so such
-   * a delete parks instead.
+   * Cinder is asked in every case. `hook` means that Cinder itself ordered the delete, and `skipped` that an operator
+   * vouches for a volume that Cinder does not know.
    */
   cinderCheck: 'required' | 'skipped' | 'hook';
+  /** A temporary volume's status when Cinder called the hook. Cinder drops its record only once the hook returns. */
+  hookStatus?: string;
   dryRun?: boolean;
   origin: Origin;
 }
@@ -22,6 +24,9 @@ export interface DeleteInput {
 /** Array steps have task queues of their own, so that a long queue delays no detach, and waiting delays no delete. */
 export const ARRAY_QUEUE = 'unmoor-array';
 export const WATCH_QUEUE = 'unmoor-array-watch';
+
+/** The hook has told Cinder that the volume is deleted, so Cinder drops its record. Takes no input. */
+export const CINDER_TOLD_SIGNAL = 'cinderToldDone';
 
 /** The `queue` memo of a delete. */
 export interface QueueEntry {

@@ -12,7 +12,7 @@ export const PROJECT = fileURLToPath(new URL('../..', import.meta.url));
 const CUSTOMIZE = join(PROJECT, 'test/lab/guest/customize.sh');
 const SUITE = 'bookworm';
 const PACKAGES = `linux-image-amd64 tiny-initramfs systemd-sysv udev dbus kmod procps iproute2 nftables openssh-server
-  multipath-tools kpartx open-iscsi sg3-utils lvm2 cryptsetup-bin fdisk e2fsprogs sudo strace
+  multipath-tools kpartx open-iscsi sg3-utils lvm2 mdadm cryptsetup-bin fdisk e2fsprogs sudo strace
   python3-os-brick python3-nova python3-libvirt`.split(/\s+/);
 
 export const installTools = () => ensurePackages(['qemu-system-x86', 'mmdebstrap', 'e2fsprogs', 'openssh-client']);
