@@ -5,7 +5,7 @@ import { callPending, done, stepFailed, superseded } from './blockers.ts';
 import type { Host } from './host.ts';
 import type { Attempt, Ended, Job, Outcome, Result, Task } from './job.ts';
 import type { Hold } from './machine.ts';
-import { type Pin, pin as pinSchema } from './records.ts';
+import { type Pin, pin as pinSchema } from './record-formats.ts';
 
 const LOCK_POLL_MS = 15;
 

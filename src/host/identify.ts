@@ -9,7 +9,7 @@ import { devicesOf, footprintOf } from './footprint.ts';
 import type { Host } from './host.ts';
 import type { Ended, Job } from './job.ts';
 import { domainDisks, openDevice } from './libvirt.ts';
-import type { Pin } from './records.ts';
+import type { Pin } from './record-formats.ts';
 import { addressKey, type Disk, type Sysfs, targetKey } from './sysfs.ts';
 import type { Address, IscsiTarget, VolumeRequest } from './volume.ts';
 

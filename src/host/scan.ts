@@ -5,7 +5,7 @@ import { decide, hostsOwn } from './decide.ts';
 import { footprintOf, isCutOff, mappingsOf } from './footprint.ts';
 import type { Host } from './host.ts';
 import type { Files } from './machine.ts';
-import type { VolumeRecord } from './records.ts';
+import type { VolumeRecord } from './record-formats.ts';
 import { hostMounts, judgePaths, type Survey, survey } from './survey.ts';
 import { Sysfs } from './sysfs.ts';
 

@@ -7,7 +7,7 @@ import { devicesOf, quarantineName } from '../footprint.ts';
 import { withTargets } from '../identify.ts';
 import { type Held, type Job, PASSED, type Result, type Task } from '../job.ts';
 import type { DiskRef } from '../machine.ts';
-import type { Pin } from '../records.ts';
+import type { Pin } from '../record-formats.ts';
 import { mappingRefOf, refOf, type Survey, survey } from '../survey.ts';
 import { type Disk, Sysfs } from '../sysfs.ts';
 

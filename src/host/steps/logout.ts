@@ -5,7 +5,7 @@ import { type Fenced, guarded, leaveRecord, type Step, updatePin } from '../fenc
 import { footprintOf, isCutOff } from '../footprint.ts';
 import { withTargets } from '../identify.ts';
 import { REVIVED, type Result } from '../job.ts';
-import type { Pin } from '../records.ts';
+import type { Pin } from '../record-formats.ts';
 import { Sysfs } from '../sysfs.ts';
 import { awaitMultipathd } from './daemon.ts';
 import { flush } from './flush.ts';

@@ -6,7 +6,7 @@ import { mappingsOf } from '../footprint.ts';
 import type { Host } from '../host.ts';
 import { pinOf } from '../identify.ts';
 import type { Job } from '../job.ts';
-import type { Pin } from '../records.ts';
+import type { Pin } from '../record-formats.ts';
 import type { Survey } from '../survey.ts';
 import { Sysfs, targetKey } from '../sysfs.ts';
 import { judge, surveyPins } from './act.ts';

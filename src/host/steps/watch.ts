@@ -5,7 +5,7 @@ import { osBrickBusy } from '../blockers.ts';
 import { guarded, LOCK_BUSY, lockWithin, overtaken, type Step, storedPin } from '../fence.ts';
 import { mappingsOf } from '../footprint.ts';
 import type { Held, Task } from '../job.ts';
-import type { Pin } from '../records.ts';
+import type { Pin } from '../record-formats.ts';
 import { mappingRefOf, type Survey } from '../survey.ts';
 import { judge, surveyPins } from './act.ts';
 

@@ -1,7 +1,7 @@
 // Mending the records for what a nova-compute without the hook may have done.
 import { lockWithin } from '../../host/fence.ts';
 import type { Host } from '../../host/host.ts';
-import type { VolumeRecord } from '../../host/records.ts';
+import type { VolumeRecord } from '../../host/record-formats.ts';
 import type { VolumeRequest } from '../../host/volume.ts';
 
 const LOCK_MS = 500;

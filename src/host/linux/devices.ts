@@ -1,0 +1,17 @@
+// Every device call that the agent can make on this machine's kernel.
+import type { Devices } from '../machine.ts';
+import { deviceMapper } from './device-mapper.ts';
+import { iscsiadm } from './iscsiadm.ts';
+import { multipathdSocket } from './multipathd-socket.ts';
+import { findUsers } from './openers.ts';
+import { run } from './run.ts';
+import { scsiDisks } from './scsi.ts';
+
+export const linuxDevices: Devices = {
+  ...deviceMapper,
+  ...scsiDisks,
+  users: findUsers,
+  multipathd: multipathdSocket,
+  multipathdCli: (command) => run('multipathd', [`-k${command}`], 5000),
+  iscsiadm,
+};
