@@ -1,6 +1,6 @@
 // The command line's grammar. Each command's code loads only when it runs, which keeps --help quick.
 import { readFileSync } from 'node:fs';
-import { Command, CommanderError } from 'commander';
+import { Command, CommanderError, Option } from 'commander';
 import { InputError, messageOf, RefusedError, UnavailableError } from '../errors.ts';
 import { EXIT, type ExitCode, note, print } from './output.ts';
 
@@ -44,6 +44,11 @@ const selecting = (declared: Command): Command =>
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
+const cinderConf = (): Option =>
+  new Option('--cinder-conf <path>', 'a file or directory that configures the arrays; may be repeated').argParser(
+    (path: string, earlier?: string) => (earlier ? `${earlier}, ${path}` : path),
+  );
+
 const INSTANCE = '0b0e8f2c-5d0a-4c4e-9d55-3f1f6c1d7a10';
 const VOLUME = '7c9e6679-7425-40de-944b-e07fc1f90ae7';
 const WWID = '360000970000197800123533030313241';
@@ -59,7 +64,7 @@ command('serve [roles...]', 'run temporal, control and host, or the roles named'
   'serve host --lock-path /var/lib/nova/tmp',
 ])
   .option('--host <name>', "this host's name in Nova")
-  .option('--cinder-conf <file>', 'where the arrays are configured')
+  .addOption(cinderConf())
   .option('--lock-path <dir>', "os-brick's lock directory");
 
 waiting(
@@ -84,7 +89,7 @@ waiting(
     .option('--device <id>', 'the device (default: found by its identifier)')
     .option('--stuck', 'every volume that Cinder has in error_deleting')
     .option('--skip-cinder-check', 'delete without asking Cinder whether it still offers the volume')
-    .option('--cinder-conf <file>', 'where the arrays are configured'),
+    .addOption(cinderConf()),
 );
 
 waiting(
@@ -128,7 +133,7 @@ waiting(
 
 command('doctor', 'check the set-up', ['doctor', 'doctor --cinder-conf /etc/cinder/cinder.conf'])
   .option('--host <name>', "this host's name in Nova")
-  .option('--cinder-conf <file>', 'where the arrays are configured')
+  .addOption(cinderConf())
   .option('--lock-path <dir>', "os-brick's lock directory");
 
 function exitFor(error: unknown): ExitCode {

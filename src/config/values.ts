@@ -21,6 +21,19 @@ export const count = z.coerce.number('must be a number').int().positive();
 
 export const path = z.string().transform((text) => resolve(text));
 
+/** A space divides two paths only before a slash, so that a path may hold one. */
+export function splitPaths(text: string): string[] {
+  return text.split(/\s*[,\n]\s*|\s+(?=\/)/).filter(Boolean);
+}
+
+/** Where an OpenStack service is configured: files and directories, or its own --config-file and --config-dir. */
+export const serviceConfig = z.string().transform((text) => {
+  if (text.startsWith('--')) return text;
+  return splitPaths(text)
+    .map((each) => resolve(each))
+    .join(', ');
+});
+
 export const list = z.string().transform((text) => text.split(/[\s,]+/).filter(Boolean));
 
 /** `host:port`, with an IPv6 host in brackets. */

@@ -1,17 +1,35 @@
 // The VMAX and PowerMax backends of a cinder.conf, read as Cinder reads them.
 import { z } from 'zod';
 import { arraySerial } from '../config/array-names.ts';
-import { type Ini, parseIni, substitute } from '../config/ini.ts';
+import { type Ini, substitute } from '../config/ini.ts';
+import { CINDER_VOLUME, filesOfSetting, mergeFiles } from '../config/oslo.ts';
 import { flag } from '../config/values.ts';
 import { InputError, validate } from '../errors.ts';
-import { readText } from '../files.ts';
+import { untilChanged } from '../files.ts';
 
 export interface Backend {
   name: string;
+  /** Its `volume_driver`. */
+  driver: string;
   serial: string;
   primary: z.infer<typeof server>;
   backups: z.infer<typeof server>[];
   symforce: boolean;
+}
+
+/** An enabled backend that can't be used. Cinder starts each backend on its own, so the others still can. */
+export interface BackendFault {
+  name: string;
+  /** Its array, if that much could be read. */
+  serial?: string;
+  message: string;
+}
+
+export interface CinderConf {
+  backends: Backend[];
+  faults: BackendFault[];
+  /** One option's value, with its references expanded. */
+  option(section: string, name: string): string | undefined;
 }
 
 const FORMER_NAMES: Record<string, string> = { powermax_array: 'vmax_array', san_api_port: 'san_rest_port' };
@@ -37,33 +55,66 @@ const server = z
 
 const array = z.object({ powermax_array: required.pipe(arraySerial), snapvx_unlink_symforce: flag.default(false) });
 
-export function readBackends(file: string): Backend[] {
-  const ini = parseIni(readText(file), file);
-  const enabled = ini.get('DEFAULT')?.get('enabled_backends')?.at(-1) ?? '';
-  const names = substitute(ini, 'DEFAULT', enabled, `${file} [DEFAULT] enabled_backends`, BUILT_IN).split(',');
-  return names.flatMap((name) => (name.trim() && readBackend(ini, name.trim(), file)) || []);
+const cached = untilChanged<CinderConf>();
+
+/** `setting` is `cinder_conf`. The same object is returned until one of its files changes. */
+export function readCinderConf(setting: string): CinderConf {
+  const files = filesOfSetting(CINDER_VOLUME, setting);
+  return cached(setting, files, () => interpret(mergeFiles(files), setting));
 }
 
-function readBackend(ini: Ini, name: string, file: string): Backend | undefined {
-  const given = (option: string, keep: (values: string[]) => string[]): string[] => {
-    for (const section of [name.toLowerCase(), 'backend_defaults']) {
-      const values = ini.get(section)?.get(option);
-      if (values)
-        return keep(values).map((value) => substitute(ini, section, value, `${file} [${section}] ${option}`, BUILT_IN));
-    }
-    const former = FORMER_NAMES[option];
-    return former ? given(former, keep) : [];
-  };
+/** The backends that can be used. If there are only faulty ones, it throws their faults. */
+export function readBackends(setting: string): Backend[] {
+  const { backends, faults } = readCinderConf(setting);
+  if (backends.length === 0 && faults.length > 0) throw new InputError(faults.map(({ message }) => message).join('; '));
+  return backends;
+}
+
+function interpret(ini: Ini, source: string): CinderConf {
+  const expand = (section: string, name: string, value: string): string =>
+    substitute(ini, section, value, `${source} [${section}] ${name}`, BUILT_IN);
+  const option = (section: string, name: string): string | undefined =>
+    expand(section, name, ini.get(section)?.get(name)?.at(-1) ?? '') || undefined;
+  const enabled = (option('DEFAULT', 'enabled_backends') ?? '').split(',').map((name) => name.trim());
+
+  const conf: CinderConf = { backends: [], faults: [], option };
+  for (const name of enabled.filter(Boolean)) {
+    const given: Given = (wanted, keep) => {
+      for (const section of [name.toLowerCase(), 'backend_defaults']) {
+        const values = ini.get(section)?.get(wanted);
+        if (values) return keep(values).map((value) => expand(section, wanted, value));
+      }
+      const former = FORMER_NAMES[wanted];
+      return former ? given(former, keep) : [];
+    };
+    const found = readBackend(name, given, `${source} [${name}]`);
+    if (found && 'message' in found) conf.faults.push(found);
+    else if (found) conf.backends.push(found);
+  }
+  return conf;
+}
+
+/** Those of a backend's values for an option that `keep` chooses. Only they are expanded, which can fail. */
+type Given = (option: string, keep: (values: string[]) => string[]) => string[];
+
+function readBackend(name: string, given: Given, where: string): Backend | BackendFault | undefined {
   const last = (option: string): string | undefined => given(option, (values) => values.slice(-1))[0] || undefined;
   const pick = (options: object): object => Object.fromEntries(Object.keys(options).map((key) => [key, last(key)]));
-  if (!/vmax|powermax|unmoor/i.test(last('volume_driver') ?? '')) return undefined;
-
-  const where = `${file} [${name}]`;
-  const { powermax_array: serial, snapvx_unlink_symforce: symforce } = validate(array, pick(array.shape), where);
-  const backups = given('u4p_failover_target', (values) => values.filter(Boolean)).map((line) =>
-    validate(server, pairs(line, where), `${where} u4p_failover_target`),
-  );
-  return { name, serial, symforce, primary: validate(server, pick(server.in.shape), where), backups };
+  let serial: string | undefined;
+  try {
+    const driver = last('volume_driver') ?? '';
+    if (!/vmax|powermax|unmoor/i.test(driver)) return undefined;
+    const options = validate(array, pick(array.shape), where);
+    serial = options.powermax_array;
+    const backups = given('u4p_failover_target', (values) => values.filter(Boolean)).map((line) =>
+      validate(server, pairs(line, where), `${where} u4p_failover_target`),
+    );
+    const primary = validate(server, pick(server.in.shape), where);
+    return { name, driver, serial, symforce: options.snapvx_unlink_symforce, primary, backups };
+  } catch (error) {
+    if (error instanceof InputError) return { name, serial, message: error.message };
+    throw error;
+  }
 }
 
 function pairs(line: string, where: string): Record<string, string> {

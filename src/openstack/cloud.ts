@@ -1,12 +1,14 @@
 import { InputError } from '../errors.ts';
 import { Cinder } from './cinder.ts';
-import { type CloudChoice, loadCredentials } from './credentials.ts';
+import { type CloudChoice, type Credentials, loadCredentials } from './credentials.ts';
 import { Session } from './keystone.ts';
 import { Nova } from './nova.ts';
 
 export interface Cloud {
   nova: Nova;
   cinder: Cinder;
+  /** The credentials are those of Cinder's own service user, which may lack the admin role. */
+  borrowed: boolean;
 }
 
 export const HOW_TO_CONFIGURE =
@@ -22,14 +24,21 @@ export function openCloud(settings: CloudSettings, env: NodeJS.ProcessEnv = proc
   const credentials = loadCredentials(settings, env);
   if (!credentials) return undefined;
   const service = settings.service_cloud && loadCredentials({ ...settings, cloud: settings.service_cloud }, env);
-  const key = JSON.stringify([credentials, service]);
-  const cloud = opened.get(key) ?? clients(new Session(credentials), service ? new Session(service) : undefined);
-  opened.set(key, cloud);
-  return cloud;
+  return clientsFor(credentials, service || undefined, false);
 }
 
-function clients(session: Session, serviceSession: Session | undefined): Cloud {
-  return { nova: new Nova(session), cinder: new Cinder(session, serviceSession) };
+export function borrowCloud(credentials: Credentials): Cloud {
+  return clientsFor(credentials, undefined, true);
+}
+
+function clientsFor(credentials: Credentials, service: Credentials | undefined, borrowed: boolean): Cloud {
+  const key = JSON.stringify([credentials, service, borrowed]);
+  const known = opened.get(key);
+  if (known) return known;
+  const session = new Session(credentials);
+  const cloud = { nova: new Nova(session), cinder: new Cinder(session, service && new Session(service)), borrowed };
+  opened.set(key, cloud);
+  return cloud;
 }
 
 export function required(cloud: Cloud | undefined): Cloud {

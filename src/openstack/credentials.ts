@@ -6,7 +6,7 @@ import { parseDocument } from 'yaml';
 import { z } from 'zod';
 import { flag } from '../config/values.ts';
 import { InputError, validate } from '../errors.ts';
-import { readText } from '../files.ts';
+import { readText, untilChanged } from '../files.ts';
 
 export type ServiceType = 'compute' | 'block-storage';
 
@@ -17,6 +17,8 @@ export interface Credentials {
   auth: object;
   region?: string;
   interface: string;
+  /** Used, in order, for a service that the catalog does not list under `interface`. */
+  otherInterfaces?: string[];
   overrides: Partial<Record<ServiceType, string>>;
   tls: { rejectUnauthorized: boolean; ca?: string; cert?: string; key?: string };
 }
@@ -114,8 +116,14 @@ function findFile(stem: string, dirs: string[]): string | undefined {
   return dirs.flatMap((dir) => ['yaml', 'yml', 'json'].map((ext) => join(dir, `${stem}.${ext}`))).find(existsSync);
 }
 
-/** Every value is read as text, so that a password of digits keeps its zeros. */
+const parsed = untilChanged<Map<string, Options>>();
+
 function readClouds(file: string): Map<string, Options> {
+  return parsed(file, [file], () => parseClouds(file));
+}
+
+/** Every value is read as text, so that a password of digits keeps its zeros. */
+function parseClouds(file: string): Map<string, Options> {
   const lines = readText(file).replace(/\r\n?/g, '\n');
   const document = parseDocument(lines, { schema: 'failsafe', merge: true, uniqueKeys: false });
   // The parser's own messages quote the text, which may be a password.
@@ -139,7 +147,8 @@ function normalized(options: Options): Options {
   return Object.fromEntries(given.map(([name, value]) => [name.toLowerCase().replaceAll('-', '_'), value]));
 }
 
-function credentialsOf(options: Options, source: string): Credentials {
+/** `options` have the names that they have in clouds.yaml. */
+export function credentialsOf(options: Options, source: string): Credentials {
   const entry = validate(entrySchema, { interface: options.endpoint_type, ...options }, source);
   const pem = (file: string | undefined): string | undefined => file && readText(file);
   return {

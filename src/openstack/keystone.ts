@@ -143,10 +143,12 @@ export class Session {
 
   #endpoint(service: ServiceType, { catalog }: Token): string {
     const { name, types, root } = SERVICES[service];
-    const { overrides, region, interface: kind } = this.#credentials;
-    const offered = types
+    const { overrides, region, interface: preferred, otherInterfaces = [] } = this.#credentials;
+    const interfaces = [...new Set([preferred, ...otherInterfaces])];
+    const listed = types
       .flatMap((type) => catalog.filter((entry) => entry.type === type).flatMap(({ endpoints }) => endpoints))
-      .filter((candidate) => candidate.interface === kind && (!region || candidate.region === region));
+      .filter((candidate) => !region || candidate.region === region);
+    const offered = interfaces.flatMap((kind) => listed.filter((candidate) => candidate.interface === kind));
     // Another region's services would deny knowing every instance and volume of this one.
     const regions = [...new Set(offered.map((candidate) => candidate.region))];
     if (regions.length > 1 && !overrides[service]) {
@@ -154,7 +156,8 @@ export class Session {
     }
     const url = (overrides[service] ?? offered[0]?.url)?.replace(/\/+$/, '');
     if (!url) {
-      throw new UnavailableError(`Keystone's catalog has no ${kind} ${name}${region ? ` in region ${region}` : ''}`);
+      const where = region ? ` in region ${region}` : '';
+      throw new UnavailableError(`Keystone's catalog has no ${interfaces.join(' or ')} ${name}${where}`);
     }
     return /\/v\d[\d.]*(\/|$)/.test(new URL(url).pathname) ? url : `${url}/${root}`;
   }

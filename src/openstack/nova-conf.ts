@@ -1,13 +1,13 @@
-import { parseIni, substitute } from '../config/ini.ts';
-import { readText } from '../files.ts';
+import { substitute } from '../config/ini.ts';
+import { NOVA_COMPUTE, readSetting } from '../config/oslo.ts';
 
-/** The directory of os-brick's locks, as Nova finds it. */
-export function readLockPath(file: string): string | undefined {
-  const ini = parseIni(readText(file), file);
-  for (const section of ['os_brick', 'oslo_concurrency']) {
+/** The directory of os-brick's locks, as Nova finds it. `setting` is `nova_conf`. [DEFAULT] counts up to 2023.2. */
+export function readLockPath(setting: string): string | undefined {
+  const ini = readSetting(NOVA_COMPUTE, setting);
+  for (const section of ['os_brick', 'oslo_concurrency', 'DEFAULT']) {
     const value = ini.get(section)?.get('lock_path')?.at(-1);
     if (value)
-      return substitute(ini, section, value, `${file} [${section}] lock_path`, { state_path: '/var/lib/nova' });
+      return substitute(ini, section, value, `${setting} [${section}] lock_path`, { state_path: '/var/lib/nova' });
   }
   return undefined;
 }

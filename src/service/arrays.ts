@@ -1,9 +1,8 @@
 // The arrays that this process can reach, kept in step with cinder.conf.
-import { statSync } from 'node:fs';
 import { Histogram } from 'prom-client';
 import type { Settings } from '../config/settings.ts';
-import { codeOf, InputError } from '../errors.ts';
-import { type Backend, readBackends } from '../openstack/cinder-conf.ts';
+import { InputError } from '../errors.ts';
+import { type Backend, type BackendFault, type CinderConf, readCinderConf } from '../openstack/cinder-conf.ts';
 import { VmaxArray } from '../vmax/array.ts';
 import { ArrayFault, blockers } from '../vmax/blockers.ts';
 import { type Address, type ArraySettings, type Observer, Server } from '../vmax/server.ts';
@@ -21,7 +20,7 @@ export class Arrays {
   /** Both by their configuration, so that an edit elsewhere in the file resets no limit and no rejected login. */
   readonly #servers = new Map<string, Server>();
   readonly #arrays = new Map<string, VmaxArray>();
-  #loaded: { stamp: string; arrays: VmaxArray[] } | undefined;
+  #loaded: { conf: CinderConf; arrays: VmaxArray[] } | undefined;
 
   constructor(settings: ArraySettings) {
     this.settings = settings;
@@ -31,13 +30,21 @@ export class Arrays {
   all(): VmaxArray[] {
     const file = this.settings.cinder_conf;
     if (!file) return [];
-    const stamp = stampOf(file);
-    if (this.#loaded?.stamp !== stamp) {
-      const backends = readBackends(file);
+    const conf = readCinderConf(file);
+    if (this.#loaded?.conf !== conf) {
+      const { backends } = conf;
       const firsts = backends.filter((one) => backends.find(({ serial }) => serial === one.serial) === one);
-      this.#loaded = { stamp, arrays: firsts.map((backend) => this.#build(backend, backends)) };
+      this.#loaded = { conf, arrays: firsts.map((backend) => this.#build(backend, conf)) };
     }
     return this.#loaded.arrays;
+  }
+
+  /** Faulty backends whose array no other backend reaches. A volume that `all()` lacks may be on one of these. */
+  unreachable(): BackendFault[] {
+    const file = this.settings.cinder_conf;
+    if (!file) return [];
+    const { backends, faults } = readCinderConf(file);
+    return faults.filter((fault) => !backends.some(({ serial }) => serial === fault.serial));
   }
 
   /** The named array, or else all of them; never none. */
@@ -45,6 +52,8 @@ export class Arrays {
     try {
       const [first, ...rest] = this.all().filter((array) => !serial || array.serial === serial);
       if (first) return [first, ...rest];
+      const faults = this.unreachable().filter((fault) => !serial || (fault.serial ?? serial) === serial);
+      if (faults.length > 0) throw new InputError(faults.map(({ message }) => message).join('; '));
       const file = this.settings.cinder_conf;
       const what = serial ? `array ${serial}` : 'a VMAX or PowerMax';
       throw new InputError(file ? `${file} enables no backend for ${what}` : 'the control worker has no cinder.conf');
@@ -58,20 +67,13 @@ export class Arrays {
   }
 
   /** Backends on one array, such as an iSCSI and an FC one, share a client. It forces only if they all allow it. */
-  #build({ serial, primary, backups }: Backend, backends: Backend[]): VmaxArray {
-    const symforce = backends.every((backend) => backend.serial !== serial || backend.symforce);
+  #build({ serial, primary, backups }: Backend, { backends, faults }: CinderConf): VmaxArray {
+    const symforce =
+      backends.every((backend) => backend.serial !== serial || backend.symforce) &&
+      faults.every((fault) => fault.serial !== serial);
     const server = (at: Address): Server => kept(this.#servers, at, () => new Server(at, this.settings, observe));
     const make = (): VmaxArray => new VmaxArray(serial, [server(primary), ...backups.map(server)], symforce);
     return kept(this.#arrays, [serial, primary, backups, symforce], make);
-  }
-}
-
-function stampOf(file: string): string {
-  try {
-    const { ino, size, ctimeMs } = statSync(file);
-    return `${ino} ${size} ${ctimeMs}`;
-  } catch (error) {
-    throw new InputError(`cannot read ${file}: ${codeOf(error)}`);
   }
 }
 

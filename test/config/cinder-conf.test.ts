@@ -2,10 +2,11 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { readBackends } from '../../src/openstack/cinder-conf.ts';
+import { readBackends, readCinderConf } from '../../src/openstack/cinder-conf.ts';
 import { parseProviderLocation, parseSnapshotLocation } from '../../src/openstack/provider-location.ts';
 
 const SAMPLE = readFileSync(new URL('cinder.conf', import.meta.url), 'utf8');
+const FC_DRIVER = 'cinder.volume.drivers.dell_emc.powermax.fc.PowerMaxFCDriver';
 const dir = mkdtempSync(join(tmpdir(), 'unmoor-'));
 afterAll(() => rmSync(dir, { recursive: true }));
 
@@ -21,6 +22,7 @@ describe('cinder.conf', () => {
     expect(read(SAMPLE)).toEqual([
       {
         name: 'PMAX-iscsi',
+        driver: FC_DRIVER,
         serial: '000197800123',
         symforce: false,
         primary: { ...shared, host: '192.0.2.10', port: 9443, password: 'p#ss;w=rd: # not a comment' },
@@ -31,6 +33,7 @@ describe('cinder.conf', () => {
       },
       {
         name: 'pmax_fc',
+        driver: FC_DRIVER,
         serial: '000197800456',
         symforce: true,
         primary: { ...shared, host: 'unisphere.example.org', port: 8443, password: "  it's $5 or $6, 100$ " },
@@ -38,6 +41,7 @@ describe('cinder.conf', () => {
       },
       {
         name: 'vmax',
+        driver: 'cinder.volume.drivers.dell_emc.vmax.iscsi.VMAXISCSIDriver',
         serial: '000196800789',
         symforce: false,
         primary: { ...shared, host: 'unisphere.example.org', port: 8444, password: 'shared' },
@@ -53,14 +57,20 @@ describe('cinder.conf', () => {
   test.for([
     ['san_password = top$secret', /\[vmax\] san_password: a \$ names an option that is not set/],
     ['san_password = $san_password secret', /circle/],
-    ['san_password secret', /line \d+: expected "option = value"/],
     ['san_ip = https://secret/', /\[vmax\]: san_ip: must be a host name/],
     ['san_login =', /san_login: must be set/],
     ['vmax_array = 0789', /must be a serial of 12 digits/],
     ['u4p_failover_target = san_ip:192.0.2.1,san_password:top,secret', /u4p_failover_target: must be key:value/],
-  ] as const)('names the fault in "%s", but no value', ([line, fault]) => {
-    expect(() => read(SAMPLE + line)).toThrow(fault);
-    expect(() => read(SAMPLE + line)).not.toThrow('secret');
+  ] as const)('names the fault in "%s", but no value, and keeps the other backends', ([line, fault]) => {
+    expect(read(SAMPLE + line).map(({ name }) => name)).toEqual(['PMAX-iscsi', 'pmax_fc']);
+    const { faults } = readCinderConf(join(dir, 'cinder.conf'));
+    expect(faults).toMatchObject([{ name: 'vmax', message: expect.stringMatching(fault) }]);
+    expect(JSON.stringify(faults)).not.toContain('secret');
+    expect(() => read(`${SAMPLE}${line}\n[DEFAULT]\nenabled_backends = vmax`)).toThrow(fault);
+  });
+
+  test('a line that Cinder cannot parse is named by its number', () => {
+    expect(() => read(`${SAMPLE}san_password secret`)).toThrow(/line \d+: expected "option = value"$/);
   });
 });
 

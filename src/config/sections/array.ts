@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { count, duration, flag, path } from '../values.ts';
+import { count, duration, flag, path, serviceConfig } from '../values.ts';
 
 const span = duration.refine((ms) => ms > 0 && ms < 2 ** 31, 'must be above 0 and below 24 days');
 
 export const arraySection = z
   .strictObject({
     /** Where the arrays are configured. It is read again whenever it changes. */
-    cinder_conf: path.optional(),
+    cinder_conf: serviceConfig.optional(),
     /** Whether Unisphere's certificate is checked. cinder.conf can't turn this off. */
     verify_certificates: flag.default(true),
     /** The CA to trust for a backend that has no `driver_ssl_cert_path`. */

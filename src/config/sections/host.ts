@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { duration, list, path } from '../values.ts';
+import { duration, list, path, serviceConfig } from '../values.ts';
 
 export const hostSection = z.strictObject({
   /** os-brick's lock directory. Unset, it is read from nova.conf. */
   lock_path: path.optional(),
-  nova_conf: path.default('/etc/nova/nova.conf'),
+  nova_conf: serviceConfig.default('/etc/nova/nova.conf'),
   /** Where libvirt keeps defined and running domains. */
   libvirt_dirs: list.default(['/etc/libvirt/qemu', '/run/libvirt/qemu']),
   /** How long a volume may be in use before its detach parks. */
