@@ -4,7 +4,10 @@ import { join } from 'node:path';
 import { historyFromJSON } from '@temporalio/common/lib/proto-utils';
 import { Worker } from '@temporalio/worker';
 import { describe, expect, test } from 'vitest';
+import { localDetaches } from '../../src/service/nova/journal.ts';
+import { submitDetach } from '../../src/service/work.ts';
 import { iscsi, plainHost, wwidOf } from '../host/plain-host.ts';
+import { startHookHost } from '../nova/hook.ts';
 
 const here = import.meta.dirname;
 const read = (...path: string[]) => JSON.parse(readFileSync(join(here, ...path), 'utf8'));
@@ -41,5 +44,34 @@ describe.for(readdirSync(here).filter((name) => /^\d/.test(name)))('version %s',
     ]);
     expect(site.host.records.byWwid(wwidOf(2))).toMatchObject({ state: 'detached' });
     await site.close();
+  });
+
+  test("the requests in its Nova hook's journal and spool are listed, and finished", async ({ onTestFinished }) => {
+    const host = await startHookHost();
+    onTestFinished(() => host.close());
+    const { deployment, kernel, services } = host;
+    const filesIn = (dir: string) =>
+      readdirSync(join(here, version, 'hook-state/host', dir)).map((name) =>
+        read(version, 'hook-state/host', dir, name),
+      );
+    const [spooled] = filesIn('nova-hook/spool');
+    const { input: parked } = filesIn('requests').find(({ accepted }) => accepted);
+    const [{ wwid: spooledWwid, connectionInfo }] = spooled.volumes;
+    const [{ wwid: parkedWwid, addresses }] = parked.volumes;
+    kernel.attach(spooledWwid, iscsi(connectionInfo.data.target_luns[0], 2, connectionInfo.data.target_iqn));
+    kernel.attach(parkedWwid, addresses);
+
+    await services.worker.stop();
+    const settings = deployment.settings();
+    const options = { recursive: true, verbatimSymlinks: true };
+    cpSync(join(here, version, 'hook-state'), settings.DEFAULT.state_dir, options);
+    expect(localDetaches(settings)).toMatchObject([
+      { kind: 'direct', items: [{ state: 'done' }] },
+      { kind: 'spooled', instance: spooled.instance },
+    ]);
+    await submitDetach(deployment.client, parked);
+    const worker = await deployment.serve(['host']);
+    await expect.poll(() => kernel.disks.size).toBe(0);
+    expect(worker.log()).not.toContain('unusable');
   });
 });
