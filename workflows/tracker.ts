@@ -95,16 +95,15 @@ export class Tracker {
   }
 
   /** Runs the procedure to its report. If it is cancelled, open items say `leftBehind`. */
-  async run(procedure: () => Promise<void>, leftBehind: string): Promise<Report> {
+  async run(procedure: () => Promise<void>, leftBehind: string | (() => string)): Promise<Report> {
     try {
       await procedure();
       return { items: this.items };
     } catch (error) {
       if (isCancellation(error)) {
         const open = this.items.filter(isOpen);
-        this.show(
-          ...open.map(({ subject, wwid }): Item => ({ subject, wwid, state: 'cancelled', message: leftBehind })),
-        );
+        const message = typeof leftBehind === 'string' ? leftBehind : leftBehind();
+        this.show(...open.map(({ subject, wwid }): Item => ({ subject, wwid, state: 'cancelled', message })));
       }
       throw error;
     }
