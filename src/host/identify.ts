@@ -69,7 +69,12 @@ function identify(host: Host, sysfs: Sysfs, job: Job, request: VolumeRequest, vo
       (job.instance ?? '') in (host.records.byWwid(spelling(sysfs, successor) ?? '')?.instances ?? {});
     return request.volumeId && !sameInstance ? { volume, wwid: known, byAddress: false, remark } : unidentified(remark);
   }
-  if (request.addresses.length === 0) return unidentified(`this host has no record of volume ${volume}`);
+  if (request.addresses.length === 0) {
+    const unknown = `this host has no record of volume ${volume}`;
+    return job.leftoversOnly
+      ? done('already-gone', `${unknown}; "unmoor scan" there lists any leftovers`)
+      : unidentified(unknown);
+  }
   return byAddress(host, sysfs, job, request, volume, disks);
 }
 

@@ -5,7 +5,7 @@ import { force, MAX_VOLUMES, origin, uuid } from '../names.ts';
 import type { Blocker, Ending } from '../report.ts';
 import { volumeRequest } from './volume.ts';
 
-export const task = z.strictObject({
+export const task = z.object({
   subject: z.string().min(1).max(600),
   volume: volumeRequest,
   force: force.optional(),
@@ -15,8 +15,14 @@ export const task = z.strictObject({
   round: z.int().nonnegative().default(0),
 });
 
-export const job = z.strictObject({
-  format: z.literal(1),
+const format = z.literal(1, {
+  error: ({ input }) =>
+    typeof input === 'number' && input > 1 ? 'is from a newer unmoor: upgrade unmoor on this host' : 'must be 1',
+});
+
+/** Unknown fields are advisory, and are ignored. One that restricts a detach comes with a higher `format`. */
+export const job = z.object({
+  format,
   ticket: z.string().regex(/^[\w.:-]{1,100}$/),
   requestedAt: z.number(),
   instance: uuid.optional(),

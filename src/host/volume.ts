@@ -4,7 +4,7 @@ import { ENCRYPTED_LINK, IQN, MAX_PATHS, uuid, wwid } from '../names.ts';
 
 const lun = z.int().nonnegative();
 
-const iscsiTarget = z.strictObject({
+const iscsiTarget = z.object({
   /** `host:port` in canonical form, with an IPv6 host in brackets. */
   portal: z.string().regex(/^(\[[0-9a-f:.]+(%[\w.-]+)?\]|[0-9a-z][0-9a-z._-]*):\d{1,5}$/, 'must be a portal'),
   iqn: z.string().regex(IQN, 'must be an iSCSI name'),
@@ -13,11 +13,11 @@ const iscsiTarget = z.strictObject({
 /** Where a LUN was exported. `lun` is the number that sysfs shows. Addresses get reused, so one is only a hint. */
 const address = z.discriminatedUnion('transport', [
   iscsiTarget.extend({ transport: z.literal('iscsi'), lun }),
-  z.strictObject({ transport: z.literal('fc'), wwpn: z.string().regex(/^[0-9a-f]{16}$/, 'must be a WWPN'), lun }),
+  z.object({ transport: z.literal('fc'), wwpn: z.string().regex(/^[0-9a-f]{16}$/, 'must be a WWPN'), lun }),
 ]);
 
 export const volumeRequest = z
-  .strictObject({
+  .object({
     volumeId: uuid.optional(),
     wwid: wwid.optional(),
     addresses: z.array(address).max(MAX_PATHS).default([]),
