@@ -74,7 +74,7 @@ waiting(
     `detach --wwid ${WWID}`,
   ])
     .option('--host <name>', 'the compute host (default: this one)')
-    .option('--connection-info <file>', 'JSON with one connection_info or a list; - reads standard input')
+    .option('--connection-info <file>', 'JSON: a connection_info, a Cinder attachment, or a list; - is standard input')
     .option('--wwid <wwid>', 'a volume, by WWID; may be repeated', repeated)
     .option('--force', 'quarantine what is open: its opener gets I/O errors and writes may be lost'),
 );

@@ -17,6 +17,8 @@ export interface Attachment {
 }
 
 const FLAT_SPACE = 16384;
+const SHOW_ATTACHMENT = 'openstack --os-volume-api-version 3.27 volume attachment show ID -f json';
+const REPR_TO_JSON = "python3 -c 'import ast, json, sys; print(json.dumps(ast.literal_eval(sys.stdin.read())))'";
 
 const many = <T>(item: z.ZodType<T>): z.ZodType<T[] | null | undefined> =>
   z.array(item, 'must be a list').max(MAX_PATHS).nullish();
@@ -115,21 +117,58 @@ export function parseConnectionInfo(value: unknown, source = 'connection_info'):
   };
 }
 
-/** Parses a file's text: one `connection_info` or a list of them. */
+/** Parses a file's text: one volume or a list, each a `connection_info` or a record that holds one. */
 export function parseConnectionInfoFile(text: string, source: string): Attachment[] {
-  let value: unknown;
+  const document = parseJson(text, source);
+  const value = isObject(document) ? (document.attachments ?? document) : document;
+  if (!Array.isArray(value)) return [parseRecord(value, source)];
+  if (value.length === 0) throw new InputError(`${source}: the list is empty`);
+  if (value.length > MAX_VOLUMES) throw new InputError(`${source}: more than ${MAX_VOLUMES} volumes`);
+  return value.map((entry, index) => parseRecord(entry, `${source}[${index}]`));
+}
+
+/** Takes Cinder's attachment as its API or the `openstack` client prints it, and a row of Nova's or Cinder's database. */
+function parseRecord(value: unknown, source: string): Attachment {
+  if (typeof value === 'string') return parseRecord(parseJson(value, source), source);
+  if (!isObject(value) || 'driver_volume_type' in value) return parseConnectionInfo(value, source);
+  if (isObject(value.attachment)) return parseRecord(value.attachment, `${source}: attachment`);
+
+  const volumeId = value.volume_id ?? value['Volume ID'];
+  const key = ['connection_info', 'Properties'].find((name) => name in value);
+  if (!key) {
+    if (volumeId === undefined || 'target_lun' in value) return parseConnectionInfo(value, source);
+    throw new InputError(`${source}: it has no connection_info. Get it with: ${SHOW_ATTACHMENT}`);
+  }
+  const where = `${source}: ${key}`;
+  const held = value[key];
+  const info = typeof held === 'string' && held.trim() ? parseJson(held, where) : held;
+  if (!info || Object.keys(info).length === 0) {
+    throw new InputError(`${where} is empty: the attachment was never completed, or only an admin may see it`);
+  }
+  const attachment = parseConnectionInfo(info, where);
+  const named = validate(blankIsAbsent(uuid), volumeId, `${source}: volume id`);
+  return { ...attachment, volumeId: attachment.volumeId ?? named };
+}
+
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+function parseJson(text: string, source: string): unknown {
   try {
-    value = JSON.parse(text);
+    return JSON.parse(text);
   } catch (error) {
+    if (/\{\s*u?'\w+'\s*:|"\s*:\s*(True|False|None)\b/.test(text)) {
+      throw new InputError(
+        `${source}: this is a Python repr, as in Nova's log, and not JSON. Convert the part from { to } with: ${REPR_TO_JSON}`,
+      );
+    }
+    if (/^\s*\+-+\+/.test(text)) throw new InputError(`${source}: this is a table, not JSON. Use: ${SHOW_ATTACHMENT}`);
     // The parser's own message quotes the text, which may hold a CHAP secret.
     const position = /position (\d+)/.exec(String(error))?.[1];
     const line = position ? ` (line ${text.slice(0, Number(position)).split('\n').length})` : '';
     throw new InputError(`${source}: not valid JSON${line}`);
   }
-  if (!Array.isArray(value)) return [parseConnectionInfo(value, source)];
-  if (value.length === 0) throw new InputError(`${source}: the list is empty`);
-  if (value.length > MAX_VOLUMES) throw new InputError(`${source}: more than ${MAX_VOLUMES} volumes`);
-  return value.map((entry, index) => parseConnectionInfo(entry, `${source}[${index}]`));
 }
 
 function iscsiPorts(value: unknown, where: string): IscsiPort[] {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { volumeRequest } from '../../src/host/volume.ts';
-import { parseConnectionInfo } from '../../src/openstack/connection-info.ts';
+import { parseConnectionInfo, parseConnectionInfoFile } from '../../src/openstack/connection-info.ts';
 import { canonicalPortal } from '../../src/portal.ts';
 
 const VOLUME = '7c9e6679-7425-40de-944b-e07fc1f90ae7';
@@ -97,4 +97,34 @@ test.each([
   ['text', 'connection_info object'],
 ])('%j is refused, naming %s', (info, field) => {
   expect(() => parseConnectionInfo(info)).toThrow(field);
+});
+
+const flat = { driver_volume_type: 'iscsi', ...iscsi({ auth_password: 'hunter2' }).data };
+const attachment = { id: '1', volume_id: VOLUME, status: 'attached', connection_info: flat };
+
+test.each([
+  ['openstack volume attachment show', { ID: '1', 'Volume ID': VOLUME, Status: 'attached', Properties: flat }],
+  ["the API's attachment", { attachment }],
+  ["the API's list", { attachments: [attachment] }],
+  ['initialize_connection', { connection_info: iscsi({ volume_id: VOLUME }) }],
+  ['a database row', { volume_id: VOLUME, deleted: 0, connection_info: JSON.stringify(iscsi()) }],
+  ['a list of rows', [{ volume_id: VOLUME, connection_info: JSON.stringify(flat) }]],
+  ['the column alone', JSON.stringify(iscsi({ volume_id: VOLUME }))],
+])('a file may hold %s', (_, document) => {
+  expect(parseConnectionInfoFile(JSON.stringify(document), 'file')).toEqual([
+    { volumeId: VOLUME, addresses: [{ transport: 'iscsi', portal: '192.0.2.1:3260', iqn: IQN, lun: 1 }] },
+  ]);
+});
+
+test.each([
+  ["{'driver_volume_type': 'iscsi', 'data': {'auth_password': 'hunter2'}}", 'Python repr'],
+  ["DEBUG os_brick [req-1] ==> disconnect_volume: {u'auth_password': u'hunter2', u'encrypted': False}", 'Python repr'],
+  [JSON.stringify({ connection_info: "{'auth_password': 'hunter2'}" }), 'connection_info: this is a Python repr'],
+  ['+-------+---------+\n| Field | hunter2 |', '-f json'],
+  [JSON.stringify({ attachment: { ...attachment, connection_info: null } }), 'connection_info is empty'],
+  [JSON.stringify({ 'Volume ID': VOLUME, Properties: {} }), 'Properties is empty'],
+  [JSON.stringify([{ ID: '1', 'Volume ID': VOLUME }]), 'it has no connection_info'],
+])('%s is named for what it is, and not quoted', (text, message) => {
+  expect(() => parseConnectionInfoFile(text, 'file')).toThrow(message);
+  expect(() => parseConnectionInfoFile(text, 'file')).not.toThrow('hunter2');
 });
