@@ -1,4 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { codeOf, InputError } from './errors.ts';
 
 /** Reads a file that an operator wrote, as UTF-8. */
@@ -34,4 +35,8 @@ function stampOf(file: string): string {
 
 export function unreadable(path: string, error: unknown): InputError {
   return new InputError(`cannot read ${path}: ${codeOf(error)}`);
+}
+
+export function expandHome(path: string, home: string = homedir()): string {
+  return path.replace(/^~(?=\/|$)/, () => home);
 }

@@ -3,13 +3,21 @@ import { InputError } from '../errors.ts';
 /** Section to option to every value given for it, in order. */
 export type Ini = Map<string, Map<string, string[]>>;
 
+/** Where a section's header or an option stands. */
+export interface IniPlace {
+  section: string;
+  option?: string;
+  line: number;
+}
+
 /**
  * Reads INI as oslo.config does, and also takes a BOM and stray indentation, which it rejects. Errors give the line's
  * number but not its text, which may hold a password.
  */
-export function parseIni(text: string, file: string): Ini {
+export function parseIni(text: string, file: string, onPlace?: (place: IniPlace) => void): Ini {
   const ini: Ini = new Map();
   let section: Map<string, string[]> | undefined;
+  let key = '';
   let values: string[] | undefined;
   for (const [index, raw] of text.split(/\r\n|\r|\n/).entries()) {
     const line = raw.trim();
@@ -23,7 +31,8 @@ export function parseIni(text: string, file: string): Ini {
     } else if (line.startsWith('[')) {
       const name = /^\[(.+)\]$/.exec(line)?.[1];
       if (!name) throw fault('a section header must look like [name]');
-      const key = sectionKey(name);
+      key = sectionKey(name);
+      onPlace?.({ section: key, line: index + 1 });
       section = ini.get(key) ?? new Map();
       ini.set(key, section);
       values = undefined;
@@ -31,6 +40,7 @@ export function parseIni(text: string, file: string): Ini {
       const [, name, value = ''] = /^([^=:]+)[=:](.*)$/s.exec(line)?.map((part) => part.trim()) ?? [];
       if (!name) throw fault('expected "option = value"');
       if (!section) throw fault('an option must come after a [section]');
+      onPlace?.({ section: key, option: name, line: index + 1 });
       values = section.get(name) ?? [];
       section.set(name, values);
       values.push(value.replace(/^(["'])(?:(.*)\1)?$/s, '$2'));

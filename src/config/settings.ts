@@ -3,10 +3,9 @@ import { existsSync } from 'node:fs';
 import { homedir, hostname } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { validate } from '../errors.ts';
-import { readText } from '../files.ts';
+import { InputError, validate } from '../errors.ts';
 import { hostName } from '../names.ts';
-import { parseIni } from './ini.ts';
+import { readOptions } from './options-file.ts';
 import { arraySection } from './sections/array.ts';
 import { cinderHookSection } from './sections/cinder-hook.ts';
 import { hostSection } from './sections/host.ts';
@@ -17,13 +16,14 @@ import { temporalSection } from './sections/temporal.ts';
 import { path } from './values.ts';
 
 const SYSTEM_FILE = '/etc/unmoor/unmoor.conf';
+const SYSTEM_STATE_DIR = '/var/lib/unmoor';
 
 const schema = z.strictObject({
   DEFAULT: z
     .strictObject({
       host: hostName.default(hostname),
       state_dir: path.default(() =>
-        process.getuid?.() === 0 ? '/var/lib/unmoor' : join(homedir(), '.local/state/unmoor'),
+        process.getuid?.() === 0 ? SYSTEM_STATE_DIR : join(homedir(), '.local/state/unmoor'),
       ),
       log_level: z
         .string()
@@ -51,22 +51,38 @@ export interface SettingFlags {
   lockPath?: string;
 }
 
+/** The options of each section. */
+const KNOWN = new Map(
+  Object.entries(schema.shape).map(([name, section]) => [name, Object.keys(section.unwrap().shape)]),
+);
+
 export function loadSettings(flags: SettingFlags = {}, env: NodeJS.ProcessEnv = process.env): Settings {
   const file = flags.config ?? (env.UNMOOR_CONFIG || (existsSync(SYSTEM_FILE) ? SYSTEM_FILE : undefined));
-  const sections = new Map<string, Record<string, string>>();
-  const set = (section: string, option: string, value: string | undefined): void => {
-    if (value) sections.set(section, { ...sections.get(section), [option]: value });
+  const given = file ? readOptions(file, KNOWN) : [];
+  const override = (section: string, option: string, value: string | undefined, source: string): void => {
+    if (value) given.push({ section, option, value, source });
   };
-  for (const [section, options] of file ? parseIni(readText(file), file) : []) {
-    for (const [option, values] of options) set(section === 'default' ? 'DEFAULT' : section, option, values.at(-1));
-  }
-  set('DEFAULT', 'state_dir', env.UNMOOR_STATE_DIR);
-  set('temporal', 'address', env.TEMPORAL_ADDRESS);
-  set('temporal', 'namespace', env.TEMPORAL_NAMESPACE);
-  set('openstack', 'cloud', env.OS_CLOUD);
-  set('host', 'simulator', env.UNMOOR_SIMULATOR);
-  set('DEFAULT', 'host', flags.host === undefined ? undefined : validate(hostName, flags.host, '--host'));
-  set('array', 'cinder_conf', flags.cinderConf);
-  set('host', 'lock_path', flags.lockPath);
-  return validate(schema, Object.fromEntries(sections), file ?? 'settings');
+  override('DEFAULT', 'state_dir', env.UNMOOR_STATE_DIR, 'UNMOOR_STATE_DIR');
+  override('temporal', 'address', env.TEMPORAL_ADDRESS, 'TEMPORAL_ADDRESS');
+  override('temporal', 'namespace', env.TEMPORAL_NAMESPACE, 'TEMPORAL_NAMESPACE');
+  override('openstack', 'cloud', env.OS_CLOUD, 'OS_CLOUD');
+  override('host', 'simulator', env.UNMOOR_SIMULATOR, 'UNMOOR_SIMULATOR');
+  override('DEFAULT', 'host', validate(hostName.optional(), flags.host, '--host'), '--host');
+  override('array', 'cinder_conf', flags.cinderConf, '--cinder-conf');
+  override('host', 'lock_path', flags.lockPath, '--lock-path');
+
+  const sections: Record<string, Record<string, string>> = {};
+  for (const { section, option, value } of given) sections[section] = { ...sections[section], [option]: value };
+  const parsed = schema.safeParse(sections);
+  if (parsed.success) return parsed.data;
+  const faults = parsed.error.issues.map(({ path: [section, option], message }) => {
+    const source = given.findLast((each) => each.section === section && each.option === option)?.source;
+    return `${source ?? file ?? 'settings'}: [${String(section)}]${option ? ` ${String(option)}:` : ''} ${message}`;
+  });
+  throw new InputError(faults.join('\n'));
+}
+
+/** Where sockets go. A deployment with a state directory of its own must not take the machine's. */
+export function runtimeDir({ DEFAULT: { state_dir } }: Settings): string {
+  return state_dir === SYSTEM_STATE_DIR ? '/run/unmoor' : state_dir;
 }

@@ -1,25 +1,36 @@
 // The kinds of value that unmoor.conf holds.
 import { resolve } from 'node:path';
 import { z } from 'zod';
+import { expandHome } from '../files.ts';
 
-const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-const DURATION = /^(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)?$/i;
+const UNITS: [spellings: RegExp, ms: number][] = [
+  [/^(ms|msecs?|milliseconds?)$/, 1],
+  [/^(s|secs?|seconds?|)$/, 1000],
+  [/^(m|mins?|minutes?)$/, 60_000],
+  [/^(h|hrs?|hours?)$/, 3_600_000],
+  [/^(d|days?)$/, 86_400_000],
+];
 
 /** Seconds, or a number with a unit; parsed to milliseconds. */
-export const duration = z
-  .string()
-  .trim()
-  .regex(DURATION, 'must be seconds, or a number with ms, s, m, h or d')
-  .transform((text) => {
-    const [, amount, unit = 's'] = DURATION.exec(text) ?? [];
-    return Math.round(Number(amount) * (UNIT_MS[unit.toLowerCase()] ?? 0));
-  });
+export const duration = z.string().transform((text, context) => {
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)\s*([a-z]*)$/.exec(text.trim().toLowerCase()) ?? [];
+  const [, ms] = UNITS.find(([spellings]) => spellings.test(unit)) ?? [];
+  if (amount && ms) return Math.round(Number(amount) * ms);
+  context.addIssue({ code: 'custom', message: 'must be seconds, or a number with ms, s, min, h or d' });
+  return z.NEVER;
+});
+
+/** An option that is unset by default, which can also be said with `none` or `off`. */
+export const unlessOff = <T>(value: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined>> =>
+  z.preprocess((text) => (/^(none|off)$/i.test(String(text)) ? undefined : text), value.optional()).optional();
 
 export const flag = z.stringbool({ error: 'must be true or false' });
 
-export const count = z.coerce.number('must be a number').int().positive();
+export const count = z.coerce.number('must be a number').int('must be a whole number').positive('must be above 0');
 
-export const path = z.string().transform((text) => resolve(text));
+const absolute = (text: string): string => resolve(expandHome(text));
+
+export const path = z.string().transform(absolute);
 
 /** A space divides two paths only before a slash, so that a path may hold one. */
 export function splitPaths(text: string): string[] {
@@ -28,10 +39,7 @@ export function splitPaths(text: string): string[] {
 
 /** Where an OpenStack service is configured: files and directories, or its own --config-file and --config-dir. */
 export const serviceConfig = z.string().transform((text) => {
-  if (text.startsWith('--')) return text;
-  return splitPaths(text)
-    .map((each) => resolve(each))
-    .join(', ');
+  return text.startsWith('--') ? text : splitPaths(text).map(absolute).join(', ');
 });
 
 export const list = z.string().transform((text) => text.split(/[\s,]+/).filter(Boolean));

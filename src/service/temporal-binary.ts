@@ -1,8 +1,9 @@
 import { accessSync, constants, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { delimiter, join, resolve } from 'node:path';
 import { execa } from 'execa';
 import { InputError, messageOf, UnavailableError } from '../errors.ts';
+import { expandHome } from '../files.ts';
 
 export function cacheDir(): string {
   return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'unmoor');
@@ -10,10 +11,10 @@ export function cacheDir(): string {
 
 /** The `temporal` binary: from the setting, else PATH, else a per-user cache that is filled once. */
 export async function temporalBinary(setting?: string): Promise<string> {
-  if (setting && !isExecutable(setting)) throw new InputError(`[temporal] binary: ${setting} is not an executable`);
+  if (setting) return namedBinary(setting);
   const home = join(cacheDir(), 'temporal');
   const cached = join(home, 'bin/temporal');
-  const found = setting ?? onPath('temporal') ?? (isExecutable(cached) ? cached : undefined);
+  const found = onPath('temporal') ?? (isExecutable(cached) ? cached : undefined);
   if (found) return found;
 
   process.stderr.write(`Fetching Temporal into ${home}; this happens once.\n`);
@@ -27,6 +28,13 @@ export async function temporalBinary(setting?: string): Promise<string> {
   } finally {
     rmSync(staging, { recursive: true, force: true });
   }
+}
+
+/** As in a shell, a name without a slash is looked for on PATH. */
+function namedBinary(setting: string): string {
+  const file = (setting.includes('/') ? undefined : onPath(setting)) ?? resolve(expandHome(setting));
+  if (!isExecutable(file)) throw new InputError(`[temporal] binary: ${setting} is not an executable`);
+  return file;
 }
 
 async function fromCondaForge(staging: string): Promise<string> {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, duration, flag, path, serviceConfig } from '../values.ts';
+import { count, duration, flag, path, serviceConfig, unlessOff } from '../values.ts';
 
 const span = duration.refine((ms) => ms > 0 && ms < 2 ** 31, 'must be above 0 and below 24 days');
 
@@ -9,7 +9,7 @@ export const arraySection = z
     cinder_conf: serviceConfig.optional(),
     /** Whether Unisphere's certificate is checked. cinder.conf can't turn this off. */
     verify_certificates: flag.default(true),
-    /** The CA to trust for a backend that has no `driver_ssl_cert_path`. */
+    /** A CA to trust besides a backend's `driver_ssl_cert_path`. */
     ca_file: path.optional(),
     /** Requests in flight, per Unisphere and control worker. */
     max_reads: count.default(5),
@@ -21,7 +21,7 @@ export const arraySection = z
     poll_interval: span.default(1000),
     max_poll_interval: span.default(60_000),
     /** A wait longer than this is flagged as blocked, and goes on. */
-    wait_deadline: duration.optional(),
+    wait_deadline: unlessOff(duration),
     /** How long a Unisphere that can't be refreshed must have answered before it takes over from another. */
     failover_settle: duration.default(300_000),
     /** How long a rejected password rests before it is tried again. */

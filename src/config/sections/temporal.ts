@@ -15,7 +15,7 @@ export const temporalSection = z
     /** Permits a connection without TLS beyond loopback. */
     allow_plaintext: flag.default(false),
     /** The embedded server's binary and Web UI port. The port defaults to the server's plus 1000. */
-    binary: path.optional(),
+    binary: z.string().optional(),
     ui_port: count.optional(),
   })
   .refine(({ cert_file, key_file }) => !cert_file === !key_file, 'cert_file and key_file go together')
