@@ -108,6 +108,10 @@ services:
     volumes:
       - /etc/unmoor:/etc/unmoor:ro
       - ${CINDER_CONF_DIR:-/etc/cinder}:/etc/cinder:ro
+      # The CAs that the controller trusts, and the usual homes of those that cinder.conf names.
+      - /etc/ssl/certs:/etc/ssl/certs:ro
+      - /etc/pki:/etc/pki:ro
+      - /usr/local/share/ca-certificates:/usr/local/share/ca-certificates:ro
       - /run/unmoor:/run/unmoor
       # The hook's socket is given to a group by name.
       - /etc/group:/etc/group:ro

@@ -1,6 +1,7 @@
 import { InputError } from '../errors.ts';
 import { Cinder } from './cinder.ts';
-import { type CloudChoice, type Credentials, loadCredentials } from './credentials.ts';
+import type { CloudChoice } from './clouds-file.ts';
+import { type Credentials, loadCredentials } from './credentials.ts';
 import { Session } from './keystone.ts';
 import { Nova } from './nova.ts';
 

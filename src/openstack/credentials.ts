@@ -1,40 +1,51 @@
-// Finds a cloud's address and credentials where OpenStack's own clients do: clouds.yaml, secure.yaml and OS_*.
-import { existsSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { dirname, join } from 'node:path';
-import { parseDocument } from 'yaml';
+// Turns a cloud's options into what a Keystone session needs.
 import { z } from 'zod';
 import { flag } from '../config/values.ts';
 import { InputError, validate } from '../errors.ts';
-import { readText, untilChanged } from '../files.ts';
+import { expandHome, readText } from '../files.ts';
+import { type CloudChoice, findCloud, type Options } from './clouds-file.ts';
 
 export type ServiceType = 'compute' | 'block-storage';
 
-export interface Credentials {
-  /** Ends in `/v3`. */
-  authUrl: string;
-  /** The `auth` object of Keystone's token request. */
-  auth: object;
+/** Which of the catalog's endpoints are used. */
+export interface EndpointChoice {
   region?: string;
   interface: string;
   /** Used, in order, for a service that the catalog does not list under `interface`. */
   otherInterfaces?: string[];
+}
+
+export interface Credentials extends EndpointChoice {
+  /** Ends in `/v3`. */
+  authUrl: string;
+  /** The `auth` object of Keystone's token request. */
+  auth: object;
+  /** For a service with a region or an interface of its own. */
+  compute?: EndpointChoice;
+  'block-storage'?: EndpointChoice;
   overrides: Partial<Record<ServiceType, string>>;
   tls: { rejectUnauthorized: boolean; ca?: string; cert?: string; key?: string };
 }
 
-export interface CloudChoice {
-  cloud?: string;
-  clouds_file?: string;
-}
-
-type Options = Record<string, unknown>;
+/** What an option for one service may start with, best first. */
+const PREFIXES: Record<ServiceType, string[]> = {
+  compute: ['compute'],
+  'block-storage': ['block_storage', 'volumev3', 'volume', 'block_store'],
+};
 
 const text = z.string('must be text').optional();
 const url = z
   .url({ protocol: /^https?$/, error: 'must be an http or https address' })
   .refine((address) => !/^[^/]*\/\/[^/]*@/.test(address), 'must not hold a user name or password');
 const lowerCase = z.string().trim().toLowerCase();
+
+const interfaceName = lowerCase
+  .regex(/^(public|internal|admin)(url)?$/, 'must be public, internal or admin')
+  .transform((name) => name.replace(/url$/, ''));
+const interfaces = z.preprocess(
+  (names) => (typeof names === 'string' ? names.split(',') : names),
+  z.array(interfaceName),
+);
 
 const entrySchema = z.object({
   auth_url: url,
@@ -55,16 +66,11 @@ const entrySchema = z.object({
   domain_id: text,
   domain_name: text,
   default_domain: text,
+  default_domain_id: text,
+  default_domain_name: text,
   application_credential_id: text,
   application_credential_name: text,
   application_credential_secret: text,
-  region_name: text,
-  interface: lowerCase
-    .regex(/^(public|internal|admin)(url)?$/, 'must be public, internal or admin')
-    .transform((name) => name.replace(/url$/, ''))
-    .default('public'),
-  compute_endpoint_override: url.optional(),
-  block_storage_endpoint_override: url.optional(),
   cacert: text,
   cert: text,
   key: text,
@@ -73,90 +79,39 @@ const entrySchema = z.object({
 });
 type Entry = z.infer<typeof entrySchema>;
 
-const mapping = z.record(z.string(), z.unknown(), 'must be a mapping');
-const cloudEntry = z.preprocess((entry) => entry || {}, z.looseObject({ auth: mapping.optional() }));
-const fileSchema = z.object(
-  { clouds: z.record(z.string(), cloudEntry, 'must map names to clouds') },
-  'must be a mapping with the key "clouds"',
-);
-
 /** Gives `undefined` when no cloud is configured, and throws when one is named but unusable. */
 export function loadCredentials(choice: CloudChoice, env: NodeJS.ProcessEnv = process.env): Credentials | undefined {
-  const variables = Object.entries(env).filter(([name]) => name.startsWith('OS_'));
-  const fromEnv = normalized(Object.fromEntries(variables.map(([name, value]) => [name.slice(3), value])));
-  if (!choice.cloud && !choice.clouds_file && fromEnv.auth_url) return credentialsOf(fromEnv, 'the OS_* variables');
-
-  const dirs = [
-    '.',
-    join(env.XDG_CONFIG_HOME || join(env.HOME || homedir(), '.config'), 'openstack'),
-    '/etc/openstack',
-  ];
-  const file = choice.clouds_file ?? (env.OS_CLIENT_CONFIG_FILE || findFile('clouds', dirs));
-  if (!file) {
-    if (choice.cloud)
-      throw new InputError(`cloud "${choice.cloud}" is named, but ${dirs.join(', ')} have no clouds.yaml`);
-    return undefined;
-  }
-  const clouds = readClouds(file);
-  const names = [...clouds.keys()];
-  const name = choice.cloud?.trim() ?? (names.length === 1 ? names[0] : undefined);
-  if (name === undefined && !choice.clouds_file) return undefined;
-  if (name === undefined || !clouds.has(name)) {
-    throw new InputError(
-      `${file}: OS_CLOUD or [openstack] cloud must name one of its clouds: ${names.join(', ') || 'it has none'}`,
-    );
-  }
-  const secureFile = env.OS_CLIENT_SECURE_FILE || findFile('secure', [dirname(file), ...dirs]);
-  const secrets = secureFile ? readClouds(secureFile).get(name) : undefined;
-  // Horizon's clouds.yaml leaves the password out, for the user to supply.
-  return credentialsOf({ password: fromEnv.password, ...clouds.get(name), ...secrets }, `${file}, cloud "${name}"`);
-}
-
-function findFile(stem: string, dirs: string[]): string | undefined {
-  return dirs.flatMap((dir) => ['yaml', 'yml', 'json'].map((ext) => join(dir, `${stem}.${ext}`))).find(existsSync);
-}
-
-const parsed = untilChanged<Map<string, Options>>();
-
-function readClouds(file: string): Map<string, Options> {
-  return parsed(file, [file], () => parseClouds(file));
-}
-
-/** Every value is read as text, so that a password of digits keeps its zeros. */
-function parseClouds(file: string): Map<string, Options> {
-  const lines = readText(file).replace(/\r\n?/g, '\n');
-  const document = parseDocument(lines, { schema: 'failsafe', merge: true, uniqueKeys: false });
-  // The parser's own messages quote the text, which may be a password.
-  const [fault] = [...document.errors, ...document.warnings];
-  if (fault) {
-    const kind = fault.code.toLowerCase().replaceAll('_', ' ');
-    throw new InputError(`${file}, line ${fault.linePos?.[0].line}: not valid YAML (${kind})`);
-  }
-  let content: unknown;
-  try {
-    content = document.toJS();
-  } catch {
-    throw new InputError(`${file}: an alias cannot be resolved; quote any value that starts with *`);
-  }
-  const { clouds } = validate(fileSchema, content || { clouds: {} }, file);
-  return new Map(Object.entries(clouds).map(([name, entry]) => [name, normalized({ ...entry, ...entry.auth })]));
-}
-
-function normalized(options: Options): Options {
-  const given = Object.entries(options).filter(([, value]) => !/^(|~|null|undefined)$/.test(String(value)));
-  return Object.fromEntries(given.map(([name, value]) => [name.toLowerCase().replaceAll('-', '_'), value]));
+  const found = findCloud(choice, env);
+  return found && credentialsOf(found.options, found.source, env.HOME);
 }
 
 /** `options` have the names that they have in clouds.yaml. */
-export function credentialsOf(options: Options, source: string): Credentials {
-  const entry = validate(entrySchema, { interface: options.endpoint_type, ...options }, source);
-  const pem = (file: string | undefined): string | undefined => file && readText(file);
+export function credentialsOf(options: Options, source: string, home?: string): Credentials {
+  const entry = validate(entrySchema, options, source);
+  const first = <T>(schema: z.ZodType<T>, names: string[]): T | undefined => {
+    const name = names.find((each) => options[each] !== undefined);
+    return name === undefined ? undefined : validate(schema, options[name], `${source}: ${name}`);
+  };
+  const namesFor = (service: ServiceType, ...suffixes: string[]): string[] =>
+    suffixes.flatMap((suffix) => PREFIXES[service].map((prefix) => `${prefix}_${suffix}`));
+
+  const region = first(text, ['region_name']);
+  const kinds = first(interfaces, ['interface', 'endpoint_type']) ?? [];
+  const ownChoice = (service: ServiceType): EndpointChoice | undefined => {
+    const ownRegion = first(text, namesFor(service, 'region_name'));
+    const ownKinds = first(interfaces, namesFor(service, 'interface', 'endpoint_type'));
+    return ownRegion || ownKinds ? endpointChoice(ownRegion ?? region, ownKinds ?? kinds) : undefined;
+  };
+  const override = (service: ServiceType): string | undefined =>
+    first(url, namesFor(service, 'endpoint_override', 'endpoint'));
+  const pem = (file: string | undefined): string | undefined => file && readText(expandHome(file, home));
   return {
     authUrl: `${entry.auth_url.replace(/\/+$/, '').replace(/\/v(3|2\.0)$/, '')}/v3`,
     auth: authOf(entry, source),
-    region: entry.region_name,
-    interface: entry.interface,
-    overrides: { compute: entry.compute_endpoint_override, 'block-storage': entry.block_storage_endpoint_override },
+    ...endpointChoice(region, kinds),
+    compute: ownChoice('compute'),
+    'block-storage': ownChoice('block-storage'),
+    overrides: { compute: override('compute'), 'block-storage': override('block-storage') },
     tls: {
       rejectUnauthorized: entry.verify && !entry.insecure,
       ca: pem(entry.cacert),
@@ -164,6 +119,10 @@ export function credentialsOf(options: Options, source: string): Credentials {
       key: pem(entry.key ?? entry.cert),
     },
   };
+}
+
+function endpointChoice(region: string | undefined, [best = 'public', ...others]: string[]): EndpointChoice {
+  return { region, interface: best, otherInterfaces: others.length > 0 ? others : undefined };
 }
 
 function authOf(entry: Entry, source: string): object {
@@ -175,7 +134,11 @@ function authOf(entry: Entry, source: string): object {
     const own = entry[`${of}_domain_id`] ?? entry[`${of}_domain_name`];
     const id = own ? entry[`${of}_domain_id`] : entry.domain_id;
     const name = entry[`${of}_domain_name`] ?? entry.domain_name;
-    return id || !name ? { id: id ?? entry.default_domain ?? 'default' } : { name };
+    if (id || name) return id ? { id } : { name };
+    const defaultId = entry.default_domain_id ?? entry.default_domain;
+    return defaultId || !entry.default_domain_name
+      ? { id: defaultId ?? 'default' }
+      : { name: entry.default_domain_name };
   };
   const user = (): object =>
     entry.user_id ? { id: entry.user_id } : { name: need('username', ' or user_id'), domain: domain('user') };

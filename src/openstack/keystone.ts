@@ -1,13 +1,17 @@
 // A Keystone session: one token shared by all callers, renewed in time, and requests to the catalog's services.
-import { Agent, type Dispatcher, request } from 'undici';
+import { type Dispatcher, request } from 'undici';
 import { type ZodType, z } from 'zod';
 import { codeOf, messageOf, UnavailableError, validate } from '../errors.ts';
+import { dispatcherFor } from '../http.ts';
 import type { Credentials, ServiceType } from './credentials.ts';
 
 const READ_TIMEOUT_MS = 30_000;
 /** An unmap answers only when the array has finished. */
 const WRITE_TIMEOUT_MS = 180_000;
 const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
+
+/** How long no login is tried after each rejection in a row. */
+const LOGIN_WAITS_S = [0, 15, 60, 300, 900];
 
 const SERVICES = {
   compute: { name: 'Nova', types: ['compute'], root: 'v2.1', version: 'compute 2.79' },
@@ -81,17 +85,13 @@ export class Answer {
 
 export class Session {
   readonly #credentials: Credentials;
-  readonly #agent: Agent;
+  readonly #dispatchers = new Map<string, Dispatcher>();
   #token: Token | undefined;
   #renewal: Promise<Token> | undefined;
+  #rejection: { count: number; until: number; error: Error } | undefined;
 
   constructor(credentials: Credentials) {
     this.#credentials = credentials;
-    this.#agent = new Agent({
-      connections: 16,
-      maxResponseSize: MAX_ANSWER_BYTES,
-      connect: { ...credentials.tls, timeout: 5000 },
-    });
   }
 
   /** A token that Keystone has just issued, and so cannot have revoked. */
@@ -125,6 +125,7 @@ export class Session {
   }
 
   async #authenticate(): Promise<Token> {
+    if (this.#rejection && Date.now() < this.#rejection.until) throw this.#rejection.error;
     const { authUrl, auth } = this.#credentials;
     const { status, headers, text } = await this.#exchange('Keystone', new URL(`${authUrl}/auth/tokens`), {
       method: 'POST',
@@ -133,17 +134,30 @@ export class Session {
     });
     const id = headers['x-subject-token'];
     // Keystone's complaints about a request can quote it, so they are not passed on.
-    if (status === 401) throw new UnavailableError(`Keystone at ${authUrl} rejected the credentials`);
-    if (typeof id !== 'string') throw new UnavailableError(`Keystone at ${authUrl} answered ${status} and no token`);
+    if (status === 401) throw this.#rejected(`Keystone at ${authUrl} rejected the credentials`);
+    if (typeof id !== 'string') {
+      const message = `Keystone at ${authUrl} answered ${status} and no token`;
+      throw status >= 400 && status < 500 ? this.#rejected(message) : new UnavailableError(message);
+    }
+    this.#rejection = undefined;
     const { token } = new Answer('Keystone', status, text).read(tokenSchema);
     // The lifetime is used rather than the expiry, since Keystone's clock may differ from ours.
     const lifetime = token.expires_at.getTime() - token.issued_at.getTime();
     return { id, renewAt: Date.now() + lifetime * 0.8, catalog: token.catalog };
   }
 
+  /** Each failed login counts towards locking the account. Corrected credentials get a new session, with no wait. */
+  #rejected(message: string): Error {
+    const count = this.#rejection?.count ?? 0;
+    const seconds = LOGIN_WAITS_S[Math.min(count, LOGIN_WAITS_S.length - 1)] ?? 0;
+    this.#rejection = { count: count + 1, until: Date.now() + seconds * 1000, error: new UnavailableError(message) };
+    return this.#rejection.error;
+  }
+
   #endpoint(service: ServiceType, { catalog }: Token): string {
     const { name, types, root } = SERVICES[service];
-    const { overrides, region, interface: preferred, otherInterfaces = [] } = this.#credentials;
+    const { overrides } = this.#credentials;
+    const { region, interface: preferred, otherInterfaces = [] } = this.#credentials[service] ?? this.#credentials;
     const interfaces = [...new Set([preferred, ...otherInterfaces])];
     const listed = types
       .flatMap((type) => catalog.filter((entry) => entry.type === type).flatMap(({ endpoints }) => endpoints))
@@ -162,6 +176,18 @@ export class Session {
     return /\/v\d[\d.]*(\/|$)/.test(new URL(url).pathname) ? url : `${url}/${root}`;
   }
 
+  #dispatcher(url: URL): Dispatcher {
+    const dispatcher =
+      this.#dispatchers.get(url.origin) ??
+      dispatcherFor(
+        url,
+        { ...this.#credentials.tls, timeout: 5000 },
+        { connections: 16, maxResponseSize: MAX_ANSWER_BYTES },
+      );
+    this.#dispatchers.set(url.origin, dispatcher);
+    return dispatcher;
+  }
+
   async #exchange(
     name: string,
     url: URL,
@@ -172,7 +198,7 @@ export class Session {
       const { statusCode, headers, body } = await request(url, {
         ...options,
         headers: { accept: 'application/json', 'user-agent': 'unmoor', ...options.headers },
-        dispatcher: this.#agent,
+        dispatcher: this.#dispatcher(url),
         headersTimeout: timeout,
         bodyTimeout: timeout,
       });

@@ -1,11 +1,10 @@
 // One Unisphere: kept-alive connections, a cap on what is in flight, and care for its account.
-import { readdirSync, readFileSync, statSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit, { type LimitFunction } from 'p-limit';
-import { Pool } from 'undici';
+import type { Dispatcher } from 'undici';
 import type { Settings } from '../config/settings.ts';
 import { codeOf, messageOf } from '../errors.ts';
+import { dispatcherFor, readAuthorities } from '../http.ts';
 import { ArrayFault, blockers } from './blockers.ts';
 
 export type ArraySettings = Settings['array'];
@@ -43,7 +42,7 @@ export class Server {
   readonly #observe: Observer;
   readonly #readSlot: LimitFunction;
   readonly #lanes: Record<Urgency, LimitFunction>;
-  #pool: Pool | undefined;
+  #pool: Dispatcher | undefined;
   #rejection: { at: number; until: number } | undefined;
   #outage: { at: number; fault: ArrayFault } | undefined;
   #throttledUntil = 0;
@@ -105,6 +104,7 @@ export class Server {
     const pool = this.#pool;
     try {
       const reply = await pool.request({
+        origin: `https://${this.name}`,
         method,
         path: `/univmax/restapi${path}`,
         body: body && JSON.stringify(body),
@@ -135,37 +135,38 @@ export class Server {
     }
   }
 
-  #open(): Pool {
-    const {
-      verify_certificates: rejectUnauthorized,
-      ca_file,
-      read_timeout: timeout,
-      max_reads,
-      max_writes,
-    } = this.settings;
-    const caPath = this.#address.caPath ?? ca_file;
-    return new Pool(`https://${this.name}`, {
+  #open(): Dispatcher {
+    const { verify_certificates: rejectUnauthorized, read_timeout: timeout, max_reads, max_writes } = this.settings;
+    const ca = rejectUnauthorized ? this.#authorities() : undefined;
+    const limits = {
       connections: max_reads + max_writes + 1,
-      connect: {
-        rejectUnauthorized,
-        timeout,
-        ca: rejectUnauthorized && caPath ? this.#authorities(caPath) : undefined,
-      },
       keepAliveTimeout: 15_000,
       headersTimeout: 0,
       bodyTimeout: 0,
       maxResponseSize: MOST_REPLY_BYTES,
-    });
+    };
+    try {
+      return dispatcherFor(new URL(`https://${this.name}`), { rejectUnauthorized, timeout, ca }, limits);
+    } catch (error) {
+      throw new ArrayFault(blockers.unreachable(this.name, codeOf(error) ?? messageOf(error)));
+    }
   }
 
-  /** Cinder takes a bundle or a directory of them. */
-  #authorities(path: string): Buffer[] {
-    try {
-      const files = statSync(path).isDirectory() ? readdirSync(path).map((name) => join(path, name)) : [path];
-      return files.filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile()).map((f) => readFileSync(f));
-    } catch (error) {
-      throw new ArrayFault(blockers.certificate(this.name, `cannot read ${path}: ${codeOf(error)}`));
+  /** Either will do: the backend's path may be stale, or outside this process's container. */
+  #authorities(): string[] | undefined {
+    const paths = [this.#address.caPath, this.settings.ca_file].filter((path) => path !== undefined);
+    if (paths.length === 0) return undefined;
+    const found: string[] = [];
+    const faults: string[] = [];
+    for (const path of paths) {
+      try {
+        found.push(...readAuthorities(path));
+      } catch (error) {
+        faults.push(`cannot read ${path}: ${codeOf(error)}`);
+      }
     }
+    if (faults.length === paths.length) throw new ArrayFault(blockers.certificate(this.name, faults.join('; ')));
+    return found;
   }
 }
 

@@ -120,3 +120,51 @@ test.each([
   expect(attempt).toThrow(message);
   expect(attempt).not.toThrow(/Secret/);
 });
+
+const REGIONS = CLOUDS.replace(
+  'region_name: RegionOne',
+  'regions:\n      - RegionOne\n      - name: RegionTwo\n        values: { interface: admin }',
+);
+
+test("the region is OS_REGION_NAME's, or else the first that is listed", () => {
+  const inRegion = (text: string, OS_REGION_NAME?: string) => load({ 'clouds.yaml': text }, 'prod', { OS_REGION_NAME });
+  expect(inRegion(REGIONS)).toEqual(EXPECTED);
+  expect(inRegion(REGIONS, 'RegionTwo')).toEqual({ ...EXPECTED, region: 'RegionTwo', interface: 'admin' });
+  expect(inRegion(CLOUDS.replace(/ +region_name.*\n/, ''), 'RegionTwo')?.region).toBe('RegionTwo');
+  expect(inRegion(CLOUDS.replace('RegionOne', 'RegionOne, RegionTwo'), 'RegionTwo')?.region).toBe('RegionTwo');
+  expect(() => inRegion(CLOUDS, 'RegionTwo')).toThrow('OS_REGION_NAME is RegionTwo, but the cloud has only RegionOne');
+});
+
+test('a profile supplies what the entry leaves out', () => {
+  const entry = `${CLOUDS.replace(/ +auth_url.*\n/, '')}    profile: ours\n`;
+  const profiles =
+    'public-clouds:\n  ours:\n    interface: admin\n    auth:\n      auth_url: https://keystone.example:5000\n';
+  expect(load({ 'clouds.yaml': entry, 'clouds-public.yaml': profiles })).toEqual(EXPECTED);
+  expect(() => load({ 'clouds.yaml': entry })).toThrow('its profile is in no clouds-public.yaml');
+});
+
+test.each([
+  [
+    'volume_endpoint_override: https://cinder.example/v3',
+    { overrides: { 'block-storage': 'https://cinder.example/v3' } },
+  ],
+  ['volumev3_endpoint: https://cinder.example/v3', { overrides: { 'block-storage': 'https://cinder.example/v3' } }],
+  ['compute_interface: admin', { interface: 'internal', compute: { interface: 'admin', region: 'RegionOne' } }],
+  [
+    'block_storage_region_name: Two',
+    { region: 'RegionOne', 'block-storage': { interface: 'internal', region: 'Two' } },
+  ],
+  ['interface: [admin, public]', { interface: 'admin', otherInterfaces: ['public'] }],
+  ['cacert: ~/.config/openstack/ca.pem', { tls: { ca: 'our CA' } }],
+])('clouds.yaml takes %s', (line, expected) => {
+  expect(load({ 'clouds.yaml': `${CLOUDS}    ${line}\n`, 'ca.pem': 'our CA' })).toMatchObject(expected);
+});
+
+test('default_domain_name stands for the domains that are not given', () => {
+  expect(
+    load({ 'clouds.yaml': CLOUDS.replace('user_domain_name: Default', 'default_domain_name: corp') })?.auth,
+  ).toMatchObject({
+    identity: { password: { user: { domain: { name: 'corp' } } } },
+    scope: { project: { domain: { id: 'default' } } },
+  });
+});
