@@ -1,26 +1,48 @@
-// How activities reach an array: never while its queue is paused.
+// How activities reach an array and Cinder. They never reach an array while its queue is paused.
+import { InputError } from '../src/errors.ts';
+import type { CloudSource } from '../src/openstack/cinder-check.ts';
+import type { BackendFault } from '../src/openstack/cinder-conf.ts';
 import type { Arrays } from '../src/service/arrays.ts';
 import type { VmaxArray } from '../src/vmax/array.ts';
 import { ArrayFault, blockers } from '../src/vmax/blockers.ts';
-import { type Finding, inspect } from '../src/vmax/inspect.ts';
-import type { Urgency } from '../src/vmax/server.ts';
 import { SharedReads } from '../src/vmax/shared-reads.ts';
-import type { Question } from './array-inputs.ts';
+
+/** What only Temporal knows. */
+export interface Fleet {
+  isPaused(serial: string): Promise<boolean>;
+  /** The arrays that any control worker has. */
+  servedArrays(): Promise<string[]>;
+  /** Whether an earlier delete of the volume knew it to be this cloud's. */
+  wasSeenInCloud(volumeId: string): Promise<boolean>;
+}
 
 export class ArrayAccess {
   readonly arrays: Arrays;
-  readonly #isPaused: (serial: string) => Promise<boolean>;
+  readonly cloud: CloudSource;
+  readonly fleet: Fleet;
   readonly #pauses: SharedReads<boolean>;
+  #ownSerials: string[] = [];
 
-  constructor(arrays: Arrays, isPaused: (serial: string) => Promise<boolean>) {
+  constructor(arrays: Arrays, cloud: CloudSource, fleet: Fleet) {
     this.arrays = arrays;
-    this.#isPaused = isPaused;
+    this.cloud = cloud;
+    this.fleet = fleet;
     this.#pauses = new SharedReads(arrays.settings.poll_interval);
+  }
+
+  /** This worker's arrays. While cinder.conf can't be read they stay as they were, and their steps say what is wrong. */
+  ownSerials(): string[] {
+    this.#ownSerials = ifReadable(() => this.arrays.all())?.map(({ serial }) => serial) ?? this.#ownSerials;
+    return this.#ownSerials;
+  }
+
+  faultyBackends(): BackendFault[] {
+    return ifReadable(() => this.arrays.unreachable()) ?? [];
   }
 
   /** A read may start a moment after a pause. Writes share an answer only within a millisecond. */
   async requireRunning(serial: string, leeway = this.arrays.settings.poll_interval): Promise<void> {
-    if (await this.#pauses.read(serial, Date.now() - leeway, () => this.#isPaused(serial))) {
+    if (await this.#pauses.read(serial, Date.now() - leeway, () => this.fleet.isPaused(serial))) {
       throw new ArrayFault(blockers.paused(serial));
     }
   }
@@ -29,10 +51,13 @@ export class ArrayAccess {
     await this.requireRunning(serial);
     return this.arrays.select(serial)[0];
   }
+}
 
-  async inspect(question: Question, urgency: Urgency): Promise<Finding> {
-    const arrays = this.arrays.select(question.array);
-    for (const { serial } of arrays) await this.requireRunning(serial);
-    return inspect(arrays, question, urgency);
+function ifReadable<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
   }
 }

@@ -2,11 +2,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure } from '@temporalio/activity';
 import { type ZodType, z } from 'zod';
+import { UnavailableError } from '../src/errors.ts';
 import type { Logger } from '../src/log.ts';
+import { isBeingDeleted } from '../src/openstack/cinder-check.ts';
+import type { Blocker } from '../src/report.ts';
 import { ArrayFault } from '../src/vmax/blockers.ts';
 import { lookAtAllocation, lookAtLinks, nextInterval, type Reading, type Remaining } from '../src/vmax/progress.ts';
+import type { Held } from './array.ts';
 import type { ArrayAccess } from './array-access.ts';
 import * as inputs from './array-inputs.ts';
+import { inspectDelete } from './array-inspection.ts';
 import { activity, type StepContext } from './context.ts';
 
 /** A wait that keeps its slot costs Temporal a heartbeat every two seconds, so only a few brisk ones do. */
@@ -17,20 +22,28 @@ const TURN_MS = 100;
 const FAULTS_TOLERATED = 3;
 
 /** `since` is when the wait began. `flagged` means that it has been reported as overdue already. */
-const wait = inputs.base.extend({ since: z.number(), flagged: z.boolean() });
+const wait = inputs.base.extend({
+  since: z.number(),
+  flagged: z.boolean(),
+  volumeId: inputs.target.shape.volumeId.optional(),
+});
 const linksWait = wait.extend({ array: inputs.target.shape.array, links: z.array(inputs.link) });
 const deallocationWait = wait.extend({ target: inputs.target });
 const blockerWait = wait.extend({ question: inputs.question, code: z.string() });
 
+const arrayQuestion = inputs.base.extend({ array: inputs.target.shape.array });
+
 export type WaitInput = z.infer<typeof wait>;
 
-/** `unknown` means that the array could not be read. */
+/** `unknown` means that only an inspection can tell: the array could not be read, or Cinder offers the volume. */
 export type WaitResult = 'over' | 'overdue' | 'unknown';
 
 export interface WatchActivities {
   waitForLinks(input: z.infer<typeof linksWait>): Promise<WaitResult>;
   waitForDeallocation(input: z.infer<typeof deallocationWait>): Promise<WaitResult>;
   watchBlocker(input: z.infer<typeof blockerWait>): Promise<WaitResult>;
+  /** Whether any control worker has the array. */
+  isServed(input: z.infer<typeof arrayQuestion>): Promise<boolean>;
 }
 
 /** The heartbeat, from which the next attempt goes on. */
@@ -38,6 +51,8 @@ interface Watched extends Remaining {
   lookedAt: number;
   first?: Reading;
   faults: number;
+  /** Cinder no longer has the volume, and so can't come to offer it. */
+  forgotten?: boolean;
 }
 
 type Look<Input> = (input: Input, notBefore: number) => Promise<Remaining | undefined>;
@@ -62,6 +77,20 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
     });
   }
 
+  /** This only ends a delete early. What keeps a live volume safe is the gate before each write. */
+  async function inCinder({ volumeId, grounds }: WaitInput): Promise<'offered' | 'forgotten' | 'undecided'> {
+    try {
+      const cloud = access.cloud();
+      if (!cloud || !volumeId) return 'undecided';
+      const volume = await cloud.cinder.volume(volumeId);
+      if (!volume) return 'forgotten';
+      return isBeingDeleted(volume) || volume.status === grounds?.hookStatus ? 'undecided' : 'offered';
+    } catch (error) {
+      if (error instanceof UnavailableError) return 'undecided';
+      throw error;
+    }
+  }
+
   async function poll<Input extends WaitInput>(
     input: Input,
     { resumed, report, signal }: StepContext<Watched>,
@@ -73,12 +102,14 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
       await rest(settings.poll_interval, watched, signal);
     }
     for (;;) {
+      const standing = watched.forgotten ? 'forgotten' : await inCinder(input);
+      if (standing === 'offered') return 'unknown';
       try {
         const remaining = await look(input, watched.lookedAt);
         if (!remaining) return 'over';
         const { percent } = remaining;
         const first = watched.first ?? (percent === undefined ? undefined : { at: Date.now(), percent });
-        watched = { ...remaining, first, lookedAt: Date.now(), faults: 0 };
+        watched = { ...remaining, first, lookedAt: Date.now(), faults: 0, forgotten: standing === 'forgotten' };
       } catch (error) {
         if (!(error instanceof ArrayFault)) throw error;
         if (!error.passing || ++watched.faults >= FAULTS_TOLERATED) return 'unknown';
@@ -105,12 +136,25 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
     waitForDeallocation: watch(deallocationWait, async ({ target }) =>
       lookAtAllocation(await access.open(target.array), target),
     ),
-    watchBlocker: watch(blockerWait, async ({ question, code }) => {
-      const found = await access.inspect(question, 'watch').catch((error: unknown) => {
-        if (error instanceof ArrayFault) return error;
-        throw error;
-      });
-      return 'blocker' in found && found.blocker.code === code ? { progress: found.blocker.message } : undefined;
+    watchBlocker: watch(blockerWait, async ({ question, grounds, code }) => {
+      const found = grounds && (await lookAtBlocker(access, question, grounds));
+      return found?.code === code ? { progress: found.message } : undefined;
     }),
+    isServed: activity(log, arrayQuestion, async ({ array }) => (await access.fleet.servedArrays()).includes(array)),
   };
+}
+
+async function lookAtBlocker(
+  access: ArrayAccess,
+  question: inputs.Question,
+  grounds: inputs.Grounds,
+): Promise<Blocker | undefined> {
+  const held = (error: unknown): Held => {
+    if (error instanceof ArrayFault) return { kind: 'held', blocker: error.blocker };
+    throw error;
+  };
+  // A long paused queue must not keep Cinder busy.
+  const paused = question.array && (await access.requireRunning(question.array).catch(held));
+  const found = paused || (await inspectDelete(access, question, grounds, 'watch', held));
+  return 'blocker' in found && found.kind !== 'alive' ? found.blocker : undefined;
 }

@@ -6,18 +6,16 @@ import type { Blocker } from '../src/report.ts';
 import type { VmaxArray } from '../src/vmax/array.ts';
 import { ArrayFault } from '../src/vmax/blockers.ts';
 import type { Step, StepResult } from '../src/vmax/guard.ts';
-import type { Finding } from '../src/vmax/inspect.ts';
 import * as teardown from '../src/vmax/teardown.ts';
 import type { ArrayAccess } from './array-access.ts';
 import * as inputs from './array-inputs.ts';
+import { askCinder, type Inspection, inspectDelete, search } from './array-inspection.ts';
 import { activity } from './context.ts';
 
 const QUICK_TRIES = 4;
 
 export type Held = { kind: 'held'; blocker: Blocker };
 export type Outcome = StepResult | Held;
-/** `arrays` are those that were, or would have been, searched. */
-export type Inspection = Finding & { arrays: string[] };
 
 const inspection = inputs.base.extend({ question: inputs.question, insist: z.boolean() });
 const unlinkTarget = inputs.step.extend({ link: inputs.link });
@@ -49,26 +47,24 @@ export function arrayActivities(log: Logger, access: ArrayAccess): ArrayActiviti
     act: (array: VmaxArray, step: Step, input: Input) => Promise<StepResult>,
   ): ((input: Input) => Promise<Outcome>) =>
     activity(log, schema, (input, { audit, signal }) => {
-      const { target, groups } = input;
+      const { target, groups, grounds } = input;
+      const ask: Step['askCinder'] = async () => grounds && askCinder(access, target, grounds);
       const mayWrite = async (): Promise<void> => {
         await access.requireRunning(target.array, 1);
         signal.throwIfAborted();
       };
       return access
         .open(target.array)
-        .then((array) => act(array, { target, groups, audit, mayWrite }, input))
+        .then((array) => act(array, { target, groups, audit, askCinder: ask, mayWrite }, input))
         .catch(held);
     });
 
   return {
-    inspectVolume: activity(log, inspection, async ({ question, insist }) => {
-      let arrays: VmaxArray[] = [];
-      const look = async (): Promise<Finding> => {
-        arrays = access.arrays.select(question.array);
-        if (insist) for (const { failover } of arrays) failover.insist();
-        return access.inspect(question, 'inspection');
-      };
-      return { ...(await look().catch(held)), arrays: arrays.map(({ serial }) => serial) };
+    inspectVolume: activity(log, inspection, async ({ question, grounds, insist }) => {
+      const own = access.ownSerials().filter((serial) => (question.array ?? serial) === serial);
+      for (const serial of insist ? own : []) access.arrays.select(serial)[0].failover.insist();
+      if (grounds) return inspectDelete(access, question, grounds, 'inspection', held);
+      return { ...(await search(access, question, 'inspection').catch(held)), arrays: own };
     }),
     unlinkTarget: step(unlinkTarget, (array, step, { link }) => teardown.unlinkTarget(array, step, link)),
     unlinkFromSource: step(unlinkFromSource, (array, step, { link }) =>

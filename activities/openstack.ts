@@ -3,13 +3,12 @@ import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/comm
 import { type ZodType, z } from 'zod';
 import type { Logger } from '../src/log.ts';
 import { origin, uuid } from '../src/names.ts';
-import { type CinderVerdict, cinderVerdict } from '../src/openstack/cinder-check.ts';
+import { type CinderVerdict, type CloudSource, cinderVerdict } from '../src/openstack/cinder-check.ts';
 import { dropRecord, type Held } from '../src/openstack/cinder-delete.ts';
-import { type Cloud, required } from '../src/openstack/cloud.ts';
+import { required } from '../src/openstack/cloud.ts';
 import { activity, type StepContext } from './context.ts';
 
-/** Asked at every step, so that a changed clouds.yaml needs no restart. */
-export type CloudSource = () => Cloud | undefined;
+export type { CloudSource };
 
 export const stepInput = z.object({
   format: z.literal(1),
@@ -23,6 +22,7 @@ const volumeInput = stepInput.extend({ volumeId: uuid });
 const checkInput = volumeInput.extend({ array: z.string() });
 
 export interface CinderActivities {
+  /** Only a delete that unmoor 0.1 began asks for this. Its writes pass the gate like any other's. */
   checkCinder(input: z.infer<typeof checkInput>): Promise<CinderVerdict>;
   settleCinder(input: z.infer<typeof volumeInput>): Promise<'dropped' | Held>;
 }
@@ -43,7 +43,9 @@ export function parkable<Input extends StepInput, Result extends object | string
 
 export function cinderActivities(cloud: CloudSource, log: Logger): CinderActivities {
   return {
-    checkCinder: activity(log, checkInput, ({ volumeId, array }) => cinderVerdict(cloud(), volumeId, array)),
+    checkCinder: activity(log, checkInput, (asked) =>
+      cinderVerdict(cloud, asked, { cinderCheck: 'required', seen: true, cinderTold: false }),
+    ),
     settleCinder: parkable(log, volumeInput, ({ volumeId, parkedOn }, context) =>
       dropRecord(required(cloud()).cinder, volumeId, parkedOn !== 'cinder-deleting', context),
     ),

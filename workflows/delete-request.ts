@@ -21,9 +21,12 @@ export interface DeleteInput {
   origin: Origin;
 }
 
-/** Array steps have task queues of their own, so that a long queue delays no detach, and waiting delays no delete. */
-export const ARRAY_QUEUE = 'unmoor-array';
-export const WATCH_QUEUE = 'unmoor-array-watch';
+/**
+ * Array steps have task queues of their own, so that a long queue delays no detach, and waiting delays no delete.
+ * An array's own are polled by the workers that have it, and those without a serial by every control worker.
+ */
+export const stepQueue = (array?: string): string => (array ? `unmoor-array-${array}` : 'unmoor-array');
+export const watchQueue = (array?: string): string => (array ? `unmoor-array-watch-${array}` : 'unmoor-array-watch');
 
 /** The hook has told Cinder that the volume is deleted, so Cinder drops its record. Takes no input. */
 export const CINDER_TOLD_SIGNAL = 'cinderToldDone';
@@ -36,6 +39,8 @@ export interface QueueEntry {
   gigabytes?: number;
   /** When the delete was asked for, in milliseconds since the epoch. */
   since: number;
+  /** Cinder has been seen to be deleting the volume, which shows that it is this cloud's. */
+  seen?: boolean;
 }
 
 export function deleteRequest(input: DeleteInput): WorkRequest {

@@ -1,48 +1,48 @@
 // Deletes one volume from a VMAX or PowerMax. Each pass inspects it afresh and does what is left to do.
 import { CancellationScope, workflowInfo } from '@temporalio/workflow';
-import type { Inspection } from '../activities/array.ts';
 import type { Blocker, Ending, Report } from '../src/report.ts';
 import { blockers } from '../src/vmax/blockers.ts';
 import type { Plan } from '../src/vmax/plan.ts';
+import { askAfterInspection, mustAskBeforeErasing, objection } from './delete-begun-by-0.1.ts';
 import type { DeleteInput } from './delete-request.ts';
+import type { Located } from './delete-routing.ts';
 import { Deletion, type Memory, type Setback } from './delete-steps.ts';
-import { askCinder, settleCinder } from './openstack-steps.ts';
+import { settleCinder } from './openstack-steps.ts';
 import { continueAsNewWithStatus } from './tracker.ts';
 
 const LONGEST_HISTORY = 1000;
-/** In a long queue, Cinder is asked once more before the data goes. */
-const CINDER_ANSWER_KEEPS_MS = 30_000;
 
 export async function deleteVmaxVolume(input: DeleteInput, memory?: Memory): Promise<Report> {
   const deletion = new Deletion(input, memory);
   const { tracker } = deletion;
-  return tracker.run(async () => {
-    let ending = await pass(deletion);
-    while (!ending) {
-      if (workflowInfo().historyLength > LONGEST_HISTORY) {
-        const kept = { ...deletion.memory, item: tracker.items[0], forces: tracker.forces };
-        await continueAsNewWithStatus<typeof deleteVmaxVolume>(input, kept);
+  return tracker.run(
+    async () => {
+      let ending = await pass(deletion);
+      while (!ending) {
+        if (workflowInfo().historyLength > LONGEST_HISTORY) {
+          const kept = { ...deletion.memory, item: tracker.items[0], forces: tracker.forces };
+          await continueAsNewWithStatus<typeof deleteVmaxVolume>(input, kept);
+        }
+        ending = await pass(deletion);
       }
-      ending = await pass(deletion);
-    }
-    if (ending.state === 'done' && input.cinderCheck === 'required' && !input.dryRun) await settleCinder(deletion);
-    deletion.end(ending);
-  }, 'the device stays behind on the array, and keeps its space');
+      if (ending.state === 'done' && input.cinderCheck === 'required' && !input.dryRun) await settleCinder(deletion);
+      deletion.end(ending);
+    },
+    () => deletion.leftBehind,
+  );
 }
 
 async function pass(deletion: Deletion): Promise<Ending | undefined> {
   const { input, memory } = deletion;
   const found = await deletion.inspect();
 
-  if (input.cinderCheck === 'required' && (found.kind !== 'held' || found.place)) {
-    const { nameId } = memory;
-    const arrays = found.kind !== 'gone' && found.place ? [found.place.array] : found.arrays;
-    const objection = await cinderObjection(deletion, arrays);
-    if (objection) return refuse(deletion, objection, () => deletion.backOff(objection));
-    if (memory.nameId !== nameId) return undefined;
-  }
+  const objected = await askAfterInspection(deletion, found);
+  if (objected === 'renamed') return undefined;
+  if (objected) return refuse(deletion, objected, () => deletion.backOff(objected));
+
   if (found.kind === 'gone') return gone(deletion, found.message);
   deletion.list(found.place ?? (found.arrays.length === 1 ? { array: found.arrays[0] } : {}));
+  if (found.kind === 'alive') return spare(deletion, found.blocker);
   if (found.kind === 'refused') return refuse(deletion, found.blocker, () => deletion.watch(found.blocker));
   if (input.dryRun) return foretell(deletion, found);
 
@@ -81,19 +81,25 @@ async function tearDown(deletion: Deletion, plan: Plan): Promise<Setback | undef
   }
   for (const snapshot of plan.snapshots) setback ??= await terminate(snapshot);
   if (origin && !setback) {
-    setback = await deletion.step('unlink', groups, (array, step) => array.unlinkFromSource({ ...step, link: origin }));
+    setback = await deletion.step(
+      'unlink',
+      groups,
+      (array, step) => array.unlinkFromSource({ ...step, link: origin }),
+      origin.symforce ? 'copy' : undefined,
+    );
     // A site can forbid symforce, and the delete then waits like any other.
     memory.symforceRefused = origin.symforce && setback?.kind === 'held' && setback.blocker.code === 'write-refused';
+    if (memory.symforceRefused) memory.perhapsLost = undefined;
   }
   if (memory.cloneSnapshot) setback ??= await terminate(memory.cloneSnapshot);
   if (!setback) memory.cloneSnapshot = undefined;
   if (groups.length > 0) setback ??= await leaveGroups(deletion, groups);
-  if (!setback && deletion.input.cinderCheck === 'required' && Date.now() - started > CINDER_ANSWER_KEEPS_MS) {
-    const blocker = await cinderObjection(deletion, [deletion.target.array]);
+  if (!setback && mustAskBeforeErasing(deletion, started)) {
+    const blocker = await objection(deletion, [deletion.target.array]);
     setback = blocker && { kind: 'held', blocker };
   }
   if (plan.freesFirst || memory.mustFree) setback ??= await deallocate(deletion);
-  setback ??= await deletion.step('delete', [], (array, step) => array.deleteVolume(step));
+  setback ??= await deletion.step('delete', [], (array, step) => array.deleteVolume(step), 'device');
   // A cancellation that comes too late must not claim that the device stays behind.
   return (
     setback ??
@@ -107,7 +113,7 @@ function leaveGroups(deletion: Deletion, groups: string[]): Promise<Setback | un
 
 async function deallocate(deletion: Deletion): Promise<Setback | undefined> {
   const { target } = deletion;
-  const setback = await deletion.step('deallocate', [], (array, step) => array.deallocateVolume(step));
+  const setback = await deletion.step('deallocate', [], (array, step) => array.deallocateVolume(step), 'data');
   if (setback) return setback;
   const result = await deletion.wait('deallocate', 'waiting', blockers.deallocating(target.device), (array, wait) =>
     array.waitForDeallocation({ ...wait, target }),
@@ -126,18 +132,9 @@ async function recover(deletion: Deletion, setback: Setback): Promise<Ending | u
   return undefined;
 }
 
-/** One array on which Cinder has given the volume up is enough. */
-async function cinderObjection(deletion: Deletion, arrays: string[]): Promise<Blocker | undefined> {
-  let objection: Blocker | undefined;
-  for (const array of arrays) {
-    const answer = await askCinder(deletion, array);
-    if (answer.verdict === 'released') {
-      deletion.memory.nameId = answer.nameId ?? deletion.memory.nameId;
-      return undefined;
-    }
-    if (!objection || objection.code.startsWith('cinder-other')) objection = answer.blocker;
-  }
-  return objection;
+function spare({ memory, leftBehind }: Deletion, blocker: Blocker): Ending {
+  const message = memory.begun ? `${blocker.message}; ${leftBehind}` : blocker.message;
+  return { state: 'refused', blocker: { ...blocker, message } };
 }
 
 /** A delete that Cinder has forgotten, or that is half done, must not end with the device left behind unseen. */
@@ -155,10 +152,11 @@ function deleted({ target }: Deletion): Ending {
 function gone(deletion: Deletion, message: string): Ending {
   // The reply to the delete may have been lost.
   const ours = ['delete', 'confirm'].includes(deletion.memory.entry.step);
+  deletion.memory.lost = 'device';
   return { state: 'done', outcome: ours ? 'deleted' : 'already-gone', message };
 }
 
-function foretell(deletion: Deletion, found: Exclude<Inspection, { kind: 'gone' }>): Ending {
+function foretell(deletion: Deletion, found: Exclude<Located, { kind: 'gone' }>): Ending {
   const { place } = found;
   if (!place && 'blocker' in found) return { state: 'refused', blocker: found.blocker };
   const what = `device ${place?.device} of array ${deletion.target.array} (${place?.gigabytes} GB)`;

@@ -51,8 +51,9 @@ export async function run(names: string[], options: DeleteOptions): Promise<Exit
 
   return withClient(settings, async (client) => {
     const cinderCheck = skipCinderCheck ? 'skipped' : 'required';
-    // Only a delete of our own drops a stuck record from Cinder, and a second delete of one device is safe.
-    const queued = dryRun || stuck ? [] : await listQueue(client, wanted.length === 1 ? wanted[0] : {});
+    // Only a delete of our own drops a stuck record from Cinder, or has the operator's word. A second one is safe.
+    const ownDelete = dryRun || stuck || skipCinderCheck;
+    const queued = ownDelete ? [] : await listQueue(client, wanted.length === 1 ? wanted[0] : {});
     const workflowIds = await start(client, wanted, queued, { format: 1, cinderCheck, dryRun, origin: operator() });
     return follow(client, workflowIds, {
       ...options,
@@ -62,11 +63,12 @@ export async function run(names: string[], options: DeleteOptions): Promise<Exit
 }
 
 async function findStuck(settings: Settings, arrays: string[] | undefined): Promise<Wanted[]> {
-  const [{ openCloud, required }, { stuckVolumes }] = await Promise.all([
+  const [{ cloudOf }, { required }, { stuckVolumes }] = await Promise.all([
+    import('../service/cloud-source.ts'),
     import('../openstack/cloud.ts'),
     import('../openstack/cinder-check.ts'),
   ]);
-  const cloud = required(openCloud(settings.openstack));
+  const cloud = required(cloudOf(settings));
   return stuckVolumes(cloud, arrays ?? (await cloud.cinder.arrays()));
 }
 

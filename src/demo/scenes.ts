@@ -63,7 +63,7 @@ async function copyingClone(stage: Stage, tell: Narrator): Promise<void> {
   const { unisphere, openstack, client } = stage;
   const { array } = unisphere;
   const source = array.addVolume({ volumeId: openstack.state.addVolume() });
-  const volumeId = randomUUID();
+  const volumeId = openstack.state.addVolume({ status: 'error_deleting' });
   const clone = array.addClone(source, { volumeId, copy: true, readyInMs: COPY_MS });
   tell.say(`Device ${clone} is a fresh clone of ${source}, and can't be unlinked until it is copied. Deleting it.`);
   const workflowId = await submit(client, deleteRequest({ format: 1, volumeId, cinderCheck: 'required', ...asked() }));

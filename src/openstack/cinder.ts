@@ -4,10 +4,33 @@ import { uuid } from '../names.ts';
 import type { Answer, Call, Session } from './keystone.ts';
 
 const PAGE = 200;
+const POOLS = '/scheduler-stats/get_pools';
 
 /** A PowerMax pool is named `<service level>+<SRP>+<array serial>`. */
 function arrayOf(pool: string | null | undefined): string | undefined {
   return /\+(\d{12})$/.exec(pool ?? '')?.[1];
+}
+
+export interface Replication {
+  remoteDevice?: string;
+  remoteArray?: string;
+  group?: string;
+}
+
+/** Users can edit the metadata, so it is good only for a message. */
+function replicationOf(status: string | null | undefined, metadata: unknown): Replication | undefined {
+  if (status !== 'enabled' && status !== 'failed-over') return undefined;
+  const name = (key: string): string | undefined =>
+    z
+      .string()
+      .regex(/^[\w.-]{1,64}$/)
+      .safeParse(Object(metadata)[key]).data;
+  return { remoteDevice: name('R2-DeviceID'), remoteArray: name('R2-ArrayID'), group: name('RDFG-Label') };
+}
+
+function arraysIn(pools: Answer): string[] {
+  const schema = z.object({ pools: z.array(z.object({ name: z.string() })) });
+  return [...new Set(pools.read(schema).pools.flatMap(({ name }) => arrayOf(name) ?? []))];
 }
 
 const volumeSchema = z
@@ -16,6 +39,9 @@ const volumeSchema = z
     status: z.string(),
     multiattach: z.boolean().nullish(),
     attachments: z.array(z.object({ attachment_id: uuid, host_name: z.string().nullish() })),
+    group_id: z.string().nullish(),
+    replication_status: z.string().nullish(),
+    metadata: z.record(z.string(), z.unknown()).nullish(),
     'os-vol-host-attr:host': z.string().nullish(),
     'os-vol-mig-status-attr:name_id': uuid.nullish(),
   })
@@ -25,6 +51,10 @@ const volumeSchema = z
     multiattach: volume.multiattach ?? false,
     /** The hosts of completed attachments, by attachment id. */
     hosts: new Map(volume.attachments.map(({ attachment_id, host_name }) => [attachment_id, host_name])),
+    /** `host@backend#pool` */
+    pool: volume['os-vol-host-attr:host'] ?? undefined,
+    groupId: volume.group_id ?? undefined,
+    replication: replicationOf(volume.replication_status, volume.metadata),
     /** Unset for a volume on another kind of storage, or on none. */
     array: arrayOf(volume['os-vol-host-attr:host']),
     /** After a migration, the id that the volume's device is named for. */
@@ -53,9 +83,13 @@ export class Cinder {
 
   /** The arrays that this Cinder has pools on. It answers only an admin, who alone sees every project's volumes. */
   async arrays(): Promise<string[]> {
-    const schema = z.object({ pools: z.array(z.object({ name: z.string() })) });
-    const { pools } = (await this.#call('/scheduler-stats/get_pools')).read(schema);
-    return [...new Set(pools.flatMap(({ name }) => arrayOf(name) ?? []))];
+    return arraysIn(await this.#call(POOLS));
+  }
+
+  /** Like `arrays`, but `undefined` for a user who is no admin. */
+  async arraysIfAdmin(): Promise<string[] | undefined> {
+    const answer = await this.#call(POOLS);
+    return answer.status === 403 ? undefined : arraysIn(answer);
   }
 
   /** `undefined` means that Cinder itself denies knowing it, which it also does to a user of another project. */
@@ -96,12 +130,17 @@ export class Cinder {
   // Attachment lists carry no "next" link and a cloud may cap pages at any size, so only an empty page ends a list.
   async #list<T extends { id: string }>(kind: string, schema: ZodType<T>, filter: Call['query']): Promise<T[]> {
     const found = new Map<string, T>();
-    for (let marker: string | undefined; ; ) {
+    for (;;) {
+      const marker = [...found.keys()].at(-1);
       const answer = await this.#call(`/${kind}/detail`, { query: { ...filter, all_tenants: 1, limit: PAGE, marker } });
+      if (marker && answer.deniesKnowing(marker)) {
+        // That row has been deleted since, so the list goes on from the one before it.
+        found.delete(marker);
+        continue;
+      }
       const page = (answer.read(z.object({ [kind]: z.array(schema) }))[kind] ?? []).filter(({ id }) => !found.has(id));
       if (page.length === 0) return [...found.values()];
       for (const row of page) found.set(row.id, row);
-      marker = page.at(-1)?.id;
     }
   }
 

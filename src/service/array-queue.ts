@@ -1,5 +1,5 @@
 // The deallocation queue is the open deletes. Reading it needs no worker.
-import type { Client } from '@temporalio/client';
+import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import type { QueueEntry } from '../../workflows/delete-request.ts';
 import { ATTRIBUTES } from '../../workflows/messages.ts';
 import type { Blocker, State } from '../report.ts';
@@ -30,11 +30,23 @@ export async function listQueue(client: Client, filter: { volumeId?: string; arr
     queue.set(workflowId, {
       workflowId,
       volumeId: item.subject,
-      fromHook: workflowId.endsWith(':hook'),
+      fromHook: isFromHook(info),
       state: item.state,
       blocker: 'blocker' in item ? item.blocker : undefined,
       ...(entry ?? { step: 'starting', array, since: startedAt.getTime() }),
     });
   }
   return [...queue.values()].sort((a, b) => a.since - b.since);
+}
+
+const isFromHook = ({ workflowId }: WorkflowExecutionInfo): boolean => workflowId.endsWith(':hook');
+
+/** Whether a delete that Temporal still keeps came from the hook or a rollback, or saw Cinder deleting the volume. */
+export async function wasSeenInCloud(client: Client, volumeId: string): Promise<boolean> {
+  const query = `WorkflowType = 'deleteVmaxVolume' AND ${ATTRIBUTES.volume.name} = '${volumeId}'`;
+  for await (const info of client.workflow.list({ query })) {
+    const { queue: entry }: { queue?: QueueEntry } = info.memo ?? {};
+    if (isFromHook(info) || info.parentExecution || entry?.seen) return true;
+  }
+  return false;
 }

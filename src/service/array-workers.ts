@@ -1,12 +1,17 @@
+// The workers that take array steps: a pair for each array in cinder.conf, and a pair that any delete can start on.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { arrayActivities } from '../../activities/array.ts';
 import { ArrayAccess } from '../../activities/array-access.ts';
 import { watchActivities } from '../../activities/array-watch.ts';
-import { ARRAY_QUEUE, WATCH_QUEUE } from '../../workflows/delete-request.ts';
+import { stepQueue, watchQueue } from '../../workflows/delete-request.ts';
+import { announceArray, servedArrays } from './array-directory.ts';
 import { isPaused } from './array-pause.ts';
+import { wasSeenInCloud } from './array-queue.ts';
 import { arraysOf } from './arrays.ts';
+import { cloudSource } from './cloud-source.ts';
 import { lazyClient } from './connection.ts';
 import { type RoleContext, type Service, together } from './role.ts';
-import { startWorker } from './worker.ts';
+import { polling, startWorker } from './worker.ts';
 
 /** Enough to fill Unisphere's slots and a storage-group batch. The rest of a backlog waits in Temporal. */
 const MOST_ACTIVITIES = 64;
@@ -17,16 +22,72 @@ export function startArrayWorkers(context: RoleContext): Service {
   // A bad cinder.conf stops the start. Later it only blocks deletes, until it is mended.
   log.info({ arrays: arrays.all().map(({ serial }) => serial) }, 'arrays are configured');
   const client = lazyClient(settings);
-  const access = new ArrayAccess(arrays, (serial) => isPaused(client, serial));
-  const limit = { maxConcurrentActivityTaskExecutions: MOST_ACTIVITIES };
+  const access = new ArrayAccess(arrays, cloudSource(settings), {
+    isPaused: (serial) => isPaused(client, serial),
+    servedArrays: () => servedArrays(client),
+    wasSeenInCloud: (volumeId) => wasSeenInCloud(client, volumeId),
+  });
+  const [steps, waits] = [arrayActivities(log, access), watchActivities(log, access)];
+
+  function startPair(serial?: string): Service {
+    const limit = { maxConcurrentActivityTaskExecutions: MOST_ACTIVITIES };
+    return together([
+      startWorker(context, { ...limit, taskQueue: stepQueue(serial), activities: steps }),
+      startWorker(context, { ...limit, taskQueue: watchQueue(serial), activities: waits, shutdownGraceTime: 0 }),
+    ]);
+  }
+
+  function serveArray(serial: string): Service {
+    const pair = startPair(serial);
+    const stopping = new AbortController();
+    const announced = announceArray(client, serial, stopping.signal);
+    return {
+      failed: pair.failed,
+      async stop() {
+        stopping.abort();
+        await Promise.all([pair.stop(), announced]);
+        for (const queue of [stepQueue(serial), watchQueue(serial)]) polling.delete(queue);
+      },
+    };
+  }
+
   return together([
     { stop: () => Promise.all([arrays.close(), client.connection.close()]).then(() => undefined) },
-    startWorker(context, { ...limit, taskQueue: ARRAY_QUEUE, activities: arrayActivities(log, access) }),
-    startWorker(context, {
-      ...limit,
-      taskQueue: WATCH_QUEUE,
-      activities: watchActivities(log, access),
-      shutdownGraceTime: 0,
-    }),
+    startPair(),
+    oneForEach(() => access.ownSerials(), serveArray, settings.array.poll_interval),
   ]);
+}
+
+/** Keeps a service running for each name that `wanted` gives, as those change. */
+function oneForEach(wanted: () => string[], start: (name: string) => Service, everyMs: number): Service {
+  const running = new Map<string, Service>();
+  const stopping = new AbortController();
+
+  async function follow(fail: (error: unknown) => void): Promise<void> {
+    do {
+      const names = wanted();
+      for (const name of names.filter((each) => !running.has(each))) {
+        const service = start(name);
+        service.failed?.catch(fail);
+        running.set(name, service);
+      }
+      for (const [name, service] of [...running].filter(([each]) => !names.includes(each))) {
+        running.delete(name);
+        await service.stop();
+      }
+    } while (await sleep(everyMs, true, { signal: stopping.signal }).catch(() => false));
+  }
+
+  let following: Promise<void> | undefined;
+  const failed = new Promise((_, reject) => {
+    following = follow(reject).catch(reject);
+  });
+  return {
+    failed,
+    async stop() {
+      stopping.abort();
+      await following;
+      await Promise.all([...running.values()].map((service) => service.stop()));
+    },
+  };
 }

@@ -1,4 +1,6 @@
 import type { Settings } from '../config/settings.ts';
+import { messageOf, UnavailableError } from '../errors.ts';
+import type { CloudSource } from '../openstack/cinder-check.ts';
 import { readCinderConf } from '../openstack/cinder-conf.ts';
 import { borrowCloud, type Cloud, openCloud } from '../openstack/cloud.ts';
 import { serviceUserOf } from '../openstack/service-user.ts';
@@ -12,4 +14,15 @@ export function cloudOf({ openstack, array }: Settings, env: NodeJS.ProcessEnv =
   if (configured || !array.cinder_conf) return configured;
   const credentials = serviceUserOf(readCinderConf(array.cinder_conf), array.cinder_conf);
   return credentials && borrowCloud(credentials);
+}
+
+/** For steps. Credentials that can't be used are no fault of a step's input, and can be mended while it is retried. */
+export function cloudSource(settings: Settings): CloudSource {
+  return () => {
+    try {
+      return cloudOf(settings);
+    } catch (error) {
+      throw new UnavailableError(messageOf(error));
+    }
+  };
 }

@@ -68,7 +68,8 @@ function page<Row extends { id: string }>(
     .slice(0, Math.min(Number(query.get('limit') ?? cloud.maxPage), cloud.maxPage));
 }
 
-function showVolume(cloud: SimCloud, { id, status, pool, nameId, multiattach = false }: SimVolume): object {
+function showVolume(cloud: SimCloud, volume: SimVolume): object {
+  const { id, status, pool, nameId, multiattach = false, groupId, replicationStatus, metadata = {} } = volume;
   const attachments = cloud
     .attachmentsOf(id)
     .filter((attachment) => attachment.status === 'attached')
@@ -79,7 +80,8 @@ function showVolume(cloud: SimCloud, { id, status, pool, nameId, multiattach = f
       host_name: attachment.host,
     }));
   const admins = { 'os-vol-host-attr:host': pool, 'os-vol-mig-status-attr:name_id': nameId ?? null };
-  return { id, status, multiattach, attachments, ...admins };
+  const more = { group_id: groupId ?? null, replication_status: replicationStatus ?? null, metadata };
+  return { id, status, multiattach, attachments, ...more, ...admins };
 }
 
 function showAttachment({ id, status, instance, volumeId, connectionInfo }: SimAttachment): object {
@@ -121,6 +123,8 @@ export const ROUTES: Record<string, Route> = {
     ok({ pools: cloud.pools.map((name) => ({ name })) }),
   ),
   'GET /volume/v3/volumes/detail': (call) => {
+    const marker = call.query.get('marker');
+    if (marker && !call.cloud.volumes.has(marker)) return fault(404, `Volume ${marker} could not be found.`);
     const rows = page(call, call.cloud.volumes, { status: 'status', _name_id: 'nameId' });
     return ok({ volumes: rows.map((volume) => showVolume(call.cloud, volume)) });
   },

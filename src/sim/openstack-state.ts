@@ -9,6 +9,9 @@ export interface SimVolume {
   nameId?: string;
   multiattach?: boolean;
   hasSnapshots?: boolean;
+  groupId?: string;
+  replicationStatus?: string;
+  metadata?: Record<string, string>;
 }
 
 export interface SimAttachment {

@@ -26,6 +26,13 @@ export const blockers = {
     message: detail,
     next: 'Give the control workers a cinder.conf with this backend: unmoor serve control --cinder-conf FILE',
   }),
+  unserved: (array: string): Blocker =>
+    blockers.unconfigured(`no running control worker has array ${array} in its cinder.conf`),
+  unsearched: (arrays: string[]): Blocker => ({
+    code: 'array-unconfigured',
+    message: `it was not found, but no running control worker can search array ${list(arrays)}, which Cinder uses too`,
+    next: 'Start a control worker that has that array in its cinder.conf, or name the array with --array.',
+  }),
   paused: (array: string): Blocker => ({
     code: 'array-paused',
     message: `the queue of array ${array} is paused`,
@@ -71,10 +78,20 @@ export const blockers = {
     message: `device ${device} is paired in SRDF group ${list(groups.map(String))}`,
     next: 'Delete it through Cinder, whose own driver ends the pair.',
   }),
+  halfReplicated: (device: string, group: string): Blocker => ({
+    code: 'volume-replicated',
+    message: `device ${device} has no SRDF pair but is still in ${group}, so a delete by Cinder stopped halfway. Its R2, the device of the same name on the remote array, may be left, and the SRDF group of ${group} may be suspended`,
+    next: 'In Unisphere, resume that SRDF group, then delete both devices.',
+  }),
   unmanaged: (device: string): Blocker => ({
     code: 'volume-unmanaged',
     message: `device ${device} is named as Cinder names a volume that was unmanaged to keep its data`,
-    next: `If it is a volume from before Pike instead, name it with --device ${device}. One in OS-Unmanaged is never deleted.`,
+    next: `If it is a volume from before Pike instead: unmoor delete VOLUME_ID --device ${device} --skip-cinder-check. One in OS-Unmanaged is never deleted.`,
+  }),
+  unmanagedSince: (device: string): Blocker => ({
+    code: 'volume-unmanaged',
+    message: `the volume has been unmanaged since its delete began, to keep the data of device ${device}`,
+    next: 'Nothing: the device is kept.',
   }),
   unidentified: (device: string, identifier: string | undefined): Blocker => ({
     code: 'volume-unidentified',

@@ -2,12 +2,10 @@
 import { ArrayFault } from './blockers.ts';
 import type { Connection } from './connection.ts';
 import type { Failover } from './failover.ts';
-import { check, DONE, record, type Step, type StepResult } from './guard.ts';
+import { CHECK_KEEPS_MS, check, DONE, record, type Step, type StepResult } from './guard.ts';
 import type { Volume } from './resources.ts';
 
 const MOST_MEMBERS = 32;
-/** The write waits for the last member's check. One whose own is older than this by then joins the next batch. */
-const CHECK_KEEPS_MS = 3000;
 
 interface Member {
   step: Step;
@@ -65,6 +63,7 @@ export class GroupBatches {
     }
   }
 
+  /** The write waits for the last member's check. One whose own is stale by then joins the next batch. */
   async #stillFit(group: string, leaving: Leaving): Promise<Leaving[]> {
     const { member, checkedAt } = leaving;
     if (Date.now() - checkedAt <= CHECK_KEEPS_MS) {

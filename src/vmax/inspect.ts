@@ -22,7 +22,8 @@ export interface Place {
   gigabytes: number;
 }
 
-export type Finding = (Decision & { place?: Place }) | { kind: 'gone'; message: string };
+/** `bareName` says that the device is named by the uuid alone: it is from before Pike, or has been unmanaged. */
+export type Finding = (Decision & { place?: Place; bareName?: boolean }) | { kind: 'gone'; message: string };
 
 /** Looks on each of `arrays`. With `device` there must be just one. */
 export async function inspect(arrays: VmaxArray[], question: Question, urgency: Urgency): Promise<Finding> {
@@ -39,6 +40,7 @@ export async function inspect(arrays: VmaxArray[], question: Question, urgency: 
   return {
     ...decide(survey, { ...question, symforce: question.symforce ?? array.symforce }),
     place: { array: array.serial, device: volume.device, gigabytes: volume.gigabytes },
+    bareName: ownership(volume.identifier, question) === 'legacy',
   };
 }
 
@@ -47,7 +49,9 @@ type Located = { array: VmaxArray; volume: Volume };
 function at(array: VmaxArray, device: string, question: Question, urgency: Urgency): Promise<Located | Finding> {
   return array.failover.through(async (connection) => {
     const seen = await sight(connection, { ...question, array: array.serial, device }, urgency);
-    if (seen.kind !== 'gone') {
+    // The volume was on this device once, so with no name on it, the id has passed to a device that is not Cinder's.
+    const recycled = seen.kind === 'unidentified' && !seen.volume.identifier && !question.doubtDevice;
+    if (seen.kind !== 'gone' && !recycled) {
       const { volume } = seen;
       // Unless Cinder named the device, one that bears a migrated volume's own id is the migration's other half.
       const swapped =
@@ -57,8 +61,11 @@ function at(array: VmaxArray, device: string, question: Question, urgency: Urgen
       if (seen.kind === 'present' && !swapped) return { array, volume };
       return { kind: 'refused', blocker: blockers.unidentified(device, volume.identifier) };
     }
-    const others = question.doubtDevice ? await lookUp(connection, question, urgency) : [];
-    if (others.length === 0) return seen;
+    const others = question.doubtDevice || recycled ? await lookUp(connection, question, urgency) : [];
+    if (others.length === 0) {
+      const nameless = `no device bears its identifier; device ${device} has none, and was left alone`;
+      return seen.kind === 'gone' ? seen : { kind: 'gone', message: nameless };
+    }
     return {
       kind: 'refused',
       blocker: blockers.elsewhere(

@@ -39,10 +39,17 @@ export type Decision =
   | { kind: 'unfinished'; blocker: Blocker; links: LinkRef[] }
   | { kind: 'ready'; plan: Plan };
 
+/** Cinder moves a volume here when it gives the volume up but keeps its data. */
+const UNMANAGED_GROUP = 'OS-Unmanaged';
+/** Cinder's SRDF management groups, and its default groups for replicated volumes. */
+const SRDF_GROUP = /^OS-.+-(rdf-sg|R[EAM]-SG)$/;
+
 export function refusal({ volume, groups }: Pick<Survey, 'volume' | 'groups'>): Blocker | undefined {
   const { device } = volume;
   if (volume.rdfGroups.length > 0) return blockers.replicated(device, volume.rdfGroups);
-  if (volume.groups.includes('OS-Unmanaged')) return blockers.unmanaged(device);
+  const srdfGroup = volume.groups.find((name) => SRDF_GROUP.test(name));
+  if (srdfGroup) return blockers.halfReplicated(device, srdfGroup);
+  if (volume.groups.includes(UNMANAGED_GROUP)) return blockers.unmanaged(device);
   const masked = volume.exported || groups.some((group) => group.masked);
   return masked ? blockers.masked(device, [...new Set(groups.flatMap(({ views }) => views))]) : undefined;
 }

@@ -15,7 +15,11 @@ const acting = { audit: () => undefined, signal: new AbortController().signal };
 /** Pages must hold two rows. */
 export function apiCases(current: () => World) {
   const verdict = (volumeId: string, user?: string, array = current().array.serial) =>
-    cinderVerdict(clientsOf(current(), user), volumeId, array);
+    cinderVerdict(
+      () => clientsOf(current(), user),
+      { volumeId, array },
+      { cinderCheck: 'required', seen: false, cinderTold: false },
+    );
 
   async function attached(
     status: 'reserved' | 'attaching' | 'attached',
@@ -63,7 +67,10 @@ export function apiCases(current: () => World) {
   test("a user who can't see other projects never concludes that something is gone", async () => {
     const { volumeId } = await current().addVolume();
     const tenant = clientsOf(current(), 'tenant');
-    await expect(verdict(volumeId, 'tenant')).rejects.toThrow(/403.*admin role/);
+    expect(await verdict(volumeId, 'tenant')).toMatchObject({
+      verdict: 'pending',
+      blocker: { message: expect.stringMatching(/403.*admin role/) },
+    });
     await expect(stuckVolumes(tenant, [current().array.serial])).rejects.toThrow(/403.*admin role/);
     await expect(planRollback(tenant, await current().addServer('active'))).rejects.toThrow(/403.*admin role/);
   });
@@ -122,19 +129,18 @@ export function apiCases(current: () => World) {
   });
 
   test.each([
-    ['available', 'refused'],
-    ['error', 'refused'],
+    ['available', 'offered'],
+    ['error', 'offered'],
     ['deleting', 'released'],
     ['error_deleting', 'released'],
   ])('a volume that is %s is %s', async (status, expected) => {
     expect((await verdict((await current().addVolume({ status })).volumeId)).verdict).toBe(expected);
   });
 
-  test("an unknown volume is released only on this cloud's own arrays", async () => {
-    expect(await verdict(randomUUID())).toEqual({ verdict: 'released' });
-    expect(await verdict(randomUUID(), 'unmoor', '000197800999')).toMatchObject({
-      blocker: { code: 'cinder-other-cloud' },
-    });
+  test('a volume that Cinder does not know, or has on other storage, is not released', async () => {
+    expect(await verdict(randomUUID())).toMatchObject({ verdict: 'unproven', blocker: { code: 'cinder-other-cloud' } });
+    const onCeph = await current().addVolume({ status: 'error_deleting', pool: 'controller@ceph#rbd' });
+    expect(await verdict(onCeph.volumeId)).toMatchObject({ blocker: { code: 'cinder-other-backend' } });
     const { volumeId } = await current().addVolume({ status: 'error_deleting' });
     expect(await verdict(volumeId, 'unmoor', '000197800999')).toMatchObject({
       blocker: { code: 'cinder-other-array' },
@@ -153,10 +159,10 @@ export function apiCases(current: () => World) {
     const temporary = randomUUID();
     const { volumeId: live } = await current().addVolume({ nameId: temporary });
     await current().addVolume({ id: temporary, nameId: live, status: 'error_deleting' });
-    expect(await verdict(temporary)).toEqual({ verdict: 'released', nameId: live });
+    expect(await verdict(temporary)).toMatchObject({ verdict: 'released', nameId: live });
     const { volumeId: unmoved } = await current().addVolume();
     const { volumeId } = await current().addVolume({ nameId: unmoved, status: 'error_deleting' });
-    expect(await verdict(volumeId)).toMatchObject({ verdict: 'refused' });
+    expect(await verdict(volumeId)).toMatchObject({ verdict: 'offered' });
   });
 
   test('stuck volumes are listed over several pages, without those of other storage', async () => {

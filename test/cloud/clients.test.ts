@@ -76,6 +76,8 @@ test('a region is never guessed', async ({ onTestFinished }) => {
   expect(await inRegion('RegionTwo')).toHaveLength(1);
 });
 
+const SEEN = { cinderCheck: 'required', seen: true, cinderTold: false } as const;
+
 test.each<[string, Reply]>([
   ["a proxy's 404", { status: 404, body: '<html>Not Found</html>' }],
   ['a 404 for the address', { status: 404, body: { itemNotFound: { message: 'The resource could not be found.' } } }],
@@ -86,7 +88,7 @@ test.each<[string, Reply]>([
 ])('%s is never read as "gone"', async (_, reply) => {
   const [id, cloud] = [randomUUID(), clientsOf(world)];
   openstack.intercept(new RegExp(`/${id}$`), () => reply);
-  await expect(cinderVerdict(cloud, id, world.array.serial)).rejects.toThrow(/^Cinder/);
+  expect(await cinderVerdict(() => cloud, { volumeId: id }, SEEN)).toMatchObject({ verdict: 'pending' });
   await expect(planRollback(cloud, id)).rejects.toThrow(/^Nova/);
   await expect(cloud.cinder.deleteAttachment(id)).rejects.toThrow(/^Cinder/);
 });
@@ -109,6 +111,6 @@ test('an attachment of another kind is left to Nova, and its secrets stay out of
 
 test('with no cloud configured, a delete and a rollback are refused', async () => {
   const refusal = { blocker: { code: 'no-cloud' } };
-  expect(await cinderVerdict(undefined, randomUUID(), world.array.serial)).toMatchObject(refusal);
+  expect(await cinderVerdict(() => undefined, { volumeId: randomUUID() }, SEEN)).toMatchObject(refusal);
   expect(await planRollback(undefined, randomUUID())).toMatchObject({ standing: refusal, volumes: [] });
 });

@@ -24,7 +24,7 @@ takeOut([
   client('truth: a list is read to its end', 'cinder', 'if (page.length === 0)', 'if (page.length === 0 || marker)', 'several pages'),
   client("truth: Nova's 404 counts only for an admin", 'rollback-plan', 'nova.computeHosts()', 'nova.computeHosts().catch(() => [])', 'other projects'),
   client('data: a volume that Cinder offers stays', 'cinder-check', 'volume && !isBeingDeleted(volume)', 'false', 'a volume that is'),
-  client("data: another cloud's Cinder has no say", 'cinder-check', '!volume && !(await cinder.arrays()).includes(array)', 'false', 'own arrays'),
+  client("data: another cloud's Cinder has no say", 'cinder-check', "seen || cinderTold || cinderCheck === 'skipped'", 'true', 'does not know'),
   client("data: a migrated volume's device stays", 'cinder-check', 'if (heir)', 'if (false)', 'migrat'),
   client('data: the record of a volume that was reset stays', 'cinder-delete', 'if (!isBeingDeleted(volume))', 'if (false)', 'was reset'),
   client('data: a build in progress is not a failed one', 'standing', "server.vmState === 'error' && server.taskState === null", 'true', 'counts as'),

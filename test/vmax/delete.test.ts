@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { DEFAULT_GROUP } from '../../src/sim/unisphere-array.ts';
-import { type Rig, startRig } from './rig.ts';
+import { gate, type Rig, startRig } from './rig.ts';
 
 let rig: Rig;
 beforeAll(async () => {
@@ -110,6 +110,7 @@ describe.concurrent('identity', () => {
     const device = volume();
     const snapshot = array.addSnapshot(device, { name: 'nightly' });
     const work = await remove(device, { cinderCheck: 'hook' });
+    await work.confirm();
     await expect.poll(work.item).toMatchObject({ state: 'blocked', blocker: { code: 'user-snapshot' } });
     array.terminate(snapshot);
     expect(await work.ending()).toMatchObject(DELETED);
@@ -195,6 +196,21 @@ describe.concurrent('force', () => {
     expect(await work.ending()).toMatchObject(DELETED);
     expect([[...array.volumes.keys()], array.snapshots]).toEqual([[source], []]);
     await expect.poll(rig.control.log).toMatch(/alice, forcing: the build failed.*unlink with symforce/);
+  });
+
+  test('takes effect when it arrives while the volume is being inspected', async ({ expect }) => {
+    const { array, unisphere, volume, clone, remove } = await rig.array();
+    const device = clone(volume(), { copy: true, ...HELD });
+    const [inspecting, forced] = [gate(), gate()];
+    unisphere.intercept(/GET .*volume/, (_, proceed) => {
+      inspecting.open();
+      return forced.opened.then(proceed);
+    });
+    const work = await remove(device);
+    await inspecting.opened;
+    await work.handle.signal('force', 'the build failed');
+    forced.open();
+    expect([await work.ending(), array.volumes.has(device)]).toMatchObject([DELETED, false]);
   });
 
   test('snapvx_unlink_symforce falls back to waiting where the site forbids it', async ({ expect }) => {

@@ -36,7 +36,10 @@ export async function direct({ onTestFinished }: TestContext, { settings, backen
   });
   const ask = (question: Partial<Question> & { volumeId: string }) =>
     inspect(arrays.select(), { policies: [], ...question }, 'inspection');
+  /** `offers` are the devices of the volumes that Cinder has not given up. */
+  const cinder = { offers: new Set<string>() };
   return {
+    cinder,
     dir,
     unisphere,
     array,
@@ -52,6 +55,7 @@ export async function direct({ onTestFinished }: TestContext, { settings, backen
       target: targetOn(device),
       groups: array.groupsOf(device).map(({ name }) => name),
       audit: () => undefined,
+      askCinder: async () => (cinder.offers.has(device) ? undefined : { bareName: false }),
       mayWrite: async () => undefined,
     }),
   };

@@ -156,10 +156,13 @@ describe('finding the device', () => {
     }
   });
 
-  test('a nameless device is neither ours nor gone', async (context) => {
+  test('a nameless device is never ours, and means gone only if Cinder named it and no other has the name', async (context) => {
     const { volume, ask } = await direct(context);
     const device = volume({ identifier: undefined });
-    expect(await ask({ volumeId: ID, device })).toMatchObject(blockedBy('volume-unidentified'));
+    expect(await ask({ volumeId: ID, device, doubtDevice: true })).toMatchObject(blockedBy('volume-unidentified'));
+    expect(await ask({ volumeId: ID, device })).toMatchObject({ kind: 'gone' });
+    volume({ volumeId: ID });
+    expect(await ask({ volumeId: ID, device })).toMatchObject(blockedBy('wrong-device'));
   });
 
   test("after a migration, only Cinder may name a device that bears the volume's own id", async (context) => {

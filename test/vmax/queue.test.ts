@@ -56,7 +56,8 @@ describe.concurrent('unmoor', () => {
     const hour = 3_600_000;
     Object.assign(array.snapshots[0].links[0], { startedAt: Date.now() - 40 * hour, readyAt: Date.now() + 59 * hour });
     const volumeId = idOf(array.volume(device).identifier);
-    const { workflowId, blocker, ending } = await remove(device, { cinderCheck: 'hook' });
+    const { workflowId, blocker, ending, confirm } = await remove(device, { cinderCheck: 'hook' });
+    await confirm();
     await expect.poll(blocker).toBe('wait-overdue');
     expect(await unmoor('delete', volumeId, '--no-wait')).toMatchObject({ exitCode: 0, workflows: [{ workflowId }] });
     const row = { volumeId, device, step: 'wait for links', progress: expect.stringContaining('40%') };

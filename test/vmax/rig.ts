@@ -4,15 +4,18 @@ import { renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describeWork, submit } from '../../src/service/work.ts';
 import { startUnisphere, type Unisphere, type UnisphereOptions } from '../../src/sim/unisphere.ts';
-import { type DeleteInput, deleteRequest } from '../../workflows/delete-request.ts';
+import { CINDER_TOLD_SIGNAL, type DeleteInput, deleteRequest } from '../../workflows/delete-request.ts';
 import { deploy } from '../support/deployment.ts';
 
 export const BRISK = { poll_interval: '100ms', max_poll_interval: '500ms' };
 
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
-export async function startRig(settings: Record<string, string | number> = BRISK) {
-  const cloud = await deploy();
+export async function startRig(
+  settings: Record<string, string | number> = BRISK,
+  conf: Parameters<typeof deploy>[0] = {},
+) {
+  const cloud = await deploy(conf);
   const cinderConf = join(cloud.dir, 'cinder.conf');
   const backends = new Map<string, string>();
   const servers: Unisphere[] = [];
@@ -46,6 +49,8 @@ export async function startRig(settings: Record<string, string | number> = BRISK
       workflowId,
       handle,
       item,
+      /** What the hook does once Cinder has its answer. */
+      confirm: () => handle.signal(CINDER_TOLD_SIGNAL),
       /** The code of what holds it up now. */
       blocker: async () => Object(await item()).blocker?.code,
       ending: async () => (await handle.result()).items[0],

@@ -1,10 +1,11 @@
 // Each write checks, at the last moment, that it is still safe.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { DEFAULT_GROUP } from '../../src/sim/unisphere-array.ts';
-import type { Step, StepResult } from '../../src/vmax/guard.ts';
+import { CHECK_KEEPS_MS, type Step, type StepResult } from '../../src/vmax/guard.ts';
 import * as teardown from '../../src/vmax/teardown.ts';
 import { blockedBy, type Direct, direct } from './direct.ts';
-import { gate } from './rig.ts';
+import { gate, idOf } from './rig.ts';
 
 const HELD = { readyInMs: Number.POSITIVE_INFINITY };
 const DONE = { kind: 'done' };
@@ -40,8 +41,34 @@ const CHANGES: [string, string, (rig: Direct, device: string) => unknown][] = [
   ['its name is cleared', 'changed', ({ array }, id) => Object.assign(array.volume(id), { identifier: undefined })],
   ['it is masked', 'changed', ({ array }, id) => array.mask(id)],
   ['it joins a group', 'changed', ({ array }, id) => array.addGroup('backup').devices.add(id)],
+  [
+    'it is unmanaged',
+    'changed',
+    ({ array }, id) => Object.assign(array.volume(id), { identifier: idOf(array.volume(id).identifier) }),
+  ],
+  ['Cinder offers it', 'changed', ({ cinder }, id) => cinder.offers.add(id)],
   ['it is paired', 'changed', ({ array }, id) => Object.assign(array.volume(id), { rdfGroup: 7 })],
 ];
+
+test('an answer that went stale while the other was slow is asked for again', async (context) => {
+  const rig = await direct(context);
+  const [slowCinder, slowArray] = [rig.volume({ groups: [] }), rig.volume({ groups: [] })];
+  const later = (change: () => unknown) =>
+    sleep(CHECK_KEEPS_MS)
+      .then(change)
+      .then(() => sleep(1500));
+  const reissued = later(() => Object.assign(rig.array.volume(slowCinder), { identifier: 'OS-another' }));
+  const offered = later(() => rig.cinder.offers.add(slowArray));
+  rig.unisphere.intercept(new RegExp(`volume/${slowArray}$`), (_, proceed) => offered.then(proceed));
+  const results = await Promise.all([
+    teardown.deleteDevice(rig.client(), {
+      ...rig.step(slowCinder),
+      askCinder: () => reissued.then(() => ({ bareName: false })),
+    }),
+    teardown.deleteDevice(rig.client(), rig.step(slowArray)),
+  ]);
+  expect([results, rig.unisphere.writes]).toMatchObject([[{ kind: 'gone' }, CHANGED], []]);
+});
 
 describe.for(Object.keys(WRITES))('%s, queued behind another write', (name) => {
   test.for(CHANGES)('if %s meanwhile, is %s', async ([, kind, change], context) => {
