@@ -66,7 +66,8 @@ export async function inspectDelete(
   const [recordedOn] = answer.verdict === 'released' && answer.recorded ? inCinder : [];
   const named = question.array ?? recordedOn;
   const own = access.ownSerials();
-  const served = named && own.includes(named) ? own : [...new Set([...own, ...(await access.fleet.servedArrays())])];
+  const served =
+    named && own.includes(named) ? own : [...new Set([...own, ...(await access.fleet.servedArrays())])].sort();
   const arrays = named ? [named] : served;
   const isTheirs = (serial: string): boolean => served.includes(serial) && !own.includes(serial);
   const ifAbsent = named ? undefined : beyondReach(access, arrays, inCinder);
