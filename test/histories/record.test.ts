@@ -102,6 +102,13 @@ describe('detaches', () => {
     for (const { release } of volumes) await release();
     await work.save('detach-several-held', id, 'done');
   });
+
+  test('with many volumes held', async () => {
+    const id = await detach(Array.from({ length: 17 }, heldVolume));
+    await work.reaches(id, 'blocked');
+    await work.handle(id).cancel();
+    await work.save('detach-many-held', id, 'cancelled');
+  });
 });
 
 describe('deletes', () => {
