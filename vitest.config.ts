@@ -10,6 +10,7 @@ const heavy = (name: string) => ({
   test: {
     name,
     include: [`test/${name}/**/*.test.ts`],
+    env: name === 'guards' ? { TAKE_GUARDS_OUT: '1' } : {},
     maxWorkers: TWO_AT_A_TIME.includes(name) ? 2 : 1,
     testTimeout: (name === 'bench' || name === 'soak' ? 90 : 5) * MINUTE,
     hookTimeout: 15 * MINUTE,
@@ -24,7 +25,7 @@ export default defineConfig({
         test: {
           name: 'default',
           include: ['test/**/*.test.ts'],
-          exclude: HEAVY.map((name) => `test/${name}/**`),
+          exclude: HEAVY.filter((name) => name !== 'guards').map((name) => `test/${name}/**`),
           globalSetup: ['test/support/global-setup.ts'],
           // Most of these tests wait on other processes, so more workers than cores pays.
           maxWorkers: 3,

@@ -1,5 +1,13 @@
 // How a delete runs its steps and its waits, and what it remembers between passes.
-import { defineSignal, setHandler, upsertMemo, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
+import {
+  condition,
+  defineSignal,
+  patched,
+  setHandler,
+  upsertMemo,
+  upsertSearchAttributes,
+  workflowInfo,
+} from '@temporalio/workflow';
 import type { ArrayActivities, Held, Outcome } from '../activities/array.ts';
 import type { Grounds, Question, StepInput } from '../activities/array-inputs.ts';
 import type { Inspection } from '../activities/array-inspection.ts';
@@ -12,6 +20,8 @@ import { CINDER_TOLD_SIGNAL, type DeleteInput, type QueueEntry } from './delete-
 import { type Located, searchEach, steps, waits, whileServed } from './delete-routing.ts';
 import { ATTRIBUTES } from './messages.ts';
 import { Tracker } from './tracker.ts';
+
+const HOOK_CONFIRMS_WITHIN = '2s';
 
 /** What a write destroys: a clone's unfinished copy, the volume's data, or the device. */
 export type Loss = 'copy' | 'data' | 'device';
@@ -117,6 +127,12 @@ export class Deletion {
     if (perhapsLost === 'data') return `${device} stays behind, but its data may already be erased`;
     if (lost ?? perhapsLost) return `${device} stays behind, but its copy was forced to stop, so its data is not whole`;
     return `this delete has erased nothing, and ${device} stays behind`;
+  }
+
+  /** The hook confirms within moments. Without this wait, each of its deletes would first show as blocked. */
+  async awaitHook(): Promise<void> {
+    const isNew = this.input.cinderCheck === 'hook' && this.memory.entry.step === 'starting';
+    if (isNew && patched('await-hook')) await condition(() => this.memory.cinderTold === true, HOOK_CONFIRMS_WITHIN);
   }
 
   async inspect(): Promise<Located> {

@@ -17,6 +17,7 @@ export async function deleteVmaxVolume(input: DeleteInput, memory?: Memory): Pro
   const { tracker } = deletion;
   return tracker.run(
     async () => {
+      await deletion.awaitHook();
       let ending = await pass(deletion);
       while (!ending) {
         if (workflowInfo().historyLength > LONGEST_HISTORY) {

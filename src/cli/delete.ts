@@ -72,7 +72,7 @@ async function findStuck(settings: Settings, arrays: string[] | undefined): Prom
   return stuckVolumes(cloud, arrays ?? (await cloud.cinder.arrays()));
 }
 
-/** A volume that the Cinder hook has queued is followed, not queued again. */
+/** A volume that the Cinder hook has queued is followed, not queued again, unless that delete is waiting for Cinder. */
 function start(
   client: Client,
   wanted: Wanted[],
@@ -84,6 +84,7 @@ function start(
     const same = queued.find(
       (open) =>
         open.fromHook &&
+        open.blocker?.code !== 'cinder-keeps-record' &&
         open.volumeId === volumeId &&
         (array ?? open.array) === open.array &&
         (device ?? open.device) === open.device,

@@ -39,6 +39,11 @@ export const cinderBlockers = {
     message: `Cinder ordered this temporary volume deleted, but still has it as ${status}`,
     next: `Cinder usually drops it within seconds. If it does not: openstack volume delete --force ${id}`,
   }),
+  deletingItself: ({ id }: Volume): Blocker => ({
+    code: 'cinder-keeps-record',
+    message: "the hook has not confirmed this delete, so Cinder's own code may be deleting the volume",
+    next: `It goes on when Cinder has finished or failed. If cinder-volume is not working on it: unmoor delete ${id}`,
+  }),
   unknown: (volumeId: string): Blocker => ({
     code: 'cinder-other-cloud',
     message: "the control worker's Cinder does not know the volume, so it may be another cloud's",

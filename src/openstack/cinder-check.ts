@@ -111,8 +111,12 @@ function mayBeOn({ pool, array }: Volume, serial: string | undefined): boolean {
   return !pool?.includes('#');
 }
 
-function beingDeleted(volume: Volume, asked: Asked, { cinderCheck }: Evidence): CinderVerdict {
+function beingDeleted(volume: Volume, asked: Asked, { cinderCheck, cinderTold }: Evidence): CinderVerdict {
   const refused = (blocker: Blocker): CinderVerdict => ({ verdict: 'refused', blocker });
+  // A hook that lost its answer has gone on to Cinder's own code, which would erase whoever has the device id next.
+  if (cinderCheck === 'hook' && volume.status === 'deleting' && !cinderTold) {
+    return { verdict: 'pending', blocker: blockers.deletingItself(volume) };
+  }
   if (volume.replication) return refused(blockers.replicated(volume.replication));
   // Such a delete ends by having Cinder drop the record, which is wrong unless the device was looked for where it is.
   if (cinderCheck === 'required') {

@@ -94,12 +94,18 @@ export class Connection {
     const page = z.object({ result: z.array(row).default([]) });
     const iterator = z.object({
       id: z.string().default(''),
-      count: z.int(),
+      count: z.int().optional(),
       maxPageSize: z.int().default(1000),
-      resultList: page.prefault({}),
+      resultList: page.optional(),
     });
-    const { id, count, maxPageSize, resultList } = await this.get(path, iterator, urgency);
-    const rows = resultList.result;
+    // Without a count, only a page that is there and is not full is known to be the whole list.
+    const whole = iterator.refine(
+      ({ count, maxPageSize, resultList }) =>
+        count !== undefined || (resultList && resultList.result.length < maxPageSize),
+      { path: ['count'] },
+    );
+    const { id, count = 0, maxPageSize, resultList } = await this.get(path, whole, urgency);
+    const rows = resultList?.result ?? [];
     while (rows.length < count) {
       const range = `from=${rows.length + 1}&to=${Math.min(rows.length + maxPageSize, count)}`;
       const nonEmpty = page.refine(({ result }) => result.length > 0);

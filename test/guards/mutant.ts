@@ -19,15 +19,25 @@ export interface Mutant {
   built?: boolean;
 }
 
+const textAround = ({ file, change: [guard] }: Mutant) => readFileSync(join(PROJECT, file), 'utf8').split(guard);
+
 export function takeOut(mutants: Mutant[]) {
-  test.for(mutants)('$guard', async ({ file, change: [guard, instead], caughtBy, built }, { onTestFinished }) => {
-    const around = readFileSync(join(PROJECT, file), 'utf8').split(guard);
+  test('every mutant still applies', () => {
+    const stale = mutants.filter((mutant) => textAround(mutant).length !== 2);
+    expect(stale.map(({ guard, file }) => `${file}: ${guard}`)).toEqual([]);
+  });
+  // `npm test` stops here: running them all takes too long.
+  if (!process.env.TAKE_GUARDS_OUT) return;
+
+  test.for(mutants)('$guard', async (mutant, { onTestFinished }) => {
+    const { file, change, caughtBy, built } = mutant;
+    const around = textAround(mutant);
     expect(around, `the guard must stand once in ${file}`).toHaveLength(2);
     const cwd = mkdtempSync(join(tmpdir(), 'unmoor-mutant-'));
     onTestFinished(() => rmSync(cwd, { recursive: true, force: true }));
     cpSync(PROJECT, cwd, { recursive: true, filter: (path) => !['node_modules', '.git'].includes(basename(path)) });
     symlinkSync(join(PROJECT, 'node_modules'), join(cwd, 'node_modules'));
-    writeFileSync(join(cwd, file), around.join(instead));
+    writeFileSync(join(cwd, file), around.join(change[1]));
 
     if (built) await execa({ cwd })`node scripts/build.js`;
     const report = join(cwd, 'report.json');

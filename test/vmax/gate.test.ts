@@ -272,6 +272,16 @@ describe.concurrent('a volume that Cinder is deleting', () => {
     expect([await work.ending(), array.volumes.size]).toMatchObject([DELETED, 0]);
   });
 
+  test("is left to Cinder's own code while the hook has not confirmed", async ({ expect }) => {
+    const { array, unisphere, stuck, remove } = await site();
+    const { volume, device } = stuck({ status: 'deleting' });
+    const work = await remove(device, HOOK);
+    await expect.poll(work.blocker).toBe('cinder-keeps-record');
+    expect(unisphere.writes).toEqual([]);
+    volume.status = 'error_deleting';
+    expect([await work.ending(), array.volumes.size]).toMatchObject([DELETED, 0]);
+  });
+
   test('waits while Cinder cannot be asked, even under --skip-cinder-check', async ({ expect }) => {
     const { array, unisphere, stuck, remove } = await site();
     const { volume, device } = stuck();

@@ -58,6 +58,17 @@ describe('a bad answer', () => {
     expect(await codeOf(look(array.addSnapshot(volume()).source))).toBe('unisphere-error');
   });
 
+  test('a list without a count is whole only if its page is there and is not full', async (context) => {
+    const { unisphere, ask } = await direct(context);
+    const listing = (body: object) => {
+      const end = unisphere.intercept(/volume/, () => ({ status: 200, body }));
+      return codeOf(ask({ volumeId: randomUUID() })).finally(end);
+    };
+    expect(await listing({ resultList: { result: [] } })).toBe('gone');
+    expect(await listing({ maxPageSize: 1, resultList: { result: [{ volumeId: '0012A' }] } })).toBe('unisphere-error');
+    expect(await listing({})).toBe('unisphere-error');
+  });
+
   test('after a 429, reads keep away for as long as they were told', async (context) => {
     const { unisphere, volume, look } = await direct(context);
     unisphere.intercept(/volume/, () => json(429), 1);
