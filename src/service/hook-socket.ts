@@ -1,16 +1,18 @@
 // The Unix socket that a hook speaks to: one line of JSON in, one line of JSON out.
+import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, chownSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { createServer, type Socket } from 'node:net';
-import { dirname } from 'node:path';
+import { basename, dirname } from 'node:path';
 import type { ZodType } from 'zod';
-import { InputError, messageOf, UnavailableError, validate } from '../errors.ts';
+import { codeOf, InputError, messageOf, UnavailableError, validate } from '../errors.ts';
+import { SharedDir } from '../host/shared-dir.ts';
 import type { Logger } from '../log.ts';
 import { MAX_REQUEST_BYTES } from '../names.ts';
 import { isListening } from './ports.ts';
 import type { Service } from './role.ts';
 
 const READ_TIMEOUT_MS = 10_000;
+const LOOK_UP_MS = 10_000;
 
 export interface HookSocket<Request> {
   path: string;
@@ -21,19 +23,24 @@ export interface HookSocket<Request> {
   log: Logger;
 }
 
+/** Asks the name service, since the group may be in LDAP or SSSD alone. */
 export function groupId(group: string): number | undefined {
   if (/^\d+$/.test(group)) return Number(group);
-  const entries = readFileSync('/etc/group', 'utf8').split('\n');
-  const id = entries.find((entry) => entry.startsWith(`${group}:`))?.split(':')[2];
+  const { stdout, error } = spawnSync('getent', ['group', '--', group], { encoding: 'utf8', timeout: LOOK_UP_MS });
+  if (error && codeOf(error) !== 'ENOENT') {
+    throw new UnavailableError(`cannot look up the group ${group}: ${codeOf(error)}. Give it by its number.`);
+  }
+  const id = error ? undefined : stdout.split(':')[2];
   return id === undefined ? undefined : Number(id);
 }
 
 /** A request that can't be read or handled is answered `{ "error": ... }`. */
 export async function serveHookSocket<Request>(hook: HookSocket<Request>): Promise<Service> {
   const { path, group, log } = hook;
-  if (await isListening({ path })) throw new UnavailableError(`another worker already serves ${path}`);
-  mkdirSync(dirname(path), { recursive: true, mode: 0o755 });
-  rmSync(path, { force: true });
+  const [dir, name] = [new SharedDir(dirname(path)), basename(path)];
+  if (dir.stat(name)?.isSocket() && (await isListening({ path }))) {
+    throw new UnavailableError(`another worker already serves ${path}`);
+  }
 
   const server = createServer({ allowHalfOpen: true }, async (socket) => {
     socket.on('error', () => socket.destroy());
@@ -48,19 +55,18 @@ export async function serveHookSocket<Request>(hook: HookSocket<Request>): Promi
     }
     socket.end(`${JSON.stringify(reply)}\n`, () => socket.destroy());
   });
-  // The socket must never exist with wider permissions.
-  const umask = process.umask(0o177);
-  server.listen(path);
-  process.umask(umask);
-  await once(server, 'listening');
   const gid = groupId(group);
-  if (gid !== undefined && (process.getuid?.() === 0 || process.getgroups?.().includes(gid))) {
-    chownSync(path, -1, gid);
-    chmodSync(path, 0o660);
-  } else {
+  const canShare = gid !== undefined && (process.getuid?.() === 0 || process.getgroups?.().includes(gid));
+  const unbind = await dir.bind(name, canShare ? gid : undefined, (at) => once(server.listen(at), 'listening'));
+  if (!canShare) {
     log.info({ path, group }, 'the hook socket is open to this user alone: it cannot be given to that group');
   }
-  return { stop: async () => void (await once(server.close(), 'close')) };
+  return {
+    async stop() {
+      await once(server.close(), 'close');
+      unbind();
+    },
+  };
 }
 
 /** The parser's own message quotes the text, which may hold a secret. */

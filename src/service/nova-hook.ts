@@ -12,6 +12,7 @@ import { ask } from './nova/attend.ts';
 import { Detacher, type HookContext } from './nova/detacher.ts';
 import { hookSocketPath, Journal } from './nova/journal.ts';
 import { type DetachMessage, hookMessage, toDetachInput } from './nova/messages.ts';
+import { NovaWatch } from './nova/nova-watch.ts';
 import type { Progress } from './nova/progress.ts';
 import { Upkeep } from './nova/upkeep.ts';
 import type { RoleContext, Service } from './role.ts';
@@ -30,8 +31,9 @@ export async function serveNovaHook(
   const journal = new Journal(settings);
   const context: HookContext = { host, client, progress, journal, log, stallMs };
   const detacher = new Detacher(context);
-  const upkeep = new Upkeep(context, detacher, program);
-  journal.prepare(groupId(group));
+  const gid = groupId(group);
+  const upkeep = new Upkeep(context, detacher, new NovaWatch(program, gid), gid);
+  journal.prepare(gid);
 
   const socket = await serveHookSocket({
     path: hookSocketPath(settings),
@@ -54,16 +56,21 @@ export async function serveNovaHook(
       }
     },
   });
-  await upkeep.tendHost();
+  const logFailure = (error: unknown): void =>
+    log.error({ error: messageOf(error) }, "tending the hook's requests failed");
+  await upkeep.tendHost().catch(logFailure);
   // The first detach then finds the connection open.
-  void ask(client, stallMs, () => client.workflowService.getSystemInfo({}));
+  void ask(
+    client,
+    stallMs,
+    () => client.workflowService.getSystemInfo({}),
+    (error) => log.warn({ error }, 'the hook cannot reach Temporal yet'),
+  );
 
   const stopping = new AbortController();
   const repeat = async (ms: number, tend: () => Promise<void>): Promise<void> => {
     while (await sleep(ms, true, { signal: stopping.signal }).catch(() => false)) {
-      await tend().catch((error: unknown) =>
-        log.error({ error: messageOf(error) }, "tending the hook's requests failed"),
-      );
+      await tend().catch(logFailure);
     }
   };
   const tending = Promise.all([

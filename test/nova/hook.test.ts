@@ -1,6 +1,6 @@
 // The host worker's end of the Nova hook, on a simulated host and a real Temporal.
 import { randomUUID } from 'node:crypto';
-import { readdirSync, renameSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, beforeAll, describe, test } from 'vitest';
@@ -101,6 +101,18 @@ describe.concurrent('with everything up', () => {
     expect([recent, stale].map(host.devices)).toEqual([[recent.wwid, 2], GONE]);
   });
 
+  test('a damaged record holds up its own volume alone, and unknown fields hold up none', async ({ expect }) => {
+    const damaged = await host.attach();
+    const sound = await host.attach(damaged.instance);
+    const request = host.message('delete', [damaged, sound], { later: true });
+    writeFileSync(join(host.records.dir, 'volumes', `${damaged.id}.json`), '{');
+    const reply = await host.send({ ...request, volumes: request.volumes.map((volume) => ({ ...volume, later: 1 })) });
+    expect(reply).toMatchObject({ verdict: 'fail', message: expect.stringContaining(`${damaged.id}.json`) });
+    expect(reply.message).toContain(`repeat: openstack server delete ${damaged.instance}`);
+    expect([damaged, sound].map(host.devices)).toEqual([[damaged.wwid, 2], GONE]);
+    await host.record(damaged, 1, [damaged.instance]);
+  });
+
   test('observing gives the plan and changes nothing', async ({ expect }) => {
     const volume = await host.attach();
     const { message } = await host.send(host.message('delete', [volume], { op: 'plan' }));
@@ -128,6 +140,29 @@ describe.concurrent('with everything up', () => {
 });
 
 describe('as services come and go', () => {
+  test("links and a FIFO in the hook's directory stop no request, and reach no other file", async ({ expect }) => {
+    const other = join(host.deployment.dir, 'other');
+    mkdirSync(other);
+    writeFileSync(join(other, 'bystander.json'), '');
+    rmSync(hookFile('loaded.json'), { force: true });
+    await execa('mkfifo', [hookFile('loaded.json')]);
+    renameSync(hookFile('spool'), hookFile('old-spool'));
+    symlinkSync(other, hookFile('spool'));
+    await expect.poll(() => readdirSync(hookFile('spool'))).toEqual([]);
+
+    const volume = await host.attach();
+    await host.record(volume, 1, [volume.instance]);
+    await execa('mkfifo', [hookFile('spool', 'a.json')]);
+    writeFileSync(hookFile('spool', 'b.new'), JSON.stringify(host.message('reboot', [volume], { later: true })));
+    renameSync(hookFile('spool', 'b.new'), hookFile('spool', 'b.json'));
+    await expect.poll(() => host.devices(volume)).toEqual(GONE);
+    expect([hookFile('spool'), other].map((dir) => readdirSync(dir))).toEqual([
+      ['a.json.rejected'],
+      ['bystander.json'],
+    ]);
+    rmSync(hookFile('spool', 'a.json.rejected'));
+  });
+
   /** A process that looks to the worker like nova-compute with this driver. */
   function startNova(driver: string) {
     const conf = join(host.deployment.dir, `${driver}.conf`);
@@ -203,11 +238,13 @@ describe('as services come and go', () => {
     const replies = await Promise.all([free, volume].map((each) => host.detach('delete', each)));
     expect(replies.map(({ verdict }) => verdict)).toEqual(['clean', 'fail']);
     expect([free, volume].map(host.devices)).toEqual([GONE, [volume.wwid, 2]]);
+    expect(host.services.worker.log()).toMatch(/"error":"[^"]+.*a call to Temporal failed/);
 
     await kernel.close(holder);
     await Promise.all([deployment.serve(['temporal']), deployment.serve(['control'])]);
     const listed = () => localDetaches(deployment.settings()).find(({ instance }) => instance === volume.instance);
-    await expect.poll(() => listed().items).toMatchObject([{ state: 'done' }]);
+    const message = expect.stringContaining(`Now repeat: openstack server delete ${volume.instance}`);
+    await expect.poll(() => listed().items).toMatchObject([{ state: 'done', message }]);
     expect(host.devices(volume)).toEqual(GONE);
   });
 });

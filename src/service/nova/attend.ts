@@ -2,6 +2,7 @@
 import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import { type DetachInput, detachRequest } from '../../../workflows/detach-request.ts';
 import { RETRY_SIGNAL } from '../../../workflows/messages.ts';
+import { messageOf } from '../../errors.ts';
 import { LATE, within } from '../../host/deadline.ts';
 import { type Item, isOpen, type Report } from '../../report.ts';
 import { submitDetach, toWork } from '../work.ts';
@@ -15,6 +16,7 @@ export interface Patience {
   /** When to answer with whatever is known, in milliseconds since the epoch. */
   until: number;
   stallMs: number;
+  onFailure(cause: string): void;
 }
 
 /** `items` is absent if Temporal or the workers left the workflow unattended. */
@@ -23,12 +25,24 @@ export interface Attended {
   items?: Item[];
 }
 
-/** Gives undefined, and withdraws the call, if Temporal fails it or takes longer than `ms`. */
-export async function ask<T>(client: Client, ms: number, call: () => Promise<T>): Promise<T | undefined> {
+/** Gives undefined, tells `onFailure` why, and withdraws the call, if Temporal fails it or takes longer than `ms`. */
+export async function ask<T>(
+  client: Client,
+  ms: number,
+  call: () => Promise<T>,
+  onFailure: (cause: string) => void,
+): Promise<T | undefined> {
   const abort = new AbortController();
-  const answer = await within(ms, client.withAbortSignal(abort.signal, call)).catch(() => undefined);
-  if (answer !== LATE) return answer;
-  abort.abort();
+  try {
+    const answer = await within(ms, client.withAbortSignal(abort.signal, call));
+    if (answer !== LATE) return answer;
+    abort.abort();
+    onFailure(`no answer in ${ms / 1000} s`);
+  } catch (error) {
+    // The SDK's own message says only which call failed.
+    const beneath = error instanceof Error && error.cause ? `: ${messageOf(error.cause)}` : '';
+    onFailure(messageOf(error) + beneath);
+  }
   return undefined;
 }
 
@@ -41,7 +55,7 @@ export async function attend(
   const { workflowId, subjects } = detachRequest(input);
   const here = progress.follow(workflowId, subjects);
   try {
-    const accepted = await ask(client, patience.stallMs, () => submitDetach(client, input));
+    const accepted = await ask(client, patience.stallMs, () => submitDetach(client, input), patience.onFailure);
     return accepted
       ? { accepted: true, items: await stayWith(client, workflowId, here, patience) }
       : { accepted: false };
@@ -54,7 +68,7 @@ async function stayWith(
   client: Client,
   workflowId: string,
   here: Followed,
-  { until, stallMs }: Patience,
+  { until, stallMs, onFailure }: Patience,
 ): Promise<Item[] | undefined> {
   const handle = client.workflow.getHandle<() => Promise<Report>>(workflowId);
   const abort = new AbortController();
@@ -74,7 +88,7 @@ async function stayWith(
         last = { ...last, movedAt: here.movedAt, parked: false };
         continue;
       }
-      const description = await ask(client, stallMs, () => handle.describe());
+      const description = await ask(client, stallMs, () => handle.describe(), onFailure);
       if (!description) return undefined;
 
       const { items, status } = toWork(description);
@@ -89,7 +103,7 @@ async function stayWith(
       if (Date.now() >= until) return items;
 
       // A workflow that was joined may be parked on a cause that has just gone.
-      if (parked && looks === 0) await ask(client, stallMs, () => handle.signal(RETRY_SIGNAL));
+      if (parked && looks === 0) await ask(client, stallMs, () => handle.signal(RETRY_SIGNAL), onFailure);
     }
   } finally {
     abort.abort();

@@ -1,6 +1,7 @@
 // Carries out one request of the hook's: through Temporal where it can, and directly where it can't.
 import type { Client } from '@temporalio/client';
 import { subjectOf } from '../../../workflows/detach-request.ts';
+import { messageOf } from '../../errors.ts';
 import type { Host } from '../../host/host.ts';
 import type { Logger } from '../../log.ts';
 import { type Item, isOpen } from '../../report.ts';
@@ -58,23 +59,27 @@ export class Detacher {
     const about = { flow, instance: input.instance, requestId: input.origin.requestId };
     journal.save(entry, { flush: false });
     for (const { volumeId = '' } of input.force ? [] : input.volumes) {
-      await forgetEarlierUsers(host, volumeId, input.instance, () => journal.loaded()?.loadedAt ?? 0);
+      // A damaged record then holds up its own volume, in a step that names it.
+      await forgetEarlierUsers(host, volumeId, input.instance, () => journal.loaded()?.loadedAt ?? 0).catch(
+        (error: unknown) => log.warn({ ...about, error: messageOf(error) }, `cannot update the record of ${volumeId}`),
+      );
     }
-    let { accepted, items } = await attend(client, progress, input, { until, stallMs });
+    const onFailure = (error: string): void => log.warn({ ...about, error }, 'a call to Temporal failed');
+    const { accepted, items: attended } = await attend(client, progress, input, { until, stallMs, onFailure });
+    let items = attended;
     if (!items) {
       log.warn(
         about,
-        `${accepted ? 'no worker attends the workflow' : 'Temporal does not answer'}: detaching directly`,
+        `${accepted ? 'no worker attends the workflow' : 'Temporal did not take it'}: detaching directly`,
       );
       const bound = AbortSignal.timeout(Math.max(until - Date.now(), LEAST_DIRECT_MS));
       items = await detachDirectly(host, input, log, bound);
-      journal.save({ ...entry, accepted, direct: items });
-    } else if (items.some(isOpen)) {
-      journal.save({ ...entry, accepted });
-    } else {
-      journal.remove(entry);
     }
-    const verdict = judge(flow, items, (item) => this.#passedOn(entry, item));
+    const failed = (input.thenRepeat !== undefined && items.some(isOpen)) || undefined;
+    if (!attended) journal.save({ ...entry, accepted, failed, direct: items });
+    else if (items.some(isOpen)) journal.save({ ...entry, accepted, failed });
+    else journal.remove(entry);
+    const verdict = judge(flow, items, (item) => this.#passedOn(entry, item), input.thenRepeat);
     if (verdict.verdict !== 'clean') log.warn({ ...about, verdict: verdict.verdict }, verdict.message);
     return verdict;
   }

@@ -1,7 +1,7 @@
 // What becomes of each of Nova's operations when a volume will not come off the host.
-import { explain, type Item } from '../../report.ts';
+import { explain, type Item, isOpen } from '../../report.ts';
 
-/** With neither field, nothing is unmapped, and what Nova does next reconnects the volume or detaches it again. */
+/** With neither field, Nova carries on. As a rule nothing is unmapped, and it reconnects or detaches the volume again. */
 export interface Policy {
   /** An exception stops Nova before it unmaps, so a blocked detach fails. This finishes the operation afterwards. */
   repeat?(instance: string, volume: string): string;
@@ -20,8 +20,11 @@ export const FLOWS = {
   shelve: fail((instance) => `openstack server shelve --offload ${instance}`),
   resize: fail((instance) => `openstack server reboot --hard ${instance}, then the resize or migration`),
   'revert-resize': fail((instance) => `openstack server reboot --hard ${instance}, then resize it back`),
+  refresh: fail((instance, volume) => `nova-manage volume_attachment refresh ${instance} ${volume} CONNECTOR_FILE`),
   reboot: carryOn,
   'failed-start': carryOn,
+  // Nova unmaps, but only the address says whose the devices are, which is too little to cut off a user.
+  'failed-connect': carryOn,
   migration: quarantine('the instance lives on another host, and Nova unmaps this one regardless'),
   evacuation: quarantine('the instance was evacuated, and its volumes are no longer mapped to this host'),
   reap: quarantine('the instance was deleted while this host was down, and its volumes are unmapped'),
@@ -43,10 +46,20 @@ export interface Verdict {
 }
 
 /** `passedOn` says whether a volume's devices have become someone else's, which leaves nothing to remove. */
-export function judge(flow: Flow, items: Item[], passedOn: (item: Item) => boolean): Verdict {
+export function judge(flow: Flow, items: Item[], passedOn: (item: Item) => boolean, thenRepeat?: string): Verdict {
   const left = items.filter((item) => item.state !== 'done' && !(item.state === 'superseded' && passedOn(item)));
   if (left.length === 0) return { verdict: 'clean', message: items.map(describe).join(' ') };
-  return { verdict: FLOWS[flow].repeat ? 'fail' : 'proceed', message: left.map(describe).join(' ') };
+  const advice = thenRepeat ? [`Afterwards, repeat: ${thenRepeat}`] : [];
+  return { verdict: FLOWS[flow].repeat ? 'fail' : 'proceed', message: [...left.map(describe), ...advice].join(' ') };
+}
+
+/** For a request that failed Nova's operation. A workflow says this itself only of a volume that it saw held up. */
+export function withRepeat(items: Item[], thenRepeat: string | undefined): Item[] {
+  if (!thenRepeat || items.some(isOpen)) return items;
+  const hint = `. Now repeat: ${thenRepeat}`;
+  return items.map((item) =>
+    item.state === 'done' ? { ...item, message: item.message.replace(hint, '') + hint } : item,
+  );
 }
 
 function describe(item: Item): string {

@@ -1,21 +1,12 @@
 // The hook's requests on disk: those the hook spooled for an absent worker, and those the worker has not seen end.
-import {
-  chmodSync,
-  chownSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
 import { join } from 'node:path';
+import { z } from 'zod';
 import { type DetachInput, detachRequest } from '../../../workflows/detach-request.ts';
 import type { Settings } from '../../config/settings.ts';
-import { codeOf, InputError, messageOf, validate } from '../../errors.ts';
+import { codeOf, messageOf, validate } from '../../errors.ts';
+import { SharedDir } from '../../host/shared-dir.ts';
 import type { Item } from '../../report.ts';
-import type { Flow } from './flows.ts';
+import { FLOWS, type Flow, withRepeat } from './flows.ts';
 import { detachMessage, toDetachInput } from './messages.ts';
 
 export interface Entry {
@@ -26,9 +17,24 @@ export interface Entry {
   accepted?: boolean;
   /** How the host worker's own attempt ended. */
   direct?: Item[];
+  /** The hook was told to fail Nova's operation, which someone must repeat. */
+  failed?: boolean;
   /** Nothing is left to submit or watch. A direct detach stays listed for a while. */
   closed?: boolean;
 }
+
+/** The worker wrote the rest itself, and what it does not know is kept. */
+const storedEntry = z.looseObject({
+  format: z.literal(1, 'it is from another version of unmoor'),
+  flow: z.enum(Object.keys(FLOWS)),
+  input: z.looseObject({
+    ticket: z.string().regex(/^[\w-]+$/),
+    volumes: z.array(z.looseObject({ addresses: z.array(z.unknown()) })),
+    origin: z.looseObject({}),
+  }),
+});
+
+const loaded = z.looseObject({ nova: z.string().optional(), host: z.string().optional(), loadedAt: z.number() });
 
 export function hookSocketPath({ DEFAULT, nova_hook }: Settings): string {
   return nova_hook.socket ?? join(DEFAULT.state_dir, 'nova-hook.sock');
@@ -36,42 +42,37 @@ export function hookSocketPath({ DEFAULT, nova_hook }: Settings): string {
 
 export class Journal {
   readonly #host: string;
-  readonly #hookDir: string;
-  readonly #spool: string;
-  readonly #requests: string;
+  readonly #hookDir: SharedDir;
+  readonly #spool: SharedDir;
+  readonly #requests: SharedDir;
 
   constructor({ DEFAULT }: Settings) {
+    const state = join(DEFAULT.state_dir, 'host');
     this.#host = DEFAULT.host;
-    this.#hookDir = join(DEFAULT.state_dir, 'host', 'nova-hook');
-    this.#spool = join(this.#hookDir, 'spool');
-    this.#requests = join(DEFAULT.state_dir, 'host', 'requests');
+    this.#hookDir = new SharedDir(state, ['nova-hook']);
+    this.#spool = new SharedDir(state, ['nova-hook', 'spool']);
+    this.#requests = new SharedDir(state, ['requests']);
   }
 
   prepare(hookGid?: number): void {
-    for (const dir of [this.#requests, this.#spool]) mkdirSync(dir, { recursive: true });
-    if (hookGid === undefined || process.getuid?.() !== 0) return;
-    for (const dir of [this.#hookDir, this.#spool]) {
-      chownSync(dir, -1, hookGid);
-      chmodSync(dir, 0o2770);
-    }
+    this.#requests.make();
+    this.#hookDir.make(hookGid);
+    this.#spool.make(hookGid);
   }
 
   /** Without `flush` it outlives the worker but perhaps not the host, and costs no disk write while Nova waits. */
   save(entry: Entry, { flush = true } = {}): void {
-    const path = join(this.#requests, `${entry.input.ticket}.json`);
-    writeFileSync(`${path}.new`, JSON.stringify(entry), { flush });
-    renameSync(`${path}.new`, path);
+    this.#requests.write(`${entry.input.ticket}.json`, JSON.stringify(entry), { flush });
   }
 
   remove({ input }: Entry): void {
-    rmSync(join(this.#requests, `${input.ticket}.json`), { force: true });
+    this.#requests.remove(`${input.ticket}.json`);
   }
 
   entries(): Found[] {
     return readAll(this.#requests, (json) => {
-      const entry = json as Entry;
-      if (entry.format !== 1) throw new InputError('it is from another version of unmoor');
-      return entry;
+      validate(storedEntry, json, 'journal entry');
+      return json as Entry;
     });
   }
 
@@ -82,24 +83,27 @@ export class Journal {
     });
   }
 
-  /** What the hook wrote when nova-compute last loaded it. */
-  loaded(): { nova: string; host: string; loadedAt: number } | undefined {
-    const path = join(this.#hookDir, 'loaded.json');
-    return existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')) : undefined;
+  /** What the hook wrote when nova-compute last loaded it. A damaged report is none. */
+  loaded(): z.infer<typeof loaded> | undefined {
+    try {
+      return loaded.parse(JSON.parse(this.#hookDir.read('loaded.json') ?? ''));
+    } catch (error) {
+      if (codeOf(error) === 'EACCES') throw error;
+      return undefined;
+    }
   }
 }
 
-export type Found = { path: string; entry: Entry } | { path: string; entry?: undefined; fault: string };
+export type Found = { dir: SharedDir; name: string } & ({ entry: Entry } | { entry?: undefined; fault: string });
 
-function readAll(dir: string, toEntry: (json: unknown) => Entry): Found[] {
-  const names = existsSync(dir) ? readdirSync(dir).filter((name) => name.endsWith('.json')) : [];
+function readAll(dir: SharedDir, toEntry: (json: unknown) => Entry): Found[] {
+  const names = dir.list().filter((name) => name.endsWith('.json'));
   return names.flatMap((name): Found[] => {
-    const path = join(dir, name);
     try {
-      return [{ path, entry: toEntry(JSON.parse(readFileSync(path, 'utf8'))) }];
+      const text = dir.read(name);
+      return text === undefined ? [] : [{ dir, name, entry: toEntry(JSON.parse(text)) }];
     } catch (error) {
-      if (codeOf(error) === 'ENOENT') return [];
-      return [{ path, fault: error instanceof SyntaxError ? 'it is not JSON' : messageOf(error) }];
+      return [{ dir, name, fault: error instanceof SyntaxError ? 'it is not JSON' : messageOf(error) }];
     }
   });
 }
@@ -125,12 +129,20 @@ const NO_WORKER = {
 /** The detaches on this host that Temporal knows nothing or too little of, oldest first. It needs no worker. */
 export function localDetaches(settings: Settings): LocalDetach[] {
   const journal = new Journal(settings);
-  const row = (kind: LocalDetach['kind'], { flow, input, direct }: Entry): LocalDetach => {
+  const row = (kind: LocalDetach['kind'], { flow, input, direct, failed }: Entry): LocalDetach => {
     const { workflowId, subjects } = detachRequest(input);
     const items =
       direct ?? subjects.map((subject): Item => ({ subject, state: 'blocked', step: 'starting', blocker: NO_WORKER }));
     const { instance, requestedAt, origin } = input;
-    return { kind, flow, instance, requestId: origin.requestId, requestedAt, workflowId, items };
+    return {
+      kind,
+      flow,
+      instance,
+      requestId: origin.requestId,
+      requestedAt,
+      workflowId,
+      items: failed ? withRepeat(items, input.thenRepeat) : items,
+    };
   };
   return [
     ...journal.spooled().flatMap(({ entry }) => (entry ? row('spooled', entry) : [])),

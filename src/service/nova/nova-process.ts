@@ -1,74 +1,124 @@
-// The nova-compute that is running now, read from procfs so that one in a container is seen too.
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { basename, isAbsolute, join } from 'node:path';
-import { parseArgs } from 'node:util';
-import { parseIni } from '../../config/ini.ts';
-import { readText } from '../../files.ts';
+// The nova-compute that is running now, read from procfs so that one in a container is seen too. A process's command
+// line and environment can't be read while it is stuck in the kernel, so the worker asks through nova-watch.ts.
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { basename, dirname, resolve } from 'node:path';
+import { type FileAccess, filesOfProcess, mergeFiles, NOVA_COMPUTE } from '../../config/oslo.ts';
+import { followOwnLinks, SharedDir } from '../../host/shared-dir.ts';
 
 export const HOOK_DRIVER = 'unmoor.UnmoorDriver';
 
 const MS_PER_TICK = 10;
-const DEFAULT_CONFIG = ['/etc/nova/nova.conf', '/etc/nova/nova-compute.conf'];
+const COMM_LENGTH = 15;
+const PYTHON = /^(platform-)?python/;
+/** Python's options whose value is the next word. */
+const TAKES_VALUE = /^(-[a-zA-Z]*[WX]|--check-hash-based-pycs)$/;
 
 export interface NovaProcess {
   pid: string;
   /** Milliseconds since the epoch. */
   startedAt: number;
+  /** Clock ticks from the boot to its start, which with the pid name it for good. */
+  ticks: number;
   args: string[];
 }
 
-/** The oldest process of that name; the others are its forks. Trying `likely` first spares a walk of every process. */
-export function findNova(program: string, likely?: NovaProcess): NovaProcess | undefined {
-  const again = likely && readProcess(likely.pid, program);
-  if (again) return again;
-  const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
-  return pids.flatMap((pid) => readProcess(pid, program) ?? []).sort((a, b) => a.startedAt - b.startedAt)[0];
+interface Task {
+  pid: string;
+  command: string;
+  state: string;
+  ticks: number;
 }
 
-function readProcess(pid: string, program: string): NovaProcess | undefined {
-  try {
-    const words = readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0');
-    const [name = '', ...args] = basename(words[0] ?? '').startsWith('python') ? words.slice(1) : words;
-    if (basename(name) !== program) return undefined;
-    const ticks = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1)?.split(' ')[19];
+/**
+ * The oldest process of that name; the others are its forks. Anyone can give a process any name, so with `gids` only
+ * one of root's, of this user's or of those groups' counts.
+ */
+export function findNova(program: string, gids?: number[]): NovaProcess | undefined {
+  const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
+  const tasks = pids.flatMap((pid) => taskOf(pid) ?? []).sort((a, b) => a.ticks - b.ticks);
+  const isLikely = ({ command }: Task): boolean => command === program.slice(0, COMM_LENGTH) || PYTHON.test(command);
+  // The likely ones come first, so that a stranger that is stuck does not hide Nova.
+  const others = tasks.filter((task) => !isLikely(task) && task.state !== 'D');
+  for (const { pid, ticks } of [...tasks.filter(isLikely), ...others]) {
+    if (gids && !isTrusted(pid, gids)) continue;
+    const [name = '', ...args] = withoutInterpreter(readProc(pid, 'cmdline').split('\0').filter(Boolean));
+    if (basename(name) !== program) continue;
     const bootedAt = Date.now() - Number.parseFloat(readFileSync('/proc/uptime', 'utf8')) * 1000;
-    return { pid, startedAt: bootedAt + Number(ticks) * MS_PER_TICK, args };
-  } catch {
-    return undefined;
+    return { pid, ticks, startedAt: bootedAt + ticks * MS_PER_TICK, args };
   }
+  return undefined;
+}
+
+/** This reads nothing that can block. */
+export function isRunning({ pid, ticks }: NovaProcess): boolean {
+  const task = taskOf(pid);
+  return task?.ticks === ticks && task.state !== 'Z';
 }
 
 /** Whether its own configuration selects the hook. What can't be read counts as no. */
-export function loadsHook(nova: NovaProcess): boolean {
+export function loadsHook({ pid, args }: NovaProcess): boolean {
   try {
-    const environment = readFileSync(`/proc/${nova.pid}/environ`, 'utf8');
-    const overridden = /(?:^|\0)OS_DEFAULT__COMPUTE_DRIVER=([^\0]*)/.exec(environment)?.[1];
-    const drivers = configFiles(nova).flatMap(
-      (file) => parseIni(readText(file), file).get('DEFAULT')?.get('compute_driver') ?? [],
-    );
-    return (overridden ?? drivers.at(-1)) === HOOK_DRIVER;
+    const variables = readFileSync(`/proc/${pid}/environ`, 'utf8').split('\0');
+    const environment = Object.fromEntries(variables.map((variable) => variable.split(/=(.*)/s)));
+    const access = filesSeenBy(pid);
+    const ini = mergeFiles(filesOfProcess(NOVA_COMPUTE, args, access), access, environment);
+    return ini.get('DEFAULT')?.get('compute_driver')?.at(-1) === HOOK_DRIVER;
   } catch {
     return false;
   }
 }
 
-/** In oslo.config's order, in which the last value wins. */
-function configFiles({ pid, args }: NovaProcess): string[] {
-  const inside = (path: string): string => join('/proc', pid, isAbsolute(path) ? 'root' : 'cwd', path);
-  const inDirectory = (dir: string): string[] =>
-    readdirSync(dir)
-      .filter((name) => name.endsWith('.conf'))
-      .sort()
-      .map((name) => join(dir, name));
-  const options = { 'config-file': { type: 'string' }, 'config-dir': { type: 'string' } } as const;
-  const given = parseArgs({ args, options, strict: false, tokens: true }).tokens.flatMap((token) =>
-    token.kind === 'option' && token.name in options ? [{ name: token.name, path: inside(token.value ?? '') }] : [],
-  );
-  const defaults = (name: string, suffix: string): typeof given =>
-    given.some((option) => option.name === name)
-      ? []
-      : DEFAULT_CONFIG.map((path) => ({ name, path: inside(path + suffix) })).filter(({ path }) => existsSync(path));
-  return [...defaults('config-file', ''), ...defaults('config-dir', '.d'), ...given].flatMap(({ name, path }) =>
-    name === 'config-dir' ? inDirectory(path) : [path],
-  );
+function filesSeenBy(pid: string): FileAccess {
+  const root = `/proc/${pid}/root`;
+  const absolute = (path: string): string => resolve(readlinkSync(`/proc/${pid}/cwd`), path);
+  const locate = (path: string): [SharedDir, string] => {
+    const real = followOwnLinks(absolute(path), root);
+    return [new SharedDir(dirname(real), [], root), basename(real)];
+  };
+  return {
+    list: (dir) => new SharedDir(absolute(dir), [], root).list(),
+    exists(path) {
+      const [dir, name] = locate(path);
+      return dir.stat(name) !== undefined;
+    },
+    read(file) {
+      const [dir, name] = locate(file);
+      const text = dir.read(name);
+      if (text === undefined) throw new Error(`${file} has gone`);
+      return text;
+    },
+  };
+}
+
+/** Empty for a process that has ended. */
+function readProc(pid: string, name: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, 'utf8');
+  } catch {
+    return '';
+  }
+}
+
+function taskOf(pid: string): Task | undefined {
+  const [, command, rest] = /^\d+ \((.*)\) (.*)/s.exec(readProc(pid, 'stat')) ?? [];
+  const fields = rest?.split(' ');
+  return fields && { pid, command: command ?? '', state: fields[0] ?? '', ticks: Number(fields[19]) };
+}
+
+/** By the real ids, which a set-uid program leaves as its caller's. */
+function isTrusted(pid: string, gids: number[]): boolean {
+  const status = readProc(pid, 'status');
+  const ids = (field: string): number[] =>
+    new RegExp(`^${field}:(.*)`, 'm').exec(status)?.[1]?.match(/\d+/g)?.map(Number) ?? [];
+  const [uid] = ids('Uid');
+  const groups = [...ids('Gid').slice(0, 1), ...ids('Groups')];
+  return uid === 0 || uid === process.getuid?.() || groups.some((gid) => gids.includes(gid));
+}
+
+/** Distributions put options such as `-s` in a script's first line. */
+function withoutInterpreter(words: string[]): string[] {
+  if (!PYTHON.test(basename(words[0] ?? ''))) return words;
+  let script = 1;
+  while (words[script]?.startsWith('-')) script += TAKES_VALUE.test(words[script] ?? '') ? 2 : 1;
+  return words.slice(script);
 }
