@@ -4,7 +4,8 @@ import { hostQueue } from '../../workflows/messages.ts';
 import { MAX_VOLUMES } from '../names.ts';
 import { lazyClient } from './connection.ts';
 import { groupId } from './hook-socket.ts';
-import { localHost } from './local-host.ts';
+import { localHost, usesPrivateLock } from './local-host.ts';
+import { startLogoutRetries } from './logout-retries.ts';
 import { Progress } from './nova/progress.ts';
 import { serveNovaHook } from './nova-hook.ts';
 import { type RoleContext, type Service, together } from './role.ts';
@@ -15,6 +16,9 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
   const { settings, log } = context;
   const host = await localHost(settings);
   host.records.prepare(groupId(settings.nova_hook.group));
+  if (usesPrivateLock(settings)) {
+    log.warn("Nova's lock directory is not known yet, so logouts do not wait for its attaches. Set [host] lock_path.");
+  }
   const client = lazyClient(settings);
   const progress = new Progress();
   const hook = await serveNovaHook(context, host, client, progress);
@@ -27,6 +31,7 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
       maxConcurrentActivityTaskExecutions: 4 * MAX_VOLUMES,
     }),
     startSweeper(context, host, client),
+    startLogoutRetries(context, host),
     // It stops first, since the detaches that Nova is waiting for need the worker.
     hook,
   ]);

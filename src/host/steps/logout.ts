@@ -6,11 +6,11 @@ import { footprintOf, isCutOff } from '../footprint.ts';
 import { withTargets } from '../identify.ts';
 import { REVIVED, type Result } from '../job.ts';
 import type { Pin } from '../record-formats.ts';
-import { Sysfs } from '../sysfs.ts';
+import { Sysfs, targetKey } from '../sysfs.ts';
 import { awaitMultipathd } from './daemon.ts';
 import { flush } from './flush.ts';
 import { removePaths } from './remove-paths.ts';
-import { isIdle, logOut, sessionsOf } from './sessions.ts';
+import { describeOwed, isIdle, logOut, sessionsOf } from './sessions.ts';
 
 const CHASE_MS = 5000;
 /** A LUN that never gets a disk is another LUN, not this one coming back. */
@@ -32,7 +32,9 @@ export async function logout(step: Step, volumes: Fenced[]): Promise<Result[]> {
     pin.finished ? [] : pin.targets.filter((target) => isIdle(sysfs, target));
   const leaving = gone.filter((volume) => idleOf(volume).length > 0);
   const idle = withTargets(leaving.flatMap(idleOf), []);
-  const held = idle.length > 0 ? await logOut(step, idle) : undefined;
+  const { held, owed } = idle.length > 0 ? await logOut(step, idle) : { held: undefined, owed: [] };
+  const owedBy = ({ pin }: Fenced): string[] =>
+    owed.filter(({ target }) => pin.targets.map(targetKey).includes(targetKey(target))).map(describeOwed);
   if (idle.length > 0) {
     sysfs = await look();
     gone = gone.filter((volume) => !leaving.includes(volume) || !isBack(sysfs, volume));
@@ -45,7 +47,7 @@ export async function logout(step: Step, volumes: Fenced[]): Promise<Result[]> {
   );
   return Promise.all(
     volumes.map((volume) => {
-      if (finishing.has(volume)) return guarded(() => finish(step, volume, remark));
+      if (finishing.has(volume)) return guarded(() => finish(step, volume, [remark, ...owedBy(volume)]));
       return held && gone.includes(volume) ? held : REVIVED;
     }),
   );
@@ -59,13 +61,13 @@ function isBack(sysfs: Sysfs, { pin, task }: Fenced): boolean {
   return (probing && task.round < PROBING_ROUNDS) || !isCutOff(footprintOf(sysfs, pin.wwid));
 }
 
-async function finish(step: Step, volume: Fenced, remark: string | undefined): Promise<Result> {
+async function finish(step: Step, volume: Fenced, remarks: (string | undefined)[]): Promise<Result> {
   const { task, pin, hold } = volume;
   if (task.volume.encryptedLink) await hold.act('removeDanglingLink', task.volume.encryptedLink);
   await Promise.all([leaveRecord(step, pin), updatePin(step, volume, { finished: true })]);
 
   const say = (...sentences: (string | undefined)[]): string =>
-    [...sentences, pin.remark, remark].filter(Boolean).join('; ');
+    [...sentences, pin.remark, ...remarks].filter(Boolean).join('; ');
   if (pin.quarantine) {
     const { writesLost, users } = pin.quarantine;
     const writes = writesLost ? 'unwritten data was lost' : 'no writes were lost';
