@@ -20,7 +20,7 @@ from unmoor_hooks.client import FORMAT
 from unmoor_hooks.files import write_json
 from unmoor_hooks.nova_fit import check_fit
 from unmoor_hooks.nova_flows import current_flow
-from unmoor_hooks.nova_volumes import ConnectionInfo, DetachFailed, Operation, Volumes
+from unmoor_hooks.nova_volumes import ConnectionInfo, Operation, Volumes, is_braked
 from unmoor_hooks.records import now_ms
 
 LOG = logging.getLogger(__name__)
@@ -51,13 +51,17 @@ def _is_hooked(info: ConnectionInfo | None) -> bool:
 
 
 def _observing() -> bool:
-    return bool(CONF.unmoor.mode.lower() == "observe")
+    return CONF.unmoor.mode.lower() == "observe" or is_braked(Path(CONF.unmoor.state_dir))
 
 
 def _volumes() -> Volumes:
     options = CONF.unmoor
     return Volumes(
-        Path(options.state_dir), options.socket, worker_wait=options.worker_wait, detach_wait=options.detach_wait
+        Path(options.state_dir),
+        options.socket,
+        worker_wait=options.worker_wait,
+        detach_wait=options.detach_wait,
+        multipath=CONF.libvirt.volume_use_multipath,
     )
 
 
@@ -73,13 +77,20 @@ class _Batch:
     """The volumes that one of Nova's loops is about to disconnect. Its first turn detaches them all."""
 
     infos: list[ConnectionInfo]
-    detached: bool = False
+    taken: bool = False
+
+    def take(self, info: ConnectionInfo) -> list[ConnectionInfo]:
+        """The volumes to detach on this one's turn."""
+        if info not in self.infos:
+            return [info]
+        first, self.taken = not self.taken, True
+        return self.infos if first else []
 
 
 class _Abort(BaseException):
     """Carries a failure past the `except Exception` with which Nova's loops ignore it and go on to unmap."""
 
-    def __init__(self, failure: DetachFailed) -> None:
+    def __init__(self, failure: Exception) -> None:
         self.failure = failure
 
 
@@ -93,7 +104,7 @@ def _batched(block_device_info: Any) -> Iterator[None]:
     try:
         yield
     except _Abort as abort:
-        raise abort.failure from None
+        raise abort.failure from abort.failure.__cause__
     finally:
         _BATCH.reset(token)
 
@@ -113,6 +124,7 @@ class _RecordingVolumeDriver:
             instance.uuid,
             os_brick=lambda: self._stock.connect_volume(connection_info, instance, *args, **kwargs),
             undo=lambda: self.disconnect_volume(connection_info, instance),
+            operation=None if _observing() else _operation(get_current(), instance),
         )
 
     def disconnect_volume(self, connection_info: ConnectionInfo, instance: Any, *args: Any, **kwargs: Any) -> None:
@@ -127,7 +139,7 @@ class UnmoorDriver(LibvirtDriver):
         nova = version.version_string()
         check_fit(nova)
         super().__init__(*args, **kwargs)
-        LOG.info("unmoor's hook is loaded into Nova %s, in %s mode", nova, CONF.unmoor.mode)
+        LOG.info("unmoor's hook is loaded into Nova %s, in %s mode", nova, "observe" if _observing() else "enforce")
         loaded = {"format": FORMAT, "nova": nova, "host": CONF.host, "loadedAt": now_ms()}
         try:
             write_json(Path(CONF.unmoor.state_dir, "host", "nova-hook", "loaded.json"), loaded)
@@ -153,24 +165,32 @@ class UnmoorDriver(LibvirtDriver):
                 self, context, connection_info, instance, encryption, destroy_secrets, *args, **kwargs
             )
 
-        batch = _BATCH.get()
         if not _is_hooked(connection_info):
             stock()
-        elif _observing():
+            return
+        if _observing():
             _volumes().observe(_operation(context, instance), connection_info, stock)
-        elif batch is None:
-            self._detach(context, [connection_info], instance, encryption, destroy_secrets)
-        elif not batch.detached:
-            batch.detached = True
-            try:
-                self._detach(context, batch.infos, instance, encryption, destroy_secrets)
-            except DetachFailed as failure:
+            return
+        batch = _BATCH.get()
+        try:
+            self._detach(
+                context,
+                batch.take(connection_info) if batch else [connection_info],
+                instance,
+                encryption,
+                destroy_secrets,
+            )
+        except Exception as failure:
+            if batch:
                 raise _Abort(failure) from None
+            raise
 
     def _detach(
         self, context: Any, infos: list[ConnectionInfo], instance: Any, encryption: Any, destroy_secrets: bool
     ) -> None:
         """Nova's own multiattach rule is left out: it lets two simultaneous removals both skip the disconnect."""
+        if not infos:
+            return
         operation = _operation(context, instance)
         for info in infos:
             try:

@@ -20,7 +20,6 @@ CALLERS = (
     (DRIVER, "_hard_reboot", "reboot"),
     (DRIVER, "post_live_migration", "migration"),
     (DRIVER, "rollback_live_migration_at_destination", "migration"),
-    (MANAGER, "_remove_volume_connection", "migration"),
     (MANAGER, "_finish_snapshot_based_resize_at_dest_spawn", "migration"),
     (DRIVER, "swap_volume", "swap"),
     (DRIVER, "attach_volume", "failed-attach"),
@@ -30,6 +29,8 @@ CALLERS = (
 )
 # These hold for an instance that lives on this host.
 LOCAL_CALLERS = (
+    (MANAGER, "remove_volume_connection", "refresh"),
+    (MANAGER, "_remove_volume_connection", "migration"),
     (DRIVER, "_connect_volume", "failed-start"),
     (DRIVER, "_create_guest_with_network", "failed-start"),
     (MANAGER, "_do_build_and_run_instance", "build"),
@@ -43,7 +44,10 @@ LOCAL_CALLERS = (
 )
 
 # Where an exception stops Nova before it unmaps. The hook needs this only when the worker gives no verdict.
-CAN_FAIL = frozenset({"detach", "delete", "build", "rebuild", "shelve", "resize", "revert-resize"})
+CAN_FAIL = frozenset({"detach", "delete", "build", "rebuild", "shelve", "resize", "revert-resize", "refresh"})
+# Where Nova answers a failed connect by unmapping, with no disconnect. The hook then asks for FAILED_CONNECT itself.
+ABANDONS_CONNECT = frozenset({"failed-attach", "migration", "swap"})
+FAILED_CONNECT = "failed-connect"
 
 
 def current_flow(*, deleted: bool, elsewhere: bool) -> str:

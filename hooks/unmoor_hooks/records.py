@@ -7,11 +7,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from unmoor_hooks.files import file_name, locked, write_json, write_link
 
 FORMAT = 1
+FIELDS: dict[str, type | tuple[type, ...]] = {
+    "volume": str,
+    "wwid": (str, type(None)),
+    "generation": int,
+    "state": str,
+    "instances": dict,
+}
 
 
 class Record(TypedDict):
@@ -96,11 +103,14 @@ class Records:
 
 def _load(path: Path) -> Record | None:
     try:
-        record: Record = json.loads(path.read_bytes())
+        record = json.loads(path.read_bytes())
         if record["format"] != FORMAT:
             raise RecordError(f"{path} has format {record['format']}, and this hook reads format {FORMAT}")
+        for field, kind in FIELDS.items():
+            if not isinstance(record[field], kind):
+                raise TypeError(field)
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError) as error:
         raise RecordError(f"{path} is not a volume record: {error!r}") from error
-    return record
+    return cast(Record, record)

@@ -46,9 +46,19 @@ test('pip installs it with no dependency, and unmoor-link-nova adds one file to 
   expect(existsSync(join(site, 'nova/virt/unmoor.py'))).toBe(false);
 });
 
+test('without pip, the link script copies the hooks to where Nova is', async () => {
+  const site = join(dir, 'distribution');
+  mkdirSync(join(site, 'nova/virt'), { recursive: true });
+  writeFileSync(join(site, 'nova/__init__.py'), '');
+  const python = execa({ cwd: dir, env: { PYTHONPATH: site, PYTHONDONTWRITEBYTECODE: '1' } });
+  await python`${PYTHON} ${join(process.cwd(), 'hooks/unmoor_hooks/nova_link.py')}`;
+  const { stdout } = await python`${PYTHON} -s -c ${'import unmoor_hooks.nova_volumes as m; print(m.__file__)'}`;
+  expect(stdout).toBe(join(site, 'unmoor_hooks/nova_volumes.py'));
+});
+
 test('the hook and the worker know the same flows, and agree on which can be failed', async () => {
   const script = `import json; from unmoor_hooks.nova_flows import *
-print(json.dumps([sorted({"detach", *(row[2] for row in CALLERS + LOCAL_CALLERS)}), sorted(CAN_FAIL)]))`;
+print(json.dumps([sorted({"detach", FAILED_CONNECT, *(row[2] for row in CALLERS + LOCAL_CALLERS)}), sorted(CAN_FAIL)]))`;
   const [flows, canFail] = JSON.parse((await run`${PYTHON} -c ${script}`).stdout);
   expect(flows).toEqual(Object.keys(FLOWS).sort());
   expect(canFail).toEqual(flows.filter((flow) => FLOWS[flow].repeat));

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
-from unmoor_hooks import files, sysfs
-from unmoor_hooks.nova_volumes import DetachFailed, Operation, VolumeQuarantined, Volumes
+from unmoor_hooks import client, files, sysfs
+from unmoor_hooks.nova_volumes import DetachFailed, Operation, VolumeQuarantined, Volumes, is_braked
 from unmoor_hooks.records import RecordError
 
 WWID = "360000970000197800123533030313241"
@@ -111,7 +111,7 @@ class VolumesTest(unittest.TestCase):
         self.undo.assert_called_once()
 
     def test_a_damaged_record_is_named_and_kept(self):
-        for text in ("", "[]", '{"format": 2}'):
+        for text in ("", "[]", '{"format": 2}', '{"format": 1}'):
             self.write("host/volumes/v.json", text)
             with self.assertRaisesRegex(RecordError, "v.json"):
                 self.connect()
@@ -125,6 +125,71 @@ class VolumesTest(unittest.TestCase):
         [spooled] = [path.read_text() for path in (self.dir / "host/nova-hook/spool").iterdir()]
         self.assertEqual(json.loads(spooled)["flow"], "evacuation")
         self.assertNotIn("chap-secret", spooled)
+
+    def worker(self, reply=None):
+        """Stands in for the worker, and gives the requests that reach it."""
+        requests = []
+
+        def call(path, request, **timeouts):
+            requests.append(request)
+            if isinstance(reply, Exception):
+                raise reply
+            return {"verdict": "clean", "message": ""} if reply is None else reply
+
+        self.enterContext(mock.patch.object(client, "call", call))
+        return requests
+
+    def test_any_surprise_fails_a_delete_and_is_spooled_for_a_clean_up(self):
+        for reply in (ValueError("torn"), {}, {"verdict": "later", "message": ""}):
+            self.worker(reply)
+            with self.assertRaises(DetachFailed):
+                self.volumes.detach(Operation("delete", "a", None), [self.info()])
+            with self.assertLogs(level="ERROR"):
+                self.volumes.detach(Operation("migration", "a", None), [self.info()])
+        self.assertEqual(len(list((self.dir / "host/nova-hook/spool").iterdir())), 3)
+
+    def test_a_clean_up_names_the_volume_that_it_cannot_describe_and_takes_the_others(self):
+        requests = self.worker()
+        self.write("host/volumes/damaged.json", '{"format": 1}')
+        infos = [self.info(serial="damaged"), {"driver_volume_type": "iscsi"}, self.info()]
+        with self.assertLogs(level="ERROR") as logs:
+            self.volumes.detach(Operation("migration", "a", None), infos)
+        self.assertRegex("".join(logs.output), "volume damaged still.*volume with no id still")
+        self.assertEqual([volume["volumeId"] for each in requests for volume in each["volumes"]], ["v"])
+
+    def test_a_failed_first_connect_is_detached_by_address_only_where_nova_abandons_it(self):
+        requests = self.worker()
+
+        def fail(instance, flow, **top):
+            os_brick, operation = mock.Mock(side_effect=RuntimeError), Operation(flow, instance, None)
+            with self.assertRaises(RuntimeError):
+                self.volumes.connect(self.info(**top), instance, os_brick, self.undo, operation)
+
+        self.connect("a", multiattach=True)
+        fail("a", "failed-attach", multiattach=True)
+        fail("b", "failed-attach", multiattach=True)
+        fail("c", "failed-start")
+        self.assertEqual(requests, [])
+        fail("c", "failed-attach")
+        self.assertEqual([(each["flow"], each["volumes"][0]["wwid"]) for each in requests], [("failed-connect", None)])
+
+    def test_a_reap_leaves_a_volume_that_is_another_instances_by_now(self):
+        requests = self.worker()
+        self.connect("b")
+        self.connect("a", serial="w")
+        self.volumes.detach(Operation("reap", "a", None), [self.info(), self.info(serial="w")])
+        self.assertEqual([volume["volumeId"] for each in requests for volume in each["volumes"]], ["w"])
+
+    def test_without_multipath_a_bare_disk_is_connected_once(self):
+        self.volumes = Volumes(self.dir, "", worker_wait=0, detach_wait=1, multipath=False)
+        for disk in ("sda", "sdb"):
+            self.write(f"block/{disk}/device/wwid", f"naa.{WWID[1:]}\n")
+        self.assertEqual(self.connect(data={"device_path": str(self.dir / "sda")}), 1)
+
+    def test_a_file_is_the_brake(self):
+        self.assertFalse(is_braked(self.dir))
+        self.write("observe")
+        self.assertTrue(is_braked(self.dir))
 
 
 if __name__ == "__main__":
