@@ -7,3 +7,6 @@ history.timerProcessorMaxTimeShift:
   - value: 5ms
 system.enableActivityEagerExecution:
   - value: true
+# The commands, the metrics, the Cinder hook and the Web UI all list workflows. The default allows ten a second.
+frontend.namespaceRPS.visibility:
+  - value: 100

@@ -2,42 +2,18 @@
 
 from __future__ import annotations
 
-import time
+import contextlib
 from typing import Any
 
-from cinder import exception
+from cinder import exception, version
 from cinder.volume.drivers.dell_emc.powermax import fc, iscsi
-from oslo_config import cfg
 from oslo_log import log as logging
 
-from unmoor_hooks import client
+from unmoor_hooks import cinder_fit, cinder_worker
 
 LOG = logging.getLogger(__name__)
-CONF = cfg.CONF
-CONF.register_opts(
-    [
-        cfg.StrOpt("socket", default="/run/unmoor/cinder-hook.sock", help="The control worker's socket."),
-        cfg.FloatOpt("worker_wait", default=20, min=0, help="Seconds to wait for an absent worker."),
-        cfg.FloatOpt("reply_wait", default=60, min=1, help="Seconds to wait for each of the worker's answers."),
-    ],
-    group="unmoor",
-)
 
-
-def _ask(subject: str, request: dict[str, Any]) -> dict[str, Any]:
-    """Repeats the request for as long as the worker answers that it is pending."""
-    options = CONF.unmoor
-    started = time.monotonic()
-    reply: dict[str, Any] = {"outcome": "pending", "message": ""}
-    while reply["outcome"] == "pending":
-        again = {"workflowId": reply.get("workflowId"), "waitedSeconds": time.monotonic() - started}
-        said = reply["message"]
-        reply = client.call(
-            options.socket, {**request, **again}, connect_timeout=options.worker_wait, reply_timeout=options.reply_wait
-        )
-        if reply["message"] != said:
-            LOG.info("unmoor: %s: %s", subject, reply["message"])
-    return reply
+BEING_DELETED = ("deleting", "error_deleting")
 
 
 class _QueuedDeletes:
@@ -46,49 +22,137 @@ class _QueuedDeletes:
     common: Any
     configuration: Any
 
-    def delete_volume(self, volume: Any) -> None:
-        # Nothing here raises VolumeIsBusy: Cinder would offer the volume again, though an earlier request for it
-        # may have been accepted.
-        if not self._is_replicated(volume):
-            request = {
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._misfits = cinder_fit.find_misfits(super(), getattr(self, "common", None))
+        if self._misfits:
+            LOG.error("unmoor: %s. Cinder's own code does every delete. Upgrade unmoor-hooks.", self._misfit())
+
+    def do_setup(self, *args: Any, **kwargs: Any) -> Any:
+        # cinder-volume makes the driver before it forks, and calls this afterwards.
+        report = {"backend": self.configuration.config_group, "array": self._array(), "misfits": self._misfits}
+        cinder_worker.keep_reporting({**report, "cinder": version.version_string()})
+        return super().do_setup(*args, **kwargs)  # type: ignore[misc]
+
+    def delete_volume(self, volume: Any, *args: Any, **kwargs: Any) -> None:
+        reason = self._misfit() or self._replication(volume) or self._queue(volume)
+        if reason:
+            _log_hand_over(f"volume {volume.id}", reason)
+            super().delete_volume(volume, *args, **kwargs)  # type: ignore[misc]
+
+    def delete_snapshot(self, snapshot: Any, *args: Any, **kwargs: Any) -> None:
+        self._release(snapshot)
+        super().delete_snapshot(snapshot, *args, **kwargs)  # type: ignore[misc]
+
+    def delete_group_snapshot(
+        self, context: Any, group_snapshot: Any, snapshots: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        for snapshot in snapshots:
+            self._release(snapshot)
+        return super().delete_group_snapshot(context, group_snapshot, snapshots, *args, **kwargs)  # type: ignore[misc]
+
+    def _misfit(self) -> str | None:
+        if not self._misfits:
+            return None
+        return f"the hook does not fit the driver of Cinder {version.version_string()}: {'; '.join(self._misfits)}"
+
+    def _replication(self, volume: Any) -> str | None:
+        """Says how the volume is replicated, if it is. Raises if Cinder's own code would leave both halves behind."""
+        if cinder_fit.failed_over(self.common):
+            if volume.replication_status == "failed-over" and self._array() not in (volume.provider_location or ""):
+                raise _failure(
+                    f"volume {volume.id}",
+                    "it is failed over, and Cinder's own code would forget it and leave both of its devices behind. "
+                    "Reset it to available, and delete it after the failback.",
+                )
+            return "the backend is failed over"
+        extra_specs = self.common.utils.get_volumetype_extra_specs(volume) or {}
+        if extra_specs.get("replication_enabled") == "<is> True":
+            return "its type is replicated"
+        # The old half of a migration has the new volume's type.
+        if "device_id" in (volume.replication_driver_data or "") or volume.metadata.get("ReplicationEnabled") == "True":
+            return "its record names a replica"
+        return None
+
+    def _queue(self, volume: Any) -> str | None:
+        """Has the worker queue the delete, or says why Cinder's own code is to do it."""
+        subject = f"volume {volume.id}"
+        was_being_deleted = volume.status in BEING_DELETED
+
+        def status() -> str:
+            if was_being_deleted:
+                volume.refresh()
+            return str(volume.status)
+
+        def request() -> dict[str, Any]:
+            return {
                 **self._describe("delete-volume", volume),
                 "volumeId": volume.id,
-                "nameId": getattr(volume, "_name_id", None),
-                "status": getattr(volume, "status", None),
+                "nameId": volume._name_id,
+                "status": status(),
+                "temporary": not volume.use_quota,
             }
-            try:
-                reply = _ask(f"volume {volume.id}", request)
-            except client.WorkerError as error:
-                raise exception.VolumeBackendAPIException(data=f"unmoor: volume {volume.id}: {error}") from error
-            if reply["outcome"] == "done":
-                return
-        super().delete_volume(volume)  # type: ignore[misc]
 
-    def delete_snapshot(self, snapshot: Any) -> None:
-        if not self.common.failover:
-            request = {**self._describe("release-snapshot", snapshot), "cascade": snapshot.volume.status == "deleting"}
-            try:
-                reply = _ask(f"snapshot {snapshot.id}", request)
-            except client.WorkerError as error:
-                reply = {"outcome": "busy", "message": str(error)}
-            if reply["outcome"] != "stock":
-                LOG.warning("unmoor: snapshot %s is kept: %s", snapshot.id, reply["message"])
-                raise exception.SnapshotIsBusy(snapshot_name=snapshot.name)
-        super().delete_snapshot(snapshot)  # type: ignore[misc]
+        reply = cinder_worker.ask(subject, request)
+        if was_being_deleted and status() not in BEING_DELETED:
+            # Success would drop the record, and any other exception would mark it for deletion again.
+            LOG.warning("unmoor: %s is kept: it was reset to %s while its delete waited", subject, volume.status)
+            raise exception.VolumeIsBusy(volume_name=volume.name)
+        if reply["outcome"] == "refused":
+            raise _failure(subject, reply["message"])
+        if reply["workflowId"]:
+            # The delete is durably queued, even if the worker has gone away since it said so.
+            cinder_worker.confirm(subject, reply["workflowId"])
+            return None
+        if reply["outcome"] == "done":
+            return None
+        if silence := self._silence():
+            raise _failure(subject, f"{reply['message']}, and {silence}")
+        return str(reply["message"])
 
-    def _is_replicated(self, volume: Any) -> bool:
-        extra_specs = self.common.utils.get_volumetype_extra_specs(volume) or {}
-        return bool(self.common.failover) or extra_specs.get("replication_enabled") == "<is> True"
+    def _release(self, snapshot: Any) -> None:
+        """Returns once Cinder's own code may delete the snapshot, or raises to keep it."""
+        subject = f"snapshot {snapshot.id}"
+        if reason := self._misfit() or (cinder_fit.failed_over(self.common) and "the backend is failed over"):
+            return _log_hand_over(subject, reason)
+        # In these Cinder ignores a busy snapshot, and drops its record with the rest.
+        cascade = snapshot.volume.status == "deleting" or bool(snapshot.group_snapshot_id)
+        reply = cinder_worker.ask(subject, lambda: {**self._describe("release-snapshot", snapshot), "cascade": cascade})
+        reason = reply["message"]
+        if reply["outcome"] in ("stock", "absent"):
+            if not (silence := self._silence()):
+                return _log_hand_over(subject, reason)
+            reason = f"{reason}, and {silence}"
+        LOG.warning("unmoor: %s is kept: %s", subject, reason)
+        raise _failure(subject, reason) if cascade else exception.SnapshotIsBusy(snapshot_name=snapshot.name)
+
+    def _silence(self) -> str | None:
+        """Cinder's own code takes an array that doesn't answer for one that has nothing to delete."""
+        with contextlib.suppress(exception.CinderException, OSError):
+            if self.common.rest.get_array_detail(self._array()):
+                return None
+        return f"array {self._array()} does not answer Cinder"
+
+    def _array(self) -> str:
+        return str(self.configuration.safe_get("powermax_array"))
 
     def _describe(self, action: str, resource: Any) -> dict[str, Any]:
         context = getattr(resource, "_context", None)
         return {
             "action": action,
-            "array": self.configuration.safe_get("powermax_array"),
+            "array": self._array(),
             "providerLocation": resource.provider_location,
             "requestId": getattr(context, "request_id", None),
             "user": getattr(context, "user_id", None),
         }
+
+
+def _log_hand_over(subject: str, reason: str) -> None:
+    LOG.info("unmoor: %s goes to Cinder's own code: %s", subject, reason)
+
+
+def _failure(subject: str, reason: str) -> Any:
+    return exception.VolumeBackendAPIException(data=f"unmoor: {subject}: {reason}")
 
 
 class PowerMaxISCSIDriver(_QueuedDeletes, iscsi.PowerMaxISCSIDriver):
@@ -97,3 +161,11 @@ class PowerMaxISCSIDriver(_QueuedDeletes, iscsi.PowerMaxISCSIDriver):
 
 class PowerMaxFCDriver(_QueuedDeletes, fc.PowerMaxFCDriver):
     """The stock FC driver, whose deletes go through unmoor's queue."""
+
+
+# Cinder has this driver since 2025.2.
+with contextlib.suppress(ImportError):
+    from cinder.volume.drivers.dell_emc.powermax import nvme_tcp
+
+    class PowerMaxNVMETCPDriver(_QueuedDeletes, nvme_tcp.PowerMaxNVMETCPDriver):
+        """The stock NVMe/TCP driver, whose deletes go through unmoor's queue."""

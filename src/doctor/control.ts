@@ -1,26 +1,41 @@
+// The controller's side. What it can reach is asked of the running worker, and tried from here only if there is none.
 import type { Settings } from '../config/settings.ts';
-import { HOW_TO_CONFIGURE, openCloud, probeCloud } from '../openstack/cloud.ts';
-import { probeArrays } from '../service/array-checks.ts';
+import { HOW_TO_CONFIGURE } from '../openstack/cloud.ts';
+import { type Access, accessSchema, probeAccess } from '../service/control-access.ts';
+import { isListening } from '../service/ports.ts';
+import { askWorker, selfReportPath } from '../service/self-report.ts';
+import { cinderHook } from './cinder-hook.ts';
 import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
-import { cinderHook } from './hooks.ts';
+import { runningSettings } from './running-settings.ts';
 
 const UNREADABLE = 'Correct cinder.conf, or run as a user who can read it.';
+const AS_ROOT = "Run this as root, and read the worker's log: journalctl -u unmoor-control";
+const GIVE_ADMIN = `${HOW_TO_CONFIGURE}, for the control worker, and restart it.`;
 
 export async function examineControl(settings: Settings): Promise<Finding[]> {
   const { cinder_conf } = settings.array;
+  const path = selfReportPath(settings, 'control');
+  const isController = Boolean(cinder_conf) || (await isListening({ path }));
+  // A worker that gives no answer fails the check of its settings.
+  const access = askWorker(path, { question: 'access' }, accessSchema)
+    .catch(() => undefined)
+    .then((answer) => answer ?? probeAccess(settings));
   const findings = await Promise.all([
-    check('array', UNREADABLE, () => arrays(settings)),
-    check('openstack', `${HOW_TO_CONFIGURE}.`, () => openstack(settings)),
+    isController ? check('control settings', AS_ROOT, () => runningSettings(settings, 'control')) : [],
+    check('array', UNREADABLE, async () => arrays(settings, await access)),
+    check('openstack', GIVE_ADMIN, async () => openstack(await access)),
     cinder_conf ? check('cinder hook', UNREADABLE, () => cinderHook(settings, cinder_conf)) : [],
   ]);
   return findings.flat();
 }
 
-async function arrays(settings: Settings): Promise<Verdict | Verdict[]> {
+function arrays(settings: Settings, { arrays: probes }: Access): Verdict | Verdict[] {
   const { cinder_conf, verify_certificates } = settings.array;
-  if (!cinder_conf) return skipped('no cinder.conf is given; a controller needs --cinder-conf or [array] cinder_conf');
-  const probes = await probeArrays(settings);
-  if (probes.length === 0) return fail(`${cinder_conf} enables no VMAX or PowerMax`, 'Check its enabled_backends.');
+  if ('fault' in probes) return fail(probes.fault, UNREADABLE);
+  if (probes.length === 0) {
+    if (cinder_conf) return fail(`no VMAX or PowerMax of ${cinder_conf} can be used`, 'Check its enabled_backends.');
+    return skipped('no cinder.conf is given; a controller needs --cinder-conf or [array] cinder_conf');
+  }
   return probes.map((probe) => {
     if ('blocker' in probe) return fail(`${probe.array}: ${probe.blocker.message}`, probe.blocker.next);
     const message = `${probe.array} answers through Unisphere ${probe.version} at ${probe.server}`;
@@ -32,9 +47,21 @@ async function arrays(settings: Settings): Promise<Verdict | Verdict[]> {
   });
 }
 
-async function openstack(settings: Settings): Promise<Verdict> {
-  const cloud = openCloud(settings.openstack);
-  if (cloud) return ok(`Nova and Cinder answer; compute hosts: ${(await probeCloud(cloud)).computeHosts.length}`);
-  if (!settings.array.cinder_conf) return skipped('no cloud is configured');
-  return warn('no cloud is configured, which rollback and the Cinder check of a delete need', `${HOW_TO_CONFIGURE}.`);
+function openstack({ arrays: probes, cinder, nova }: Access): Verdict {
+  const ours = 'fault' in probes ? [] : probes.map(({ array }) => array);
+  const cannotAsk = 'Cinder cannot be asked before a volume is erased';
+  if (!cinder || !nova) {
+    if (ours.length === 0) return skipped('no cloud is configured');
+    return fail(`${cannotAsk}: no cloud is configured, and cinder.conf has no service user`, GIVE_ADMIN);
+  }
+  if ('fault' in cinder) return fail(`${cannotAsk}: ${cinder.fault}`, GIVE_ADMIN);
+  if ('fault' in nova) return fail(`Cinder answers, but a rollback needs Nova too: ${nova.fault}`, GIVE_ADMIN);
+  const unknown = ours.filter((array) => !cinder.arrays.includes(array));
+  if (unknown.length > 0) {
+    return warn(
+      `Cinder has no pool on array ${unknown.join(', ')}`,
+      "Check the cloud and the region, and that the array's cinder-volume is up: openstack volume service list",
+    );
+  }
+  return ok(`Nova and Cinder answer; compute hosts: ${nova.computeHosts}`);
 }

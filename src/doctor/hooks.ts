@@ -1,11 +1,7 @@
-import { parseIni } from '../config/ini.ts';
 import type { Settings } from '../config/settings.ts';
-import { readText } from '../files.ts';
-import { readBackends } from '../openstack/cinder-conf.ts';
 import { groupId } from '../service/hook-socket.ts';
 import { hookSocketPath, Journal } from '../service/nova/journal.ts';
 import { findNova, HOOK_DRIVER, loadsHook } from '../service/nova/nova-process.ts';
-import { cinderHookSocketPath } from '../service/openstack-services.ts';
 import { isListening } from '../service/ports.ts';
 import { fail, ok, type Verdict, warn } from './finding.ts';
 
@@ -35,19 +31,12 @@ export async function novaHook(settings: Settings): Promise<Verdict> {
   return (await socketFault(hookSocketPath(settings), group, 'nova', 'host')) ?? ok(`loaded into Nova ${loaded.nova}`);
 }
 
-export async function cinderHook(settings: Settings, file: string): Promise<Verdict[]> {
-  const ini = parseIni(readText(file), file);
-  const driverIn = (section: string): string | undefined => ini.get(section)?.get('volume_driver')?.at(-1);
-  const fault = await socketFault(cinderHookSocketPath(settings), settings.cinder_hook.group, 'cinder', 'control');
-  return readBackends(file).map(({ name }) => {
-    const driver = driverIn(name.toLowerCase()) ?? driverIn('backend_defaults') ?? '';
-    if (driver.startsWith('unmoor')) return fault ?? ok(`backend ${name} queues its deletes`);
-    const hook = `unmoor_hooks.cinder_driver.PowerMax${/FCDriver$/.test(driver) ? 'FC' : 'ISCSI'}Driver`;
-    return warn(`backend ${name} deletes without unmoor`, `In its section, set volume_driver = ${hook}`);
-  });
-}
-
-async function socketFault(path: string, group: string, service: string, role: string): Promise<Verdict | undefined> {
+export async function socketFault(
+  path: string,
+  group: string,
+  service: string,
+  role: string,
+): Promise<Verdict | undefined> {
   if (!(await isListening({ path }))) return fail(`nothing answers at ${path}`, `systemctl start unmoor-${role}`);
   if (groupId(group) !== undefined) return undefined;
   return fail(

@@ -2,9 +2,8 @@
 import { existsSync, statSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { basename, dirname } from 'node:path';
-import { parseIni } from '../config/ini.ts';
+import { isPresent, NOVA_COMPUTE, readSetting } from '../config/oslo.ts';
 import type { Settings } from '../config/settings.ts';
-import { readText } from '../files.ts';
 import type { Files, Machine } from '../host/machine.ts';
 import { askMultipathd } from '../host/multipathd.ts';
 import { readLockPath } from '../openstack/nova-conf.ts';
@@ -13,6 +12,7 @@ import { Journal } from '../service/nova/journal.ts';
 import { findNova } from '../service/nova/nova-process.ts';
 import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
 import { novaHook } from './hooks.ts';
+import { runningSettings } from './running-settings.ts';
 
 const AS_ROOT = 'Run this as root.';
 const PROGRAM_DIRS = ['/usr/sbin', '/sbin', '/usr/bin', '/usr/local/sbin'];
@@ -24,7 +24,7 @@ const ADVISED_MULTIPATH = [
 ];
 
 export function isComputeHost({ host }: Settings): boolean {
-  return Boolean(host.lock_path) || existsSync(host.nova_conf);
+  return Boolean(host.lock_path) || isPresent(host.nova_conf);
 }
 
 export async function examineHost(settings: Settings): Promise<Finding[]> {
@@ -46,6 +46,7 @@ export async function examineHost(settings: Settings): Promise<Finding[]> {
       AS_ROOT,
       onMachine(async (machine) => libvirt(await machine.files(), settings)),
     ),
+    check('host settings', AS_ROOT, () => runningSettings(settings, 'host')),
     check('nova hook', AS_ROOT, () => novaHook(settings)),
   ]);
   return findings.flat();
@@ -58,8 +59,8 @@ function unconfirmed(what: string, { host }: Settings): Verdict {
 /** The hook reports the name that Nova really runs under. Without the hook, nova.conf is the best witness. */
 function hostName(settings: Settings): Verdict {
   const [ours, file] = [settings.DEFAULT.host, settings.host.nova_conf];
-  const configured = (): string => parseIni(readText(file), file).get('DEFAULT')?.get('host')?.at(-1) || hostname();
-  const novas = new Journal(settings).loaded()?.host ?? (existsSync(file) ? configured() : undefined);
+  const configured = (): string => readSetting(NOVA_COMPUTE, file).get('DEFAULT')?.get('host')?.at(-1) || hostname();
+  const novas = new Journal(settings).loaded()?.host ?? (isPresent(file) ? configured() : undefined);
   if (novas === undefined) return unconfirmed(ours, settings);
   if (novas === ours) return ok(`${ours}, as in Nova`);
   return fail(`unmoor calls this host ${ours}, and Nova calls it ${novas}`, `In [DEFAULT], set host = ${novas}`);
@@ -68,7 +69,7 @@ function hostName(settings: Settings): Verdict {
 function lockDirectory(settings: Settings): Verdict {
   const [ours, file] = [lockPathOf(settings), settings.host.nova_conf];
   if (!existsSync(ours)) return fail(`${ours} does not exist`, "Set [host] lock_path to Nova's lock_path.");
-  if (!existsSync(file)) return unconfirmed(ours, settings);
+  if (!isPresent(file)) return unconfirmed(ours, settings);
   const novas = readLockPath(file);
   if (!novas) return warn(`${file} names no lock_path`, `In its [oslo_concurrency], set lock_path = ${ours}`);
   // In a container the same path can be another directory, so it is looked up as nova-compute sees it.

@@ -1,6 +1,5 @@
 // Read-only questions to the arrays, for the Cinder hook and for `unmoor doctor`.
 import type { Settings } from '../config/settings.ts';
-import { UnavailableError } from '../errors.ts';
 import type { Blocker } from '../report.ts';
 import { ArrayFault } from '../vmax/blockers.ts';
 import type { Dialect } from '../vmax/connection.ts';
@@ -9,9 +8,10 @@ import { inspect } from '../vmax/inspect.ts';
 import { readSessions } from '../vmax/resources.ts';
 import { Arrays, arraysOf } from './arrays.ts';
 
-export type Verdict = { verdict: 'accept' | 'gone' | 'replicated' } | { verdict: 'refused'; blocker: Blocker };
+export type Verdict =
+  { verdict: 'accept' | 'gone' | 'replicated' | 'bare-name' } | { verdict: 'refused'; blocker: Blocker };
 
-/** Both throw an UnavailableError if the array can't be asked. */
+/** Both throw an ArrayFault if the array can't be asked. */
 export interface ArrayChecks {
   /** Whatever only takes time, such as a link that is still copying, is accepted. */
   precheck(target: Target): Promise<Verdict>;
@@ -19,32 +19,28 @@ export interface ArrayChecks {
   linkedTargets(snapshot: { array: string; device: string; snapshotName: string }): Promise<string[]>;
 }
 
-async function asking<T>(question: () => Promise<T>): Promise<T> {
-  try {
-    return await question();
-  } catch (error) {
-    throw error instanceof ArrayFault ? new UnavailableError(`${error.message}. ${error.blocker.next}`) : error;
-  }
-}
-
 export function arrayChecks({ settings }: { settings: Settings }): ArrayChecks {
   const arrays = arraysOf(settings);
   return {
-    precheck: (target) =>
-      asking(async () => {
-        const found = await inspect(arrays.select(target.array), { ...target, policies: [] }, 'inspection');
-        if (found.kind !== 'refused') return { verdict: found.kind === 'gone' ? 'gone' : 'accept' };
-        const { blocker } = found;
-        return blocker.code === 'volume-replicated' ? { verdict: 'replicated' } : { verdict: 'refused', blocker };
-      }),
-    linkedTargets: ({ array, device, snapshotName }) =>
-      asking(async () => {
-        const [{ failover }] = arrays.select(array);
-        const { snapshots } = await failover.through((connection) => readSessions(connection, device, 'inspection'));
-        const links = snapshots.filter(({ name }) => name === snapshotName).flatMap((snapshot) => snapshot.links);
-        return links.map(({ targetDevice }) => targetDevice).filter((target) => target !== device);
-      }),
+    async precheck(target) {
+      const found = await inspect(arrays.select(target.array), { ...target, policies: [] }, 'inspection');
+      if (found.kind === 'gone') return { verdict: 'gone' };
+      if (found.kind !== 'refused') return { verdict: found.bareName ? 'bare-name' : 'accept' };
+      const { blocker } = found;
+      return blocker.code === 'volume-replicated' ? { verdict: 'replicated' } : { verdict: 'refused', blocker };
+    },
+    async linkedTargets({ array, device, snapshotName }) {
+      const [{ failover }] = arrays.select(array);
+      const { snapshots } = await failover.through((connection) => readSessions(connection, device, 'inspection'));
+      const links = snapshots.filter(({ name }) => name === snapshotName).flatMap((snapshot) => snapshot.links);
+      return links.map(({ targetDevice }) => targetDevice).filter((target) => target !== device);
+    },
   };
+}
+
+/** The array is down or unwell. Any other fault lies in this worker's settings, and Cinder may not share it. */
+export function isOutage(error: unknown): error is ArrayFault {
+  return error instanceof ArrayFault && error.passing;
 }
 
 export type Probe = { array: string } & (({ server: string } & Dialect) | { blocker: Blocker });

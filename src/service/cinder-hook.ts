@@ -1,165 +1,156 @@
-// Decides what the Cinder hook does with a delete. Every answer comes in bounded time; `pending` means "ask again".
+// Decides what the Cinder hook does with a delete. Every answer comes in bounded time, and so does the last `pending`.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, WorkflowNotFoundError } from '@temporalio/client';
-import { z } from 'zod';
 import { type DeleteInput, deleteRequest } from '../../workflows/delete-request.ts';
-import { arraySerial } from '../config/array-names.ts';
 import { messageOf, RefusedError, UnavailableError } from '../errors.ts';
-import { requestId, uuid } from '../names.ts';
 import { parseProviderLocation, parseSnapshotLocation } from '../openstack/provider-location.ts';
-import { explain } from '../report.ts';
-import { type ArrayChecks, arrayChecks, type Verdict } from './array-checks.ts';
-import { listQueue } from './array-queue.ts';
-import { arraysOf } from './arrays.ts';
+import { explain, isOpen } from '../report.ts';
+import { ArrayFault } from '../vmax/blockers.ts';
+import type { Target } from '../vmax/identity.ts';
+import { type ArrayChecks, arrayChecks, isOutage, type Verdict } from './array-checks.ts';
+import type { DeleteVolume, HookReply, ReleaseSnapshot } from './cinder-hook-messages.ts';
+import type { HookQueue } from './cinder-hook-queue.ts';
+import { cloudOf } from './cloud-source.ts';
 import type { RoleContext } from './role.ts';
-import { describeWork, submit } from './work.ts';
 
 const LONGEST_PAUSE_MS = 2000;
-/** Temporal's listings trail its starts by less than this. */
-const LISTING_LAG_MS = 60_000;
 
-const common = z.object({
-  format: z.literal(1),
-  array: arraySerial,
-  providerLocation: z.string().max(4096).nullish(),
-  /** These two only label the work, so an odd one is dropped. */
-  requestId: requestId.optional().catch(undefined),
-  user: z.string().max(200).optional().catch(undefined),
-  waitedSeconds: z.number().nonnegative().default(0),
-});
-const deleteVolume = common.extend({
-  action: z.literal('delete-volume'),
-  volumeId: uuid,
-  nameId: uuid.nullish(),
-  status: z.string().nullish(),
-  /** Set once a `pending` answer has named it. */
-  workflowId: z.string().nullish(),
-});
-const releaseSnapshot = common.extend({
-  action: z.literal('release-snapshot'),
-  /** Its volume is being deleted with it. */
-  cascade: z.boolean().default(false),
-});
-export const cinderHookRequest = z.discriminatedUnion('action', [deleteVolume, releaseSnapshot]);
+type Precheck = Verdict | { verdict: 'unable'; reason: string };
 
-export interface HookReply {
-  /** `stock` leaves it to Cinder's own driver. */
-  outcome: 'done' | 'stock' | 'busy' | 'pending';
-  message: string;
-  workflowId?: string;
-}
+const stock = (message: string): HookReply => ({ outcome: 'stock', message });
 
 export class CinderHook {
   readonly #context: RoleContext;
-  readonly #client: Client;
+  readonly #queue: HookQueue;
   readonly #checks: ArrayChecks;
-  /** The workflow ids of deletes too new to be listed, by `array:device`. */
-  readonly #recent = new Map<string, string>();
 
-  constructor(context: RoleContext, client: Client) {
+  constructor(context: RoleContext, queue: HookQueue) {
     this.#context = context;
-    this.#client = client;
+    this.#queue = queue;
     this.#checks = arrayChecks(context);
   }
 
-  async handle(request: z.infer<typeof cinderHookRequest>): Promise<HookReply> {
-    const reply = await (request.action === 'delete-volume' ? this.#delete(request) : this.#releaseSnapshot(request));
+  async handle(request: DeleteVolume | ReleaseSnapshot): Promise<HookReply> {
+    const deciding = request.action === 'delete-volume' ? this.#delete(request) : this.#releaseSnapshot(request);
+    const reply = await deciding.catch((error: unknown) => {
+      if (!(error instanceof UnavailableError || error instanceof ArrayFault)) throw error;
+      this.#context.log.warn({ action: request.action, error: error.message }, "left to Cinder's own code");
+      return stock(error.message);
+    });
     if (reply.outcome === 'pending') await sleep(Math.min(100 + request.waitedSeconds * 100, LONGEST_PAUSE_MS));
     return reply;
   }
 
-  async #delete(request: z.infer<typeof deleteVolume>): Promise<HookReply> {
+  async #delete(request: DeleteVolume): Promise<HookReply> {
     const { array, volumeId, providerLocation, user } = request;
     // A device may be named for such a volume, but as after a failed "manage", its data is not Cinder's to erase.
     if (!providerLocation?.trim()) return { outcome: 'done', message: 'it never had a device' };
     const { device, array: recorded = array } = parseProviderLocation(providerLocation);
-    if (recorded !== array) return { outcome: 'stock', message: `it was made on array ${recorded}, not ${array}` };
+    if (recorded !== array) return stock(`it was made on array ${recorded}, not ${array}`);
+
+    const status = request.status ?? 'deleting';
+    const standing = standingOf(status, request.temporary);
     const target = { volumeId, nameId: request.nameId ?? undefined, array, device };
     const origin = { by: user ? `Cinder, for user ${user}` : 'Cinder', requestId: request.requestId };
-    const input: DeleteInput = { format: 1, ...target, cinderCheck: 'hook', origin };
+    // Cinder shows a group's members as `deleted` for a moment before it drops them.
+    const hookStatus = standing === 'temporary' ? status : 'deleted';
+    const input: DeleteInput = { format: 1, ...target, cinderCheck: 'hook', hookStatus, origin };
     const work = deleteRequest(input);
     const { workflowId } = work;
-    if (request.workflowId === workflowId) return this.#progress(workflowId);
+    if (request.workflowId === workflowId) {
+      return standing === 'given-up' ? this.#progress(workflowId, request) : this.#withdraw(workflowId, status);
+    }
+    if (standing === 'kept') return stock(`it is ${status}, and Cinder keeps its record`);
 
-    // Throws if this worker could never carry the delete out.
-    arraysOf(this.#context.settings).select(array);
-    const [open, check] = await Promise.all([this.#isOpen(workflowId), this.#precheck(target)]);
+    const [open, check] = await Promise.all([this.#queue.isOpen(workflowId), this.#precheck(target)]);
     if (!open) {
       if (check.verdict === 'gone') return { outcome: 'done', message: `device ${device} is already gone` };
-      if (check.verdict === 'replicated') return { outcome: 'stock', message: `device ${device} is replicated` };
+      if (check.verdict === 'replicated') return stock(`device ${device} is replicated`);
+      // Once Cinder has forgotten it, nothing tells such a device from one that was unmanaged to keep its data.
+      if (check.verdict === 'bare-name') return stock(`device ${device} is named as before Pike`);
+      if (check.verdict === 'unable') return stock(check.reason);
       if (check.verdict === 'refused') throw new RefusedError(`${check.blocker.message}. Next: ${check.blocker.next}`);
-      await this.#temporal(() => submit(this.#client, work));
-      this.#recent.set(`${array}:${device}`, workflowId);
-      setTimeout(() => this.#recent.delete(`${array}:${device}`), LISTING_LAG_MS).unref();
+      await this.#queue.add(work, device, request.expiresAt);
     }
-    // Cinder also clears up after a failed create, and may then make a new device under the same name.
-    const final = (request.status ?? 'deleting') === 'deleting';
-    const outcome = final && !this.#context.settings.cinder_hook.wait ? 'done' : 'pending';
-    return { outcome, workflowId, message: `its delete is queued as ${workflowId}` };
+    // A temporary volume's workflow waits for the record to go, so Cinder must not wait for the workflow.
+    const waits = standing === 'given-up' && this.#context.settings.cinder_hook.wait;
+    return { outcome: waits ? 'pending' : 'done', workflowId, message: `its delete is queued as ${workflowId}` };
   }
 
   /** An array that is slow or down must not fail the delete: the workflow makes the same checks, and parks. */
-  async #precheck(target: Parameters<ArrayChecks['precheck']>[0]): Promise<Verdict> {
+  #precheck(target: Target): Promise<Precheck> {
     const { settings, log } = this.#context;
-    const accept: Verdict = { verdict: 'accept' };
-    const checked = this.#checks.precheck(target).catch((error: unknown) => {
-      log.warn({ volumeId: target.volumeId, error: messageOf(error) }, 'the delete is checked only by its workflow');
+    const accept: Precheck = { verdict: 'accept' };
+    const checked = this.#checks.precheck(target).catch((error: unknown): Precheck => {
+      if (!isOutage(error)) return { verdict: 'unable', reason: messageOf(error) };
+      log.warn({ volumeId: target.volumeId, error: error.message }, 'the delete is checked only by its workflow');
       return accept;
     });
     return Promise.race([checked, sleep(settings.cinder_hook.check_timeout, accept, { ref: false })]);
   }
 
-  async #progress(workflowId: string): Promise<HookReply> {
-    const [item] = (await this.#temporal(() => describeWork(this.#client, workflowId))).items;
-    if (!item || 'step' in item) return { outcome: 'pending', workflowId, message: `${workflowId} is open` };
-    if (item.state !== 'done') throw new RefusedError(`${workflowId} ended ${item.state}: ${explain(item)}`);
-    return { outcome: 'done', workflowId, message: item.message };
-  }
-
-  async #releaseSnapshot(request: z.infer<typeof releaseSnapshot>): Promise<HookReply> {
-    const { array, providerLocation, cascade, waitedSeconds } = request;
-    // Without a source, it is a legacy snapshot or was never made.
-    const location = providerLocation?.includes('source_id') && parseSnapshotLocation(providerLocation);
-    const targets = location
-      ? await this.#checks.linkedTargets({ array, device: location.source, snapshotName: location.snapshotName })
-      : [];
-    const [queued] = targets.length > 0 ? await this.#queuedDeletes(array, targets) : [];
-    if (!queued) return { outcome: 'stock', message: 'no queued volume is linked to it' };
-    // Cinder ignores a busy snapshot in a cascade, and would then fail on its volume.
-    const patient = cascade || waitedSeconds * 1000 < this.#context.settings.cinder_hook.snapshot_wait;
-    return { outcome: patient ? 'pending' : 'busy', message: `it is still linked to the volume of ${queued}` };
-  }
-
-  async #queuedDeletes(array: string, devices: string[]): Promise<string[]> {
-    for (const workflowId of devices.flatMap((device) => this.#recent.get(`${array}:${device}`) ?? [])) {
-      if (await this.#isOpen(workflowId)) return [workflowId];
-    }
-    const queue = await this.#temporal(() => listQueue(this.#client, { array }));
-    return queue.filter(({ device }) => device && devices.includes(device)).map(({ workflowId }) => workflowId);
-  }
-
-  #isOpen(workflowId: string): Promise<boolean> {
-    return this.#temporal(async () => {
-      try {
-        return (await this.#client.workflow.getHandle(workflowId).describe()).status.name === 'RUNNING';
-      } catch (error) {
-        if (error instanceof WorkflowNotFoundError) return false;
-        throw error;
-      }
+  /** The delete is queued already, so a wait that can't go on ends as if `wait` were off. */
+  async #progress(workflowId: string, { waitedSeconds }: DeleteVolume): Promise<HookReply> {
+    const stopWaiting = (why: string): HookReply => ({
+      outcome: 'done',
+      workflowId,
+      message: `its delete stays queued as ${workflowId}, and Cinder waits no longer: ${why}`,
     });
+    this.#queue.tellNowAndThen(workflowId);
+    try {
+      const item = await this.#queue.itemOf(workflowId);
+      if (!item) throw new RefusedError(`Temporal no longer knows ${workflowId}`);
+      if (item.state === 'done') return { outcome: 'done', workflowId, message: item.message };
+      if (!isOpen(item)) throw new RefusedError(`${workflowId} ended ${item.state}: ${explain(item)}`);
+    } catch (error) {
+      if (error instanceof UnavailableError) return stopWaiting(error.message);
+      throw error;
+    }
+    if (waitedSeconds * 1000 >= this.#context.settings.cinder_hook.max_wait) return stopWaiting('max_wait has passed');
+    return { outcome: 'pending', workflowId, message: `${workflowId} is open` };
   }
 
-  /** Tries `call`, which must be safe to repeat, until `accept_timeout` has passed. */
-  async #temporal<T>(call: () => Promise<T>): Promise<T> {
-    const { cinder_hook: hook, temporal } = this.#context.settings;
-    const deadline = Date.now() + hook.accept_timeout;
-    for (;;) {
-      try {
-        return await this.#client.withDeadline(deadline, call);
-      } catch (error) {
-        if (Date.now() + 250 < deadline) await sleep(250);
-        else throw new UnavailableError(`Temporal at ${temporal.address.address} did not answer: ${messageOf(error)}`);
-      }
+  /** The volume was reset while the hook waited. A workflow that can ask Cinder finds that out for itself. */
+  async #withdraw(workflowId: string, status: string): Promise<HookReply> {
+    if (!(await this.#canAskCinder())) await this.#queue.cancel(workflowId);
+    return { outcome: 'busy', message: `it is ${status} now` };
+  }
+
+  async #canAskCinder(): Promise<boolean> {
+    try {
+      return (await cloudOf(this.#context.settings)?.cinder.arraysIfAdmin()) !== undefined;
+    } catch {
+      return false;
     }
   }
+
+  async #releaseSnapshot(request: ReleaseSnapshot): Promise<HookReply> {
+    const { array, providerLocation, cascade } = request;
+    // Without a source, it is a legacy snapshot or was never made.
+    if (!providerLocation?.includes('source_id')) return stock('it names no SnapVX snapshot');
+    const { source: device, snapshotName } = parseSnapshotLocation(providerLocation);
+    const { snapshot_wait, max_wait } = this.#context.settings.cinder_hook;
+    // Cinder ignores a busy snapshot in a cascade, and would drop its record with its volume's.
+    const patient = request.waitedSeconds * 1000 < (cascade ? max_wait : snapshot_wait);
+
+    let targets: string[];
+    try {
+      targets = await this.#checks.linkedTargets({ array, device, snapshotName });
+    } catch (error) {
+      if (!isOutage(error)) throw error;
+      if (cascade && patient) return { outcome: 'pending', message: error.message };
+      throw new RefusedError(error.message);
+    }
+    const workflowId = targets.length > 0 && (await this.#queue.findDelete(array, targets, request.workflowId));
+    if (!workflowId) return stock('no queued volume is linked to it');
+    const message = `it is still linked to the volume of ${workflowId}`;
+    if (patient) return { outcome: 'pending', workflowId, message };
+    return cascade ? stock(`${message}, and max_wait has passed`) : { outcome: 'busy', message };
+  }
+}
+
+/** What becomes of Cinder's record once its driver returns. */
+function standingOf(status: string, temporary = status === 'backing-up'): 'given-up' | 'temporary' | 'kept' {
+  if (status === 'deleting' || status === 'error_deleting') return 'given-up';
+  // After a failed create, Cinder may make a new device under the same name.
+  return temporary && status !== 'creating' ? 'temporary' : 'kept';
 }

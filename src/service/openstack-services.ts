@@ -1,21 +1,30 @@
 // The control role's share of OpenStack: its activities, and the Cinder hook's socket.
-import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { cinderActivities } from '../../activities/openstack.ts';
 import { rollbackActivities } from '../../activities/openstack-rollback.ts';
 import type { Settings } from '../config/settings.ts';
 import { messageOf, UnavailableError } from '../errors.ts';
-import { type Cloud, openCloud } from '../openstack/cloud.ts';
+import type { Cloud } from '../openstack/cloud.ts';
+import { servedArrays } from './array-directory.ts';
 import { arraysOf } from './arrays.ts';
-import { CinderHook, cinderHookRequest } from './cinder-hook.ts';
+import { CinderHook } from './cinder-hook.ts';
+import { type CinderHookRequest, cinderHookRequest } from './cinder-hook-messages.ts';
+import { HookQueue } from './cinder-hook-queue.ts';
+import { RollCall } from './cinder-roll-call.ts';
+import { cloudOf } from './cloud-source.ts';
 import { lazyClient } from './connection.ts';
 import { serveHookSocket } from './hook-socket.ts';
 import { isListening } from './ports.ts';
 import { type RoleContext, type Service, together } from './role.ts';
+import { runtimePath } from './self-report.ts';
+
+/** The hook's confirmation is answered once it is passed on, or after this long. */
+const CONFIRM_WITHIN_MS = 1000;
 
 export function openstackActivities({ settings, log }: RoleContext): object {
   const cloud = (): Cloud | undefined => {
     try {
-      return openCloud(settings.openstack);
+      return cloudOf(settings);
     } catch (error) {
       // It is not the step's input that is at fault, and the file can be mended while the step is retried.
       throw new UnavailableError(messageOf(error));
@@ -25,15 +34,22 @@ export function openstackActivities({ settings, log }: RoleContext): object {
     arraysOf(settings)
       .all()
       .map(({ serial }) => serial);
+  const client = lazyClient(settings);
+  const rollback = rollbackActivities({ cloud, arrays, client, log });
+  // A delete goes to whichever control worker has its array.
+  const planRollback: typeof rollback.planRollback = async (input) => {
+    const [plan, served] = await Promise.all([rollback.planRollback(input), servedArrays(client)]);
+    return { ...plan, arrays: [...new Set([...plan.arrays, ...served])] };
+  };
   return {
     ...cinderActivities(cloud, log),
-    ...rollbackActivities({ cloud, arrays, client: lazyClient(settings), log }),
+    ...rollback,
+    planRollback,
   };
 }
 
-/** A deployment with a state directory of its own must not take the machine's socket. */
-export function cinderHookSocketPath({ DEFAULT: { state_dir }, cinder_hook }: Settings): string {
-  return cinder_hook.socket ?? join(state_dir === '/var/lib/unmoor' ? '/run/unmoor' : state_dir, 'cinder-hook.sock');
+export function cinderHookSocketPath(settings: Settings): string {
+  return settings.cinder_hook.socket ?? runtimePath(settings, 'cinder-hook.sock');
 }
 
 export async function serveCinderHook(context: RoleContext): Promise<Service> {
@@ -46,13 +62,34 @@ export async function serveCinderHook(context: RoleContext): Promise<Service> {
     return together([]);
   }
   const client = lazyClient(settings);
-  const hook = new CinderHook(context, client);
-  const socket = await serveHookSocket({
-    path,
-    group,
-    log,
-    schema: cinderHookRequest,
-    handle: (request) => hook.handle(request),
-  });
-  return together([{ stop: () => client.connection.close() }, socket]);
+  const queue = new HookQueue(context, client);
+  const hook = new CinderHook(context, queue);
+  const rollCall = new RollCall();
+
+  async function handle(request: CinderHookRequest): Promise<object> {
+    switch (request.action) {
+      case 'delete-volume':
+      case 'release-snapshot':
+        return hook.handle(request);
+      case 'confirm-done':
+        await Promise.race([queue.tell(request.workflowId), sleep(CONFIRM_WITHIN_MS)]);
+        return {};
+      case 'report':
+        await rollCall.hold(request);
+        return {};
+      case 'roll-call':
+        return { hooks: await rollCall.call(request.backends) };
+    }
+  }
+
+  const socket = await serveHookSocket({ path, group, log, schema: cinderHookRequest, handle });
+  return {
+    async stop() {
+      const drained = socket.stop();
+      rollCall.close();
+      await drained;
+      queue.stop();
+      await client.connection.close();
+    },
+  };
 }

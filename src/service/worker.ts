@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
+import { NativeConnection, Runtime, TransportError, Worker, type WorkerOptions } from '@temporalio/worker';
+import { hostQueue } from '../../workflows/messages.ts';
 import { messageOf } from '../errors.ts';
 import type { Logger } from '../log.ts';
 import { connectionOptions } from './connection.ts';
 import type { RoleContext, Service } from './role.ts';
+import { serveSelfReport } from './self-report.ts';
 
 const RECONNECT_MS = 1000;
 
@@ -61,20 +63,32 @@ export function startWorker(
     return undefined;
   }
 
-  async function run(): Promise<void> {
+  async function create(connection: NativeConnection): Promise<Worker | undefined> {
     const timing = settings.monitoring.listen ? [(await import('./step-metrics.ts')).timeSteps] : [];
+    try {
+      return await Worker.create({
+        connection,
+        namespace,
+        shutdownGraceTime: '5s',
+        // A step stuck in the kernel can't be cancelled, and must not hold up a restart.
+        shutdownForceTime: '20s',
+        maxHeartbeatThrottleInterval: '2s',
+        interceptors: { activity: timing },
+        ...options,
+      });
+    } catch (error) {
+      if (!(error instanceof TransportError)) throw error;
+      // Temporal has gone away again since it answered.
+      await connection.close();
+      return undefined;
+    }
+  }
+
+  async function run(): Promise<void> {
     const connection = await connect();
     if (!connection) return;
-    worker = await Worker.create({
-      connection,
-      namespace,
-      shutdownGraceTime: '5s',
-      // A step stuck in the kernel can't be cancelled, and must not hold up a restart.
-      shutdownForceTime: '20s',
-      maxHeartbeatThrottleInterval: '2s',
-      interceptors: { activity: timing },
-      ...options,
-    });
+    worker = await create(connection);
+    if (!worker) return run();
     const running = worker.run();
     polling.set(taskQueue, !stopping);
     if (stopping) worker.shutdown();
@@ -83,12 +97,15 @@ export function startWorker(
     await connection.close();
   }
 
+  const isHostWorker = taskQueue === hostQueue(settings.DEFAULT.host);
+  const selfReport = isHostWorker ? serveSelfReport({ settings, log }, 'host') : undefined;
   const failed = run();
   return {
     failed,
     async stop() {
       stopping = true;
       polling.set(taskQueue, false);
+      await (await selfReport)?.stop();
       // Until it has a worker there is nothing to drain, and a connection attempt can take minutes to time out.
       if (!worker) return;
       if (worker.getState() === 'RUNNING') worker.shutdown();

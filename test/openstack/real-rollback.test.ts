@@ -12,7 +12,7 @@ beforeAll(async () => {
   real = await startRealCloud();
   const world = realWorld(real, () => backend);
   await world.addHost('compute-1');
-  rig = await startRig(world, real.cinderConf, { cinder_hook: { socket: real.hookSocket } });
+  rig = await startRig(world, real.cinderConf, { cinder_hook: { socket: real.hookSocket, accept_timeout: '40s' } });
 });
 afterAll(async () => {
   await rig?.close();

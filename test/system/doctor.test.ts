@@ -1,10 +1,11 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { examineControl } from '../../src/doctor/control.ts';
 import { examineHost } from '../../src/doctor/host.ts';
 import { examineTemporal } from '../../src/doctor/temporal.ts';
+import { askHook } from '../cloud/hook-client.ts';
 import { type Rig, startRig } from '../ops/rig.ts';
 
 let rig: Rig;
@@ -22,7 +23,22 @@ const faults = (findings) =>
     findings.filter(({ fix }) => fix).map((each) => [each.check, `${each.state}: ${each.message}. ${each.fix}`]),
   );
 const hostFaults = async () => faults(await examineHost(rig.cloud.settings()));
+const controlFaults = async (settings = rig.cloud.settings()) => faults(await examineControl(settings));
 const like = (pattern: RegExp | string) => expect.stringMatching(pattern);
+
+const HOOK = 'unmoor_hooks.cinder_driver.PowerMaxISCSIDriver';
+
+/** Reports as the hook in a running cinder-volume does. Gives a function that ends it. */
+function runCinderHook(misfits: string[] = []) {
+  const report = { action: 'report', backend: 'powermax', array: rig.array.serial, cinder: '26.0.0', misfits };
+  let running = true;
+  void (async () => {
+    while (running) await askHook(rig.cloud, report);
+  })().catch(() => undefined);
+  return () => {
+    running = false;
+  };
+}
 
 beforeAll(async () => {
   rig = await startRig();
@@ -32,7 +48,7 @@ beforeAll(async () => {
     rig.kernel.files.set(path, '');
   }
   rig.kernel.files.set('/etc/iscsi/iscsid.conf', 'node.session.scan = manual\n');
-  rig.unisphere.writeCinderConf({ volume_driver: 'unmoor_hooks.cinder_driver.PowerMaxISCSIDriver' });
+  rig.unisphere.writeCinderConf({ volume_driver: HOOK });
   mkdirSync(at('os-brick'), { recursive: true });
   novaConf();
   // A process with nova-compute's name and arguments, which is all that the doctor reads of it.
@@ -44,11 +60,50 @@ beforeAll(async () => {
 });
 afterAll(() => rig.close());
 
-test('a sound set-up passes every check', async () => {
+test('a sound set-up passes every check', async ({ onTestFinished }) => {
+  onTestFinished(runCinderHook());
   await expect.poll(async () => faults(await examineTemporal(rig.cloud.settings(), true))).toEqual({});
   const { exitCode, checks } = await rig.cloud.json(['doctor']);
   expect(checks.filter(({ state }) => state !== 'ok')).toEqual([]);
-  expect({ exitCode, count: checks.length }).toEqual({ exitCode: 0, count: 13 });
+  expect({ exitCode, count: checks.length }).toEqual({ exitCode: 0, count: 15 });
+});
+
+test('a Cinder hook that is selected but has stopped, or that does not fit, fails', async ({ onTestFinished }) => {
+  expect(await controlFaults()).toEqual({ 'cinder hook': like(/^fail: .*no cinder-volume .* has loaded it/) });
+  onTestFinished(runCinderHook(['it has no method delete_volume']));
+  expect(await controlFaults()).toEqual({ 'cinder hook': like(/^fail: .*does not fit Cinder 26.*delete_volume/) });
+});
+
+test('a misspelt driver class fails, and no driver of another protocol is advised', async () => {
+  const advice = async (volume_driver: string) => {
+    rig.unisphere.writeCinderConf({ volume_driver });
+    return (await controlFaults())['cinder hook'];
+  };
+  expect(await advice('unmoor_hooks.cinder_driver.PowerMaxFcDriver')).toMatch(/^fail: .*Correct its spelling/);
+  expect(await advice('cinder.volume.drivers.dell_emc.powermax.nvme_tcp.PowerMaxNVMETCPDriver')).toMatch(
+    /^warn: .*volume_driver = unmoor_hooks.cinder_driver.PowerMaxNVMETCPDriver$/,
+  );
+});
+
+test("workers that run with other settings than the file's fail", async () => {
+  const settings = rig.cloud.settings();
+  settings.cinder_hook.wait = true;
+  settings.host.park_after = 7000;
+  const [control, host] = await Promise.all([controlFaults(settings), examineHost(settings)]);
+  expect({ ...control, ...faults(host) }).toMatchObject({
+    'control settings': like(/^fail: .*\[cinder_hook\] wait = false, not true.*restart unmoor-control/),
+    'host settings': like(/^fail: .*\[host\] park_after = 100, not 7000.*restart unmoor-host/),
+  });
+});
+
+test("a worker that cannot ask Cinder fails, whatever doctor's own credentials can do", async ({ onTestFinished }) => {
+  const { cloudsFile } = rig.openstack;
+  const [sound, settings] = [readFileSync(cloudsFile, 'utf8'), rig.cloud.settings()];
+  onTestFinished(() => writeFileSync(cloudsFile, sound));
+  settings.openstack.clouds_file = at('doctors-clouds.yaml');
+  writeFileSync(settings.openstack.clouds_file, sound);
+  writeFileSync(cloudsFile, sound.replace(/username: .*/, 'username: tenant'));
+  expect(await controlFaults(settings)).toMatchObject({ openstack: like(/^fail: Cinder cannot be asked.*admin/) });
 });
 
 test('a namespace without workers or search attributes fails, with the commands that mend it', async () => {
@@ -93,7 +148,7 @@ test('risky multipath, iSCSI and libvirt settings, and a hook that is not loaded
 test('an untrusted array, a rejected OpenStack user and the stock Cinder driver are named', async () => {
   rig.unisphere.writeCinderConf({ driver_ssl_cert_path: '' });
   rig.openstack.users.clear();
-  expect(faults(await examineControl(rig.cloud.settings()))).toEqual({
+  expect(await controlFaults()).toEqual({
     array: like(/^fail: 000197800123: .*not trusted.*driver_ssl_cert_path/),
     openstack: like(/^fail: /),
     'cinder hook': like(/^warn: .*volume_driver = unmoor_hooks.cinder_driver.PowerMaxISCSIDriver$/),
@@ -104,6 +159,11 @@ test('a worker that has just died fails, though Temporal still lists it', async 
   await rig.worker.kill();
   expect(faults(await examineTemporal(rig.cloud.settings(), true))).toEqual({
     'control worker': like(/^fail: no worker on unmoor-control answered/),
+  });
+  const withNoCloud = { ...rig.cloud.settings(), openstack: {} };
+  expect(await controlFaults(withNoCloud)).toMatchObject({
+    'control settings': like(/^fail: no control worker answers/),
+    openstack: like(/^fail: Cinder cannot be asked.*no cloud is configured/),
   });
 });
 

@@ -17,21 +17,23 @@ import { startUnisphere } from '../../../src/sim/unisphere.ts';
 import { ensurePackages } from '../../support/debian.ts';
 import { addDriverRoutes } from './driver-routes.ts';
 import { PASSWORD, startKeystone, USERS, WAIT } from './keystone.ts';
+import { cinderPython, PYTHON, type Release } from './releases.ts';
 
 const here = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 
-/** The backends: the hook's two drivers, and Cinder's own. */
+/** The backends: the hook's two drivers, Cinder's own, and one that the hook does not fit. */
 const DRIVERS = {
   fc: 'unmoor_hooks.cinder_driver.PowerMaxFCDriver',
   stock: 'cinder.volume.drivers.dell_emc.powermax.iscsi.PowerMaxISCSIDriver',
+  misfit: 'later_powermax.Driver',
   // Within one process, Cinder resumes only the last backend's deletes after a restart.
   iscsi: 'unmoor_hooks.cinder_driver.PowerMaxISCSIDriver',
 };
 export type Backend = keyof typeof DRIVERS;
 export type RealCloud = Awaited<ReturnType<typeof startRealCloud>>;
 
-async function startService(script: string, conf: string) {
-  const child = execa('/usr/bin/python3', ['-W', 'ignore', here(script), '--config-file', conf], {
+async function startService([python, ...args]: string[], script: string, conf: string) {
+  const child = execa(python, [...args, '-W', 'ignore', here(script), '--config-file', conf], {
     // These variables would override the array's configured certificate.
     env: {
       PYTHONPATH: here('../../../hooks'),
@@ -65,13 +67,15 @@ async function startService(script: string, conf: string) {
   };
 }
 
-export async function startRealCloud() {
+/** `release` is Cinder's. Keystone and Nova are always Zed's. */
+export async function startRealCloud({ release = 'Zed' as Release, withNova = true } = {}) {
   await ensurePackages(['python3-cinder', 'python3-keystone', 'python3-nova']);
+  const python = await cinderPython(release);
   const dir = mkdtempSync(join(tmpdir(), 'unmoor-cloud-'));
   // The services keep a reader open while they write, which SQLite allows only with a write-ahead log.
   const wal =
     'import sqlite3, sys\nfor name in sys.argv[1:]: sqlite3.connect(name).execute("PRAGMA journal_mode = WAL")';
-  await execa('/usr/bin/python3', ['-c', wal, 'keystone.db', 'cinder.db', 'nova.db', 'nova-api.db'], { cwd: dir });
+  await execa(PYTHON, ['-c', wal, 'keystone.db', 'cinder.db', 'nova.db', 'nova-api.db'], { cwd: dir });
   const [keystonePort, cinderPort, novaPort] = [await freePort(), await freePort(), await freePort()];
   const [cinderUrl, novaUrl] = [`http://127.0.0.1:${cinderPort}/v3`, `http://127.0.0.1:${novaPort}/v2.1`];
   const unisphere = await startUnisphere({ dir });
@@ -106,7 +110,7 @@ log_file = ${dir}/${name}.log\n${defaults}
     `enabled_backends = ${Object.keys(DRIVERS)}\nosapi_volume_listen = 127.0.0.1\nosapi_volume_listen_port = ${cinderPort}
 quota_volumes = -1\nquota_gigabytes = -1\nosapi_max_limit = 2\napi_paste_config = ${here('api-paste.ini')}\nscheduler_driver_init_wait_time = 1
 volume_service_inithost_offload = true`,
-    `[nova]\n${login}\n[unmoor]\nsocket = ${hookSocket}\nworker_wait = 1\n${backends.join('\n')}`,
+    `[nova]\n${login}\n[unmoor]\nsocket = ${hookSocket}\nworker_wait = 1\nreply_wait = 120\n${backends.join('\n')}`,
   );
   const novaConf = write(
     'nova',
@@ -121,8 +125,8 @@ volume_service_inithost_offload = true`,
 
   let [keystone, nova, cinder] = await Promise.all([
     startKeystone(dir, keystonePort, { network, compute: novaUrl, volumev3: `${cinderUrl}/$(project_id)s` }),
-    startService('run_nova.py', novaConf),
-    startService('run_cinder.py', cinderConf),
+    withNova ? startService([PYTHON], 'run_nova.py', novaConf) : undefined,
+    startService(python, 'run_cinder.py', cinderConf),
   ]);
   const volumeApi = (method: string, path: string, body?: object) =>
     keystone.asAdmin(method, `${cinderUrl}/${keystone.project}${path}`, body, {
@@ -144,18 +148,18 @@ volume_service_inithost_offload = true`,
     volumeApi,
     computeApi: (method: string, path: string, body?: object) =>
       keystone.asAdmin(method, `${novaUrl}${path}`, body, { 'openstack-api-version': 'compute 2.79' }),
-    seedNova: nova.seed,
+    seedNova: nova?.seed,
     seedCinder: (name: string, args?: object) => cinder.seed(name, args),
     cinderLog: () => readFileSync(join(dir, 'cinder.log'), 'utf8'),
     /** `kill -9`, and a new start on the same database. */
     async restartCinder() {
       await cinder.kill();
-      cinder = await startService('run_cinder.py', cinderConf);
+      cinder = await startService(python, 'run_cinder.py', cinderConf);
       await poolsAreUp();
     },
     async close() {
       neutron.close().closeAllConnections();
-      await Promise.all([cinder.kill(), nova.kill(), keystone.stop(), unisphere.close()]);
+      await Promise.all([cinder.kill(), nova?.kill(), keystone.stop(), unisphere.close()]);
       rmSync(dir, { recursive: true, force: true });
     },
   };

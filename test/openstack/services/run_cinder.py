@@ -3,15 +3,18 @@
 import cinder.cmd.volume  # noqa: F401, I001 (it patches the standard library for eventlet, which must come first)
 
 import sys
+import uuid
 
 import seeding
 from cinder import context, coordination, db, objects, quota, rpc, service
 from cinder.db import migration
+from cinder.volume import rpcapi
 from oslo_config import cfg
 from oslo_log import log
 
 CONF = cfg.CONF
 PROJECT = "0123456789abcdef0123456789abcdef"
+BACKENDS = {}
 
 
 def admin():
@@ -27,11 +30,34 @@ def add_volume(replicated=False, **columns):
     return db.volume_create(admin(), {**row, "attach_status": "detached", "volume_type_id": type_id, **columns}).id
 
 
-def add_snapshot(volume_id, provider_location):
+def add_snapshot(volume_id, provider_location, **columns):
     type_id = db.volume_get(admin(), volume_id).volume_type_id
     row = {"status": "available", "volume_size": 10, "project_id": PROJECT, "user_id": PROJECT, "use_quota": False}
     given = {"volume_id": volume_id, "volume_type_id": type_id, "provider_location": provider_location}
-    return db.snapshot_create(admin(), {**row, **given}).id
+    return db.snapshot_create(admin(), {**row, **given, **columns}).id
+
+
+def add_group(host, consistent=False):
+    specs = {"consistent_group_snapshot_enabled": "<is> True"} if consistent else {}
+    type_id = db.group_type_create(admin(), {"name": str(uuid.uuid4()), "group_specs": specs})["id"]
+    row = {"status": "available", "project_id": PROJECT, "user_id": PROJECT, "availability_zone": "nova"}
+    volume_type = objects.VolumeType.get_by_name_or_id(admin(), "__DEFAULT__")
+    given = {"host": host, "group_type_id": type_id, "volume_type_ids": [volume_type.id], "name": "group"}
+    return db.group_create(admin(), {**row, **given}).id
+
+
+def add_group_snapshot(group_id):
+    row = {"status": "available", "project_id": PROJECT, "user_id": PROJECT, "group_id": group_id}
+    return db.group_snapshot_create(admin(), {**row, "group_type_id": db.group_get(admin(), group_id).group_type_id}).id
+
+
+def delete_as_backup_does(volume_id):
+    rpcapi.VolumeAPI().delete_volume(admin(), objects.Volume.get_by_id(admin(), volume_id))
+
+
+def set_failed_over(backend, value):
+    common = BACKENDS[backend].manager.driver.common
+    setattr(common, "failedover" if hasattr(common, "failedover") else "failover", value)
 
 
 def attach(volume_id, instance, status, host=None, connection_info=None):
@@ -62,6 +88,10 @@ if "replicated" not in db.volume_type_get_all(admin()):
 coordination.COORDINATOR.start()
 service.Service.create(binary="cinder-scheduler").start()
 for backend in CONF.enabled_backends:
-    service.Service.create(host=f"{CONF.host}@{backend}", service_name=backend, binary="cinder-volume").start()
+    host = f"{CONF.host}@{backend}"
+    BACKENDS[backend] = service.Service.create(host=host, service_name=backend, binary="cinder-volume")
+    BACKENDS[backend].start()
 service.WSGIService("osapi_volume").start()
-seeding.serve([add_volume, add_snapshot, attach, quota_drift])
+seeding.serve(
+    [add_volume, add_snapshot, add_group, add_group_snapshot, delete_as_backup_does, set_failed_over, attach, quota_drift]
+)

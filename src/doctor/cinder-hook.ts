@@ -1,0 +1,83 @@
+// Whether each backend's deletes really go through the hook. The running hooks are asked, through the worker.
+import { z } from 'zod';
+import type { Settings } from '../config/settings.ts';
+import { type Backend, readCinderConf } from '../openstack/cinder-conf.ts';
+import { type HookReport, hookReport } from '../service/cinder-hook-messages.ts';
+import { cinderHookSocketPath } from '../service/openstack-services.ts';
+import { askWorker } from '../service/self-report.ts';
+import { fail, ok, type Verdict, warn } from './finding.ts';
+import { socketFault } from './hooks.ts';
+
+const HOOKS = 'unmoor_hooks.cinder_driver';
+const CINDERS = 'cinder.volume.drivers.dell_emc';
+const RESTART = 'restart cinder-volume';
+
+/** For each protocol, the hook's class and Cinder's own, with the name that it had before Stein. */
+const DRIVERS = [
+  {
+    hook: `${HOOKS}.PowerMaxISCSIDriver`,
+    stock: [`${CINDERS}.powermax.iscsi.PowerMaxISCSIDriver`, `${CINDERS}.vmax.iscsi.VMAXISCSIDriver`],
+  },
+  {
+    hook: `${HOOKS}.PowerMaxFCDriver`,
+    stock: [`${CINDERS}.powermax.fc.PowerMaxFCDriver`, `${CINDERS}.vmax.fc.VMAXFCDriver`],
+  },
+  { hook: `${HOOKS}.PowerMaxNVMETCPDriver`, stock: [`${CINDERS}.powermax.nvme_tcp.PowerMaxNVMETCPDriver`] },
+];
+
+const hookFor = ({ driver }: Backend): string | undefined => DRIVERS.find(({ stock }) => stock.includes(driver))?.hook;
+
+export async function cinderHook(settings: Settings, cinderConf: string): Promise<Verdict[]> {
+  const { backends, faults } = readCinderConf(cinderConf);
+  const path = cinderHookSocketPath(settings);
+  const fault = await socketFault(path, settings.cinder_hook.group, 'cinder', 'control');
+  const expected = backends.filter((backend) => !hookFor(backend)).map(({ name }) => name);
+  const rollCall = { format: 1, action: 'roll-call', backends: expected };
+  const answer = await askWorker(path, rollCall, z.object({ hooks: z.array(hookReport) }));
+  return [
+    ...faults.map(({ message }) => fail(message, `Correct that section, and ${RESTART}.`)),
+    ...backends.map((backend) => {
+      const report = answer?.hooks.find((hook) => hook.backend === backend.name);
+      return report ? running(backend, report) : notRunning(backend, path, fault);
+    }),
+  ];
+}
+
+function running(backend: Backend, { array, cinder, misfits }: HookReport): Verdict {
+  const { name, serial } = backend;
+  if (misfits.length > 0) {
+    return fail(
+      `backend ${name} deletes without unmoor, whose hook does not fit Cinder ${cinder}: ${misfits.join('; ')}`,
+      `Upgrade unmoor-hooks, and ${RESTART}.`,
+    );
+  }
+  if (array !== serial) {
+    return fail(`backend ${name} runs on array ${array}, and cinder.conf says ${serial}`, `Correct it, or ${RESTART}.`);
+  }
+  const hook = hookFor(backend);
+  if (hook) return warn(`backend ${name} queues its deletes only until cinder-volume restarts`, select(hook));
+  return ok(`backend ${name} queues its deletes, in Cinder ${cinder}`);
+}
+
+function notRunning(backend: Backend, path: string, socketFault: Verdict | undefined): Verdict {
+  const { name, driver } = backend;
+  const hook = hookFor(backend);
+  if (hook) return warn(`backend ${name} deletes without unmoor`, select(hook));
+  if (!DRIVERS.some((known) => known.hook === driver)) {
+    return fail(
+      `backend ${name} has volume_driver = ${driver}, which is neither Cinder's class nor the hook's`,
+      "Correct its spelling, and keep its protocol. docs/cinder-hook.md lists the hook's classes.",
+    );
+  }
+  return (
+    socketFault ??
+    fail(
+      `backend ${name} selects the hook, but no cinder-volume on this machine reports that it has loaded it`,
+      `Install this version of unmoor-hooks, ${RESTART} and read its log. Its [unmoor] socket must lead to ${path}.`,
+    )
+  );
+}
+
+function select(hook: string): string {
+  return `In its section, set volume_driver = ${hook}`;
+}
