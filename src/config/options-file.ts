@@ -37,6 +37,8 @@ export function readOptions(file: string, known: Known): GivenOption[] {
         faults.add(
           `${source}: an indented line below ${option} would be read as part of its value. Remove the indent.`,
         );
+      } else if (/\s[#;]/.test(value)) {
+        faults.add(`${source}: the comment after ${option} would be read as part of its value. Give it its own line.`);
       } else {
         given.push({ section, option, value, source });
       }

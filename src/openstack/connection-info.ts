@@ -155,6 +155,7 @@ function isObject(value: unknown): value is Record<string, unknown> {
 }
 
 function parseJson(text: string, source: string): unknown {
+  if (!text.trim()) throw new InputError(`${source}: not valid JSON: it is empty`);
   try {
     return JSON.parse(text);
   } catch (error) {

@@ -43,6 +43,7 @@ test.each([
   ['[monitoring]\ncinder_config = /x', 'Did you mean cinder_conf, in [array]?'],
   ['# ours\n[nova-hook]\ngroup = nova', 'line 2: there is no section [nova-hook]. Did you mean [nova_hook]?'],
   ['[array]\nmax_reads = 5\nread_timeout = 5 months', 'line 3: [array] read_timeout: must be seconds, or a number'],
+  ['[host]\nlock_path = /x  # as in Nova', 'line 2: the comment after lock_path'],
   ['[host]\nlock_path = /x\n  park_after = 5', 'line 2: an indented line below lock_path'],
 ])('%j is refused: %s', (text, message) => {
   expect(() => load(text)).toThrow(message);
