@@ -1,27 +1,26 @@
 // /metrics for Prometheus, and /healthz for whatever supervises the process.
 import { once } from 'node:events';
-import { createServer } from 'node:http';
-import { Gauge, register } from 'prom-client';
+import { createServer, type RequestListener, type Server } from 'node:http';
+import { AggregatorRegistry, Gauge, register } from 'prom-client';
 import type { Endpoint } from '../config/values.ts';
 import { codeOf, messageOf, UnavailableError } from '../errors.ts';
 import { checkTemporal, lazyClient } from './connection.ts';
+import { Peers, type Reading } from './monitoring-peers.ts';
 import type { RoleContext, Service } from './role.ts';
 import { polling } from './worker.ts';
 
 /** Under Prometheus's default scrape timeout, so that one slow source doesn't lose the rest. */
 const COLLECT_TIMEOUT_MS = 5000;
-
-const healthy = new Gauge({
-  name: 'unmoor_healthy',
-  help: '1 while this process reaches Temporal and its workers poll',
-  labelNames: ['role', 'host'],
-});
+const TAKE_OVER_EVERY_MS = 1000;
+const JSON_TYPE = 'application/json';
 
 const collected = new Gauge({
   name: 'unmoor_collector_up',
   help: '1 if these figures could be read for this scrape',
   labelNames: ['collector'],
 });
+
+type Answer = [status: number, type: string, body: string];
 
 /** Sets gauges from a source that may fail or hang. */
 export interface Collector {
@@ -46,34 +45,74 @@ export async function startMonitoringServer(context: RoleContext, listen: Endpoi
     );
   }
 
-  async function answer(path: string | undefined): Promise<[status: number, type: string, body: string]> {
-    if (path === '/healthz') {
-      const found = await problems();
-      const body = JSON.stringify({ healthy: found.length === 0, roles, problems: found });
-      return [found.length === 0 ? 200 : 503, 'application/json', `${body}\n`];
-    }
-    if (path !== '/metrics') return [404, 'text/plain', 'Try /metrics or /healthz\n'];
+  async function read(path: string | undefined): Promise<Reading> {
+    if (path !== '/metrics') return { roles, problems: await problems(), metrics: [] };
     const [found] = await Promise.all([problems(), ...refreshers.map((refresh) => refresh())]);
-    for (const role of roles) healthy.set({ role, host: settings.DEFAULT.host }, Number(found.length === 0));
-    return [200, register.contentType, await register.metrics()];
+    return { roles, problems: found, metrics: await register.getMetricsAsJSON() };
   }
 
-  const server = createServer((request, response) => {
-    answer(request.url?.split('?')[0]).then(
-      ([status, type, body]) => response.writeHead(status, { 'content-type': type }).end(body),
-      (error) => response.writeHead(500).end(messageOf(error)),
-    );
-  });
-  await once(server.listen(listen.port, listen.host), 'listening').catch((error) => {
-    throw new UnavailableError(`[monitoring] listen: cannot listen on ${listen.address}: ${codeOf(error)}`);
-  });
-  log.info({ address: listen.address }, 'monitoring is ready');
+  async function answer(path: string | undefined): Promise<Answer> {
+    if (path !== '/healthz' && path !== '/metrics') return [404, 'text/plain', 'Try /metrics or /healthz\n'];
+    const readings = (await Promise.all([read(path), peers.ask(path)])).flat();
+    return path === '/healthz' ? health(readings) : metrics(readings, settings.DEFAULT.host);
+  }
+
+  const peers = new Peers(context, listen, roles);
+  const joined = await peers.join(listener(async (path) => [200, JSON_TYPE, JSON.stringify(await read(path))]));
+  const server = createServer(listener(answer));
+  const fault = await bind(server, listen);
+  if (fault && !(fault === 'EADDRINUSE' && joined && (await peers.anyRunning()))) {
+    throw new UnavailableError(`[monitoring] listen: cannot listen on ${listen.address}: ${fault}`);
+  }
+  const takeOver = setInterval(() => void (server.listening || bind(server, listen)), TAKE_OVER_EVERY_MS);
+  log.info({ address: listen.address, throughAnotherWorker: Boolean(fault) }, 'monitoring is ready');
   return {
     async stop() {
+      clearInterval(takeOver);
       server.close().closeAllConnections();
       await client.connection.close();
     },
   };
+}
+
+/** Gives the reason if it fails. */
+async function bind(server: Server, { port, host }: Endpoint): Promise<string | undefined> {
+  try {
+    await once(server.listen(port, host), 'listening');
+    return undefined;
+  } catch (error) {
+    return codeOf(error) ?? messageOf(error);
+  }
+}
+
+function listener(answer: (path: string | undefined) => Promise<Answer>): RequestListener {
+  return (request, response) => {
+    answer(request.url?.split('?')[0]).then(
+      ([status, type, body]) => response.writeHead(status, { 'content-type': type }).end(body),
+      (error) => response.writeHead(500).end(messageOf(error)),
+    );
+  };
+}
+
+function health(readings: Reading[]): Answer {
+  const problems = [...new Set(readings.flatMap((reading) => reading.problems))];
+  const healthy = problems.length === 0;
+  const body = JSON.stringify({ healthy, roles: readings.flatMap(({ roles }) => roles), problems });
+  return [healthy ? 200 : 503, JSON_TYPE, `${body}\n`];
+}
+
+async function metrics(readings: Reading[], host: string): Promise<Answer> {
+  const merged = AggregatorRegistry.aggregate(readings.map((reading) => reading.metrics));
+  const healthy = new Gauge({
+    name: 'unmoor_healthy',
+    help: '1 while this worker reaches Temporal and polls',
+    labelNames: ['role', 'host'],
+    registers: [merged],
+  });
+  for (const { roles, problems } of readings) {
+    for (const role of roles) healthy.set({ role, host }, Number(problems.length === 0));
+  }
+  return [200, merged.contentType, await merged.metrics()];
 }
 
 /** Scrapes share one reading at a time. A failed reading leaves no figures, since an old one would pass for current. */

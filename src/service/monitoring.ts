@@ -1,8 +1,11 @@
 import { type RoleContext, type Service, together } from './role.ts';
 
-/** Without a `listen` address, none of the monitoring code is loaded. */
+/**
+ * Without a `listen` address, none of the monitoring code is loaded. Temporal alone has nothing to report that its
+ * workers don't, and leaves the address to them.
+ */
 export async function serveMonitoring(context: RoleContext, roles: string[]): Promise<Service> {
   const { listen } = context.settings.monitoring;
-  if (!listen) return together([]);
+  if (!listen || roles.every((role) => role === 'temporal')) return together([]);
   return (await import('./monitoring-server.ts')).startMonitoringServer(context, listen, roles);
 }

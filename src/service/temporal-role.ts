@@ -19,6 +19,14 @@ export const DYNAMIC_CONFIG = {
   'system.enableActivityEagerExecution': true,
 };
 
+/**
+ * Becomes the program that it is given, and leaves a watcher that kills it when standard input closes, as it does however
+ * this process dies. Otherwise an orphaned server would keep the port and the database from the next start.
+ */
+const WHILE_PARENT_LIVES = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@"';
+/** The server of a process that was just killed takes a moment to go. */
+const PORT_FREE_WITHIN_MS = 2000;
+
 export function webUiPort({ temporal }: Settings): number {
   return temporal.ui_port ?? temporal.address.port + 1000;
 }
@@ -32,9 +40,7 @@ export async function startTemporalRole({ settings, log }: RoleContext): Promise
   }
   const host = address.host === 'localhost' ? '127.0.0.1' : address.host;
   const uiPort = webUiPort(settings);
-  for (const port of [address.port, uiPort]) {
-    if (await isListening({ host, port })) throw new UnavailableError(`cannot start Temporal: port ${port} is taken`);
-  }
+  for (const port of [address.port, uiPort]) await requireFree(host, port);
   const dir = join(settings.DEFAULT.state_dir, 'temporal');
   mkdirSync(dir, { recursive: true, mode: 0o700 });
 
@@ -51,9 +57,11 @@ export async function startTemporalRole({ settings, log }: RoleContext): Promise
       `${name}=${type === 'KEYWORD' ? 'Keyword' : 'KeywordList'}`,
     ]),
   ];
-  const server = execa(await temporalBinary(binary), args.flat(), {
+  const server = execa('/bin/sh', ['-c', WHILE_PARENT_LIVES, 'sh', await temporalBinary(binary), ...args.flat()], {
     env: { TEMPORAL_VERSION_CHECK_DISABLED: '1', TEMPORAL_NOTIFY_ON_NEW_VERSION: 'false' },
     reject: false,
+    // In a process group of its own, it gets no signal that is meant for this process, and so outlasts the drain.
+    detached: true,
   });
   let stopping = false;
   const failed = server.then(({ stderr, signal, exitCode }) => {
@@ -71,4 +79,14 @@ export async function startTemporalRole({ settings, log }: RoleContext): Promise
       await server;
     },
   };
+}
+
+async function requireFree(host: string, port: number): Promise<void> {
+  const started = performance.now();
+  while (await isListening({ host, port })) {
+    if (performance.now() - started > PORT_FREE_WITHIN_MS) {
+      throw new UnavailableError(`cannot start Temporal: port ${port} is taken`);
+    }
+    await sleep(100);
+  }
 }

@@ -65,11 +65,12 @@ export async function deploy(conf: Sections = {}) {
     const served = {
       pid: child.pid as number,
       log: () => log,
+      /** The embedded server's, if it runs one. */
+      serverPid: () => Number(/"serverPid":(\d+)/.exec(log)?.[1]),
       /** `kill -9`, of the embedded server too. */
       async kill() {
         if (!alive) return;
-        const serverPid = /"serverPid":(\d+)/.exec(log)?.[1];
-        if (serverPid) process.kill(Number(serverPid), 'SIGKILL');
+        if (served.serverPid()) process.kill(served.serverPid(), 'SIGKILL');
         child.kill('SIGKILL');
         await ended;
       },

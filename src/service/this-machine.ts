@@ -1,0 +1,35 @@
+// What this machine is, and what it is called.
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { isPresent, NOVA_COMPUTE, readSetting } from '../config/oslo.ts';
+import type { Settings } from '../config/settings.ts';
+import { InputError } from '../errors.ts';
+
+export function isComputeHost({ host }: Settings): boolean {
+  return Boolean(host.lock_path) || isPresent(host.nova_conf);
+}
+
+const nameFile = ({ DEFAULT }: Settings): string => join(DEFAULT.state_dir, 'host-name');
+
+/** A host worker may be given its name by a flag, which the commands on its machine could not otherwise know. */
+export function rememberHostName(settings: Settings): void {
+  mkdirSync(settings.DEFAULT.state_dir, { recursive: true });
+  writeFileSync(nameFile(settings), settings.DEFAULT.host);
+}
+
+/** `settings` must have been loaded without `--host`. */
+export function isThisMachine(name: string, settings: Settings): boolean {
+  const file = nameFile(settings);
+  if ([settings.DEFAULT.host, hostname()].includes(name)) return true;
+  return (existsSync(file) && readFileSync(file, 'utf8') === name) || nameInNovaConf(settings) === name;
+}
+
+function nameInNovaConf({ host }: Settings): string | undefined {
+  try {
+    return readSetting(NOVA_COMPUTE, host.nova_conf).get('DEFAULT')?.get('host')?.at(-1);
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}
