@@ -1,17 +1,13 @@
 import type { Client } from '@temporalio/client';
-import { isOpen } from '../report.ts';
+import pLimit from 'p-limit';
+import { explain, type Item, isOpen } from '../report.ts';
+import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
 import { type FoundWork, isRunning } from '../service/find-work.ts';
 import { describeWork } from '../service/work.ts';
-import { EXIT, type ExitCode } from './output.ts';
+import type { ExitCode } from './output.ts';
 import { type Action, performAll, printActions, type SelectOptions, withSelection } from './selection.ts';
 
 const CLOSE_WITHIN_MS = 15_000;
-
-const LEFT_BEHIND: Record<string, string> = {
-  detachInstance: 'What it had not yet removed stays on the host',
-  deleteVmaxVolume: 'The device stays behind on the array and keeps its space, even if Cinder has forgotten it',
-  rollbackInstance: 'What it had not yet unmapped or deleted stays as it is',
-};
 
 export function run(what: string | undefined, options: SelectOptions): Promise<ExitCode> {
   return withSelection(what, options, async (client, works) => {
@@ -22,28 +18,42 @@ export function run(what: string | undefined, options: SelectOptions): Promise<E
     const requested = await performAll(plans, options, ({ workflowId }) =>
       client.workflow.getHandle(workflowId).cancel(),
     );
-    const actions = options.dryRun ? requested : await Promise.all(requested.map((each) => confirm(client, each)));
-    printActions(options, actions, 'Nothing is open.');
-    return actions.some(({ action }) => action === 'cancelling') ? EXIT.waiting : EXIT.done;
+    const last = requested.at(-1);
+    if (options.dryRun || !last) return printActions(options, requested, 'Nothing is open.');
+
+    // A cancellation is only a request, which a control worker carries out.
+    const noControl = await controlIsAbsent(client, last.workflowId);
+    const deadline = noControl ? undefined : Date.now() + CLOSE_WITHIN_MS;
+    const actions = await pLimit(16).map(requested, ({ workflowId }) => outcome(client, workflowId, deadline));
+    return printActions(options, actions, '', noControl ? NO_CONTROL : undefined);
   });
 }
 
-function plan({ workflowId, workflowType, items }: FoundWork): Action {
+/** What stays behind is known only once the workflow has stopped, and said so. */
+function plan({ workflowId, items }: FoundWork): Action {
   const volumes = items.filter(isOpen).map(({ subject }) => subject);
-  const note = `${LEFT_BEHIND[workflowType]}: ${volumes.join(', ')}. To resume: unmoor retry ${workflowId}`;
-  return { workflowId, action: 'cancelled', note };
+  return { workflowId, action: 'cancelled', note: `Unfinished: ${volumes.join(', ')}. What is done is not undone.` };
 }
 
-/** A cancellation is only a request, which a control worker carries out. */
-async function confirm(client: Client, requested: Action): Promise<Action> {
-  const { workflowId } = requested;
-  const ending = client.withDeadline(Date.now() + CLOSE_WITHIN_MS, () =>
-    client.workflow.getHandle(workflowId).result(),
-  );
-  await ending.catch(() => undefined);
-  const { status, unattended } = await describeWork(client, workflowId);
-  if (status === 'COMPLETED') return { workflowId, action: 'ended', note: 'It finished first.' };
-  if (status !== 'RUNNING') return requested;
-  const until = unattended ? 'a control worker runs' : 'its step in flight ends';
-  return { workflowId, action: 'cancelling', note: `It stops once ${until}. ${requested.note}` };
+async function outcome(client: Client, workflowId: string, deadline: number | undefined): Promise<Action> {
+  if (deadline !== undefined && Date.now() < deadline) {
+    await client.withDeadline(deadline, () => client.workflow.getHandle(workflowId).result()).catch(() => undefined);
+  }
+  const { status, items } = await describeWork(client, workflowId);
+  if (status === 'RUNNING') {
+    const until = deadline === undefined ? 'a control worker runs' : 'its step in flight ends';
+    const note = `It stops once ${until}. To see what it leaves behind: unmoor status ${workflowId}`;
+    return { workflowId, action: 'cancelling', note };
+  }
+  const lines = sentences(items);
+  if (status === 'COMPLETED') return { workflowId, action: 'ended', note: ['It finished first.', ...lines].join('\n') };
+  if (items.some(({ state }) => state === 'cancelled')) lines.push(`To resume: unmoor retry ${workflowId}`);
+  return { workflowId, action: 'cancelled', note: lines.join('\n') };
+}
+
+/** The workflow's own words, each with the volumes that they are about. */
+function sentences(items: Item[]): string[] {
+  const subjects = new Map<string, string[]>();
+  for (const item of items) subjects.set(explain(item), [...(subjects.get(explain(item)) ?? []), item.subject]);
+  return [...subjects].map(([text, names]) => `${text.charAt(0).toUpperCase()}${text.slice(1)} (${names.join(', ')})`);
 }

@@ -4,8 +4,8 @@ import { force } from '../names.ts';
 import { isOpen } from '../report.ts';
 import { isRunning } from '../service/find-work.ts';
 import { operator } from './options.ts';
-import { EXIT, type ExitCode } from './output.ts';
-import { performAll, printActions, type SelectOptions, withSelection } from './selection.ts';
+import type { ExitCode } from './output.ts';
+import { asPending, confirmSignals, performAll, type SelectOptions, withSelection } from './selection.ts';
 
 /** A rollback has nothing of its own to force: its detaches and deletes are found under the same names. */
 const CONSEQUENCE: Record<string, string> = {
@@ -19,8 +19,12 @@ export function run(what: string, options: SelectOptions & { reason: string }): 
     const plans = works.filter(isRunning).flatMap(({ workflowId, workflowType, host, selected }) => {
       const consequence = CONSEQUENCE[workflowType];
       const held = consequence ? selected.filter(isOpen).filter(({ state }) => state !== 'running') : [];
-      const action = 'forced' as const;
-      return held.map(({ subject }) => ({ workflowId, host, subject, action, note: `${subject}: ${consequence}` }));
+      return held.map((item) => {
+        const { subject } = item;
+        const plan = { workflowId, host, subject, action: 'forced' as const, note: `${subject}: ${consequence}` };
+        if (options.dryRun || !('blocker' in item) || item.blocker.code !== 'no-worker') return plan;
+        return asPending({ ...plan, note: `${plan.note}\nIt takes effect only once a host worker runs on ${host}.` });
+      });
     });
     if (plans.length === 0) throw new RefusedError(`no detach or delete of ${what} is blocked or waiting`);
     if (new Set(plans.map(({ host }) => host)).size > 1) {
@@ -31,7 +35,6 @@ export function run(what: string, options: SelectOptions & { reason: string }): 
     const actions = await performAll(plans, options, ({ workflowId, subject }) =>
       client.workflow.getHandle(workflowId).signal<[ForceSignal]>(FORCE_SIGNAL, { ...consent, volume: subject }),
     );
-    printActions(options, actions, '');
-    return EXIT.done;
+    return confirmSignals(client, options, actions, '');
   });
 }

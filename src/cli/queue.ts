@@ -1,52 +1,125 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { arraySerial } from '../config/array-names.ts';
 import { loadSettings, type Settings } from '../config/settings.ts';
 import { InputError, validate } from '../errors.ts';
-import { readBackends } from '../openstack/cinder-conf.ts';
-import { listPauses, pause, resume } from '../service/array-pause.ts';
+import { readCinderConf } from '../openstack/cinder-conf.ts';
+import { servedArrays } from '../service/array-directory.ts';
+import { isPaused, listPauses, pause, resume } from '../service/array-pause.ts';
 import { listQueue, type Queued } from '../service/array-queue.ts';
 import { withClient } from '../service/connection.ts';
+import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
 import { describeWork } from '../service/work.ts';
 import { age } from './age.ts';
 import { type CommonOptions, operator } from './options.ts';
-import { EXIT, type ExitCode, print, table } from './output.ts';
+import { EXIT, type ExitCode, note, print, table } from './output.ts';
+
+/** A worker takes a moment to notice an array that was just added to its cinder.conf. */
+const NEW_ARRAY_WITHIN_MS = 5000;
 
 export async function run(action: string | undefined, options: CommonOptions & { array?: string }): Promise<ExitCode> {
   if (![undefined, 'pause', 'resume'].includes(action)) throw new InputError('the action must be pause or resume');
   const array = validate(arraySerial.optional(), options.array, '--array');
   const settings = loadSettings(options);
-  const pausing = action === 'pause' ? arraysToPause(settings, array) : [];
+  if (action === 'pause' && !array && !settings.array.cinder_conf) {
+    throw new InputError('name the array to pause with --array');
+  }
   await withClient(settings, async (client) => {
-    if (action === 'pause') {
-      for (const serial of pausing) await pause(client, serial, operator());
-      const text = `Paused: ${pausing.join(', ')}. A write that was already sent still ends; no other starts.`;
-      print(options, { paused: pausing }, text);
-    } else if (action === 'resume') {
-      const resumed = array ? [array] : (await listPauses(client)).map((paused) => paused.array);
-      for (const serial of resumed) await resume(client, serial, operator());
-      print(options, { resumed }, resumed.length > 0 ? `Resumed: ${resumed.join(', ')}.` : 'No queue is paused.');
-    } else {
-      await show(client, array, options);
-    }
+    if (action === 'pause') await pauseArrays(client, settings, array, options);
+    else if (action === 'resume') await resumeArrays(client, settings, array, options);
+    else await show(client, settings, array, options);
   });
   return EXIT.done;
 }
 
-/** Where cinder.conf is at hand, a mistyped serial is caught: it would pause nothing. */
-function arraysToPause({ array: { cinder_conf: file } }: Settings, array: string | undefined): string[] {
-  if (!file) {
-    if (array) return [array];
-    throw new InputError('name the array to pause with --array');
-  }
-  const serials = new Set(readBackends(file).map(({ serial }) => serial));
-  const chosen = [...serials].filter((serial) => !array || serial === array);
-  if (chosen.length === 0) throw new InputError(`--array: ${file} enables no such array`);
-  return chosen;
+/** The arrays of this machine's cinder.conf, of the control workers, of queued deletes and of pauses. */
+async function knownArrays(client: Client, settings: Settings): Promise<string[]> {
+  const [served, queue, pauses] = await Promise.all([servedArrays(client), listQueue(client), listPauses(client)]);
+  const inUse = [...queue, ...pauses].flatMap(({ array }) => array ?? []);
+  return [...new Set([...configuredArrays(settings), ...served, ...inUse])].sort();
 }
 
-async function show(client: Client, array: string | undefined, options: CommonOptions): Promise<void> {
+/** A user who may not read cinder.conf can still pause and resume. */
+function configuredArrays({ array: { cinder_conf } }: Settings): string[] {
+  try {
+    const { backends = [], faults = [] } = cinder_conf ? readCinderConf(cinder_conf) : {};
+    return [...backends, ...faults].flatMap(({ serial }) => serial ?? []);
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    note(`unmoor: ${error.message}`);
+    return [];
+  }
+}
+
+async function isServedSoon(client: Client, array: string): Promise<boolean> {
+  const started = performance.now();
+  while (!(await servedArrays(client)).includes(array)) {
+    if (performance.now() - started > NEW_ARRAY_WITHIN_MS) return false;
+    await sleep(200);
+  }
+  return true;
+}
+
+function unknownArray(array: string, known: string[]): InputError {
+  const hint = known.length > 0 ? `The arrays are: ${known.join(', ')}` : 'No array is known at all.';
+  return new InputError(`--array: no control worker, queued delete, pause or cinder.conf here has ${array}. ${hint}`);
+}
+
+async function pauseArrays(
+  client: Client,
+  settings: Settings,
+  array: string | undefined,
+  options: CommonOptions,
+): Promise<void> {
+  const known = await knownArrays(client, settings);
+  if (array && known.length > 0 && !known.includes(array) && !(await isServedSoon(client, array))) {
+    throw unknownArray(array, known);
+  }
+  const paused = array ? [array] : known;
+  if (paused.length === 0) throw new InputError('no array is known, so name the one to pause with --array');
+  for (const serial of paused) await pause(client, serial, operator());
+  // A pause must be possible before any worker starts.
+  const warning =
+    known.length > 0 ? undefined : `no control worker has an array now, so check that ${array} is the right serial`;
+  print(
+    options,
+    { paused, warning },
+    `Paused: ${paused.join(', ')}. A write that was already sent still ends; no other starts.`,
+  );
+  if (warning) note(`unmoor: ${warning}`);
+}
+
+async function resumeArrays(
+  client: Client,
+  settings: Settings,
+  array: string | undefined,
+  options: CommonOptions,
+): Promise<void> {
+  const resumed: string[] = [];
+  for (const serial of array ? [array] : await knownArrays(client, settings)) {
+    if (!(await isPaused(client, serial))) continue;
+    await resume(client, serial, operator());
+    resumed.push(serial);
+  }
+  if (resumed.length > 0) return print(options, { resumed }, `Resumed: ${resumed.join(', ')}.`);
+  if (!array) return print(options, { resumed }, 'No queue is paused.');
+  const known = await knownArrays(client, settings);
+  if (!known.includes(array)) throw unknownArray(array, known);
+  print(options, { resumed }, `Array ${array} was not paused.`);
+}
+
+async function show(
+  client: Client,
+  settings: Settings,
+  array: string | undefined,
+  options: CommonOptions,
+): Promise<void> {
   const [queue, pauses] = await Promise.all([listQueue(client, { array }), listPauses(client)]);
+  if (array && queue.length === 0) {
+    const known = await knownArrays(client, settings);
+    if (known.length > 0 && !known.includes(array)) throw unknownArray(array, known);
+  }
   const paused = pauses.filter((each) => !array || each.array === array);
   const volumes = await pLimit(16).map(queue, async ({ fromHook: _, ...queued }) => ({
     ...queued,
@@ -54,6 +127,7 @@ async function show(client: Client, array: string | undefined, options: CommonOp
     progress: await progressOf(client, queued),
   }));
   const gigabytesOwed = Math.round(100 * volumes.reduce((sum, { gigabytes = 0 }) => sum + gigabytes, 0)) / 100;
+  const sizesUnknown = volumes.filter(({ gigabytes }) => gigabytes === undefined).length;
   const rows = volumes.map((each) =>
     [each.volumeId, each.array, each.device, each.state, each.step, age(each.since), each.gigabytes, each.progress].map(
       (cell) => `${cell ?? ''}`,
@@ -62,11 +136,21 @@ async function show(client: Client, array: string | undefined, options: CommonOp
   const head = ['VOLUME', 'ARRAY', 'DEVICE', 'STATE', 'STEP', 'AGE', 'GB', 'PROGRESS'];
   const lines = [
     ...(rows.length > 0
-      ? [table(head, rows), `${rows.length} queued, ${gigabytesOwed} GB owed`]
+      ? [table(head, rows), total(rows.length, gigabytesOwed, sizesUnknown)]
       : ['The queue is empty.']),
     ...paused.map((each) => `Array ${each.array} was paused ${age(each.since)} ago by ${each.by}.`),
   ];
-  print(options, { volumes, gigabytesOwed, paused }, lines.join('\n'));
+  const newest = queue.at(-1);
+  const warning = newest && (await controlIsAbsent(client, newest.workflowId)) ? NO_CONTROL : undefined;
+  print(options, { volumes, gigabytesOwed, sizesUnknown, paused, warning }, lines.join('\n'));
+  if (warning) note(`unmoor: ${warning}`);
+}
+
+/** A volume's size is known only once its array has been asked. */
+function total(queued: number, gigabytes: number, sizesUnknown: number): string {
+  if (sizesUnknown === 0) return `${queued} queued, ${gigabytes} GB owed`;
+  if (sizesUnknown === queued) return `${queued} queued, of unknown size`;
+  return `${queued} queued, at least ${gigabytes} GB owed; the size of ${sizesUnknown} is unknown`;
 }
 
 /** Copy progress is in the heartbeat of the wait, which only a description of the workflow holds. */

@@ -6,7 +6,7 @@ import { resumable, resume } from '../service/resume.ts';
 import { exitOf } from './follow.ts';
 import { operator } from './options.ts';
 import { EXIT, type ExitCode } from './output.ts';
-import { performAll, printActions, type SelectOptions, withSelection } from './selection.ts';
+import { confirmSignals, performAll, type SelectOptions, withSelection } from './selection.ts';
 
 export function run(what: string | undefined, options: SelectOptions): Promise<ExitCode> {
   return withSelection(what, options, async (client, works) => {
@@ -27,7 +27,6 @@ export function run(what: string | undefined, options: SelectOptions): Promise<E
         ? client.workflow.getHandle(work.workflowId).signal(RETRY_SIGNAL)
         : resume(client, work, operator()),
     );
-    printActions(options, actions, what === undefined ? 'Nothing is open.' : 'That work is done.');
-    return EXIT.done;
+    return confirmSignals(client, options, actions, what === undefined ? 'Nothing is open.' : 'That work is done.');
   });
 }

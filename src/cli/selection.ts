@@ -4,18 +4,23 @@ import pLimit from 'p-limit';
 import { loadSettings } from '../config/settings.ts';
 import { InputError } from '../errors.ts';
 import { withClient } from '../service/connection.ts';
+import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
 import { canonicalName, type FoundWork, findWork } from '../service/find-work.ts';
+import { requireKnownHost } from '../service/known-hosts.ts';
 import { type CommonOptions, operator } from './options.ts';
-import { print } from './output.ts';
+import { EXIT, type ExitCode, note, print } from './output.ts';
 
 export interface SelectOptions extends CommonOptions {
   all?: boolean;
   dryRun?: boolean;
 }
 
+/** What each action is called while Temporal has it, and no worker has yet carried it out. */
+const PENDING = { retried: 'retrying', resumed: 'resuming', forced: 'forcing', cancelled: 'cancelling' } as const;
+
 export interface Action {
   workflowId: string;
-  action: 'retried' | 'resumed' | 'forced' | 'cancelled' | 'cancelling' | 'ended';
+  action: keyof typeof PENDING | (typeof PENDING)[keyof typeof PENDING] | 'ended';
   /** What this means for the devices. */
   note?: string;
 }
@@ -29,10 +34,13 @@ export async function withSelection<T>(
     throw new InputError('name the work, or give --host NAME, or give --all alone');
   }
   const name = what === undefined ? undefined : canonicalName(what);
-  return withClient(loadSettings(options), async ({ connection, options: { namespace } }) => {
+  const settings = loadSettings(options);
+  const host = options.host === undefined ? undefined : settings.DEFAULT.host;
+  return withClient(settings, async ({ connection, options: { namespace } }) => {
     // The history then says who sent the signal or the cancellation.
     const client = new Client({ connection, namespace, identity: operator().by });
-    const works = await findWork(client, { what: name, host: options.host });
+    const works = await findWork(client, { what: name, host, openOnly: name === undefined });
+    if (host !== undefined && works.length === 0) await requireKnownHost(client, host);
     if (name !== undefined && works.length === 0) throw new InputError(`no work matches ${name}`);
     return act(client, works);
   });
@@ -56,10 +64,31 @@ export function performAll<Plan extends Action>(
   });
 }
 
-export function printActions(options: SelectOptions, actions: Action[], whenNone: string): void {
-  const lines = actions.map(
-    ({ workflowId, action, note }) =>
-      `${options.dryRun ? 'would be ' : ''}${action}: ${workflowId}${note ? `\n  ${note}` : ''}`,
-  );
-  print(options, { dryRun: Boolean(options.dryRun), workflows: actions }, lines.join('\n') || whenNone);
+/** Signals are only stored. This sees whether a control worker is there to act on them, and prints the outcome. */
+export async function confirmSignals(
+  client: Client,
+  options: SelectOptions,
+  actions: Action[],
+  whenNone: string,
+): Promise<ExitCode> {
+  const sent = options.dryRun ? undefined : actions.findLast(({ action }) => action !== 'ended');
+  if (!sent || !(await controlIsAbsent(client, sent.workflowId))) return printActions(options, actions, whenNone);
+  return printActions(options, actions.map(asPending), whenNone, `it is stored, but ${NO_CONTROL}`);
+}
+
+export function asPending<Plan extends Action>(plan: Plan): Omit<Plan, 'action'> & Action {
+  const [, action = plan.action] = Object.entries(PENDING).find(([done]) => done === plan.action) ?? [];
+  return { ...plan, action };
+}
+
+/** Gives the exit code. */
+export function printActions(options: SelectOptions, actions: Action[], whenNone: string, warning?: string): ExitCode {
+  const lines = actions.flatMap((each) => [
+    `${options.dryRun ? 'would be ' : ''}${each.action}: ${each.workflowId}`,
+    ...(each.note?.split('\n').map((line) => `  ${line}`) ?? []),
+  ]);
+  print(options, { dryRun: Boolean(options.dryRun), workflows: actions, warning }, lines.join('\n') || whenNone);
+  if (warning) note(`unmoor: ${warning}`);
+  const pending = actions.some(({ action }) => Object.values(PENDING).some((name) => name === action));
+  return pending ? EXIT.waiting : EXIT.done;
 }

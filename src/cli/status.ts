@@ -4,8 +4,11 @@ import { loadSettings, type Settings } from '../config/settings.ts';
 import { codeOf, InputError, UnavailableError } from '../errors.ts';
 import { explain, type Item, isOpen, overallState, type State } from '../report.ts';
 import { withClient } from '../service/connection.ts';
+import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
 import { canonicalName, type FoundWork, findWork, isRunning, selectItems } from '../service/find-work.ts';
+import { requireKnownHost } from '../service/known-hosts.ts';
 import { type LocalDetach, localDetaches } from '../service/nova/journal.ts';
+import { isThisMachine } from '../service/this-machine.ts';
 import { describeWork } from '../service/work.ts';
 import { age } from './age.ts';
 import { exitOf } from './follow.ts';
@@ -14,41 +17,57 @@ import { EXIT, type ExitCode, note, print, table, worstExit } from './output.ts'
 
 /** Live progress costs a call for each workflow. */
 const MOST_LIVE = 200;
+const MOST_ENDED_SHOWN = 100;
 
 interface Entry extends Omit<FoundWork, 'selected'> {
   state: State;
   activity: string[];
+  /** It waits for a control worker, and none is running. */
   unattended: boolean;
 }
 
 export async function run(what: string | undefined, options: CommonOptions): Promise<ExitCode> {
   const name = what === undefined ? undefined : canonicalName(what);
   const settings = loadSettings(options);
-  const local = readLocal(loadSettings({ config: options.config }), options.host, name);
+  const host = options.host === undefined ? undefined : settings.DEFAULT.host;
+  const local = readLocal(loadSettings({ config: options.config }), host, name);
   let error: string | undefined;
-  const workflows = await withClient(settings, (client) => readEntries(client, name, options.host)).catch((cause) => {
+  const workflows = await withClient(settings, async (client) => {
+    const entries = await readEntries(client, name, host);
+    if (host !== undefined && entries.length + local.length === 0) await requireKnownHost(client, host);
+    return entries;
+  }).catch((cause) => {
     if (!(cause instanceof UnavailableError)) throw cause;
     error = cause.message;
     return [];
   });
-  const found = [...workflows.map(formatEntry), ...local.map(formatLocal)];
+  const found = [...formatEntries(workflows), ...local.map(formatLocal)];
   if (name !== undefined && !error && found.length === 0) throw new InputError(`no work matches ${name}`);
 
-  const warning = workflows.some(({ unattended }) => unattended)
-    ? 'No control worker is running, so nothing moves. Start one with "unmoor serve control".'
-    : undefined;
+  const warning = workflows.some(({ unattended }) => unattended) ? NO_CONTROL : undefined;
   const text = found.join('\n\n') || (error ? '' : 'Nothing is running or blocked.');
   print(options, { workflows, local, warning, error }, text);
   if (error ?? warning) note(`unmoor: ${error ?? warning}`);
   if (error) return EXIT.failed;
   if (name === undefined) return EXIT.done;
   if (workflows.some(isRunning) || local.some(({ kind }) => kind === 'spooled')) return EXIT.waiting;
-  return worstExit((workflows[0] ?? local.at(-1))?.items.map(exitOf) ?? []);
+  const latest = workflows.length > 0 ? decisive(workflows, name) : local.slice(-1);
+  return worstExit(latest.flatMap(({ items }) => items.map(exitOf)));
+}
+
+/**
+ * Of ended work, newest first, what the exit code speaks of: the latest that is not a step of other work. An instance's
+ * rollback counts as well, since no later detach or sweep finishes it.
+ */
+function decisive(ended: Entry[], name: string): Entry[] {
+  const ids = new Set(ended.map(({ workflowId }) => workflowId));
+  const roots = ended.filter(({ parentId }) => parentId === undefined || !ids.has(parentId));
+  return roots.filter((work, at) => at === 0 || (work.workflowType === 'rollbackInstance' && work.instance === name));
 }
 
 /** What this host's worker knows and Temporal doesn't. Only root may read it, and others still get the rest. */
 function readLocal(own: Settings, host: string | undefined, name: string | undefined): LocalDetach[] {
-  if (host !== undefined && host !== own.DEFAULT.host) return [];
+  if (host !== undefined && !isThisMachine(host, own)) return [];
   try {
     return localDetaches(own).flatMap((detach) => {
       const items = selectItems(detach, name);
@@ -70,11 +89,26 @@ function formatLocal({ kind, workflowId, flow, requestedAt, items }: LocalDetach
 async function readEntries(client: Client, what?: string, host?: string): Promise<Entry[]> {
   const rank = (work: FoundWork): number => (isRunning(work) ? Number(overallState(work.selected) !== 'blocked') : 2);
   const works = (await findWork(client, { what, host })).sort((a, b) => rank(a) - rank(b));
-  return pLimit(16).map(works, async ({ selected, ...work }, index): Promise<Entry> => {
-    const live = isRunning(work) && index < MOST_LIVE ? await describeWork(client, work.workflowId) : undefined;
-    const { activity = [], unattended = false } = live ?? {};
-    return { ...work, items: selected, state: overallState(selected), activity, unattended };
+  const lives = await pLimit(16).map(works.filter(isRunning).slice(0, MOST_LIVE), ({ workflowId }) =>
+    describeWork(client, workflowId),
+  );
+  const waiting = lives.find(({ deciding }) => deciding);
+  const noControl = waiting !== undefined && (await controlIsAbsent(client, waiting.workflowId));
+  return works.map(({ selected, ...work }, index) => {
+    const { activity = [], deciding = false } = lives[index] ?? {};
+    return { ...work, items: selected, state: overallState(selected), activity, unattended: noControl && deciding };
   });
+}
+
+function formatEntries(entries: Entry[]): string[] {
+  const ended = entries.filter((entry) => !isRunning(entry));
+  const shown = [...entries.filter(isRunning), ...ended.slice(0, MOST_ENDED_SHOWN)].map(formatEntry);
+  const hidden = ended.length - MOST_ENDED_SHOWN;
+  if (hidden <= 0) return shown;
+  return [
+    ...shown,
+    `${hidden} more of the ${ended.length} that have ended are not shown. Add --json to list them all.`,
+  ];
 }
 
 function formatEntry({ workflowId, state, items, activity, startedAt, blockedSince, requestId }: Entry): string {

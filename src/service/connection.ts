@@ -11,10 +11,38 @@ import type { Settings } from '../config/settings.ts';
 import { isLoopback } from '../config/values.ts';
 import { InputError, messageOf, UnavailableError } from '../errors.ts';
 import { readText } from '../files.ts';
+import { isComputeHost } from './this-machine.ts';
 
 const CONNECT_TIMEOUT_MS = 3000;
 const CHECK_TIMEOUT_MS = 5000;
-const GRPC = { notFound: 5, permissionDenied: 7, unauthenticated: 16 };
+const GRPC = {
+  cancelled: 1,
+  deadlineExceeded: 4,
+  notFound: 5,
+  permissionDenied: 7,
+  unavailable: 14,
+  unauthenticated: 16,
+};
+
+const RETRY_POLICY = {
+  maxAttempts: 15,
+  initialBackoff: '0.1s',
+  maxBackoff: '2s',
+  backoffMultiplier: 2,
+  retryableStatusCodes: ['UNAVAILABLE', 'RESOURCE_EXHAUSTED', 'ABORTED', 'UNKNOWN'],
+};
+
+/** Each call of a command ends, retries and all. The wait for a result is a long poll, which Temporal renews sooner. */
+const COMMAND_CALLS = {
+  methodConfig: [
+    { name: [{}], timeout: '10s', retryPolicy: RETRY_POLICY },
+    {
+      name: [{ service: 'temporal.api.workflowservice.v1.WorkflowService', method: 'GetWorkflowExecutionHistory' }],
+      timeout: '70s',
+      retryPolicy: RETRY_POLICY,
+    },
+  ],
+};
 
 type TemporalSettings = Settings['temporal'];
 
@@ -105,20 +133,55 @@ export async function checkTemporal(settings: Settings): Promise<void> {
     }
     const advice = options.tls
       ? ` over TLS (${details.trim()}). Check the address and the TLS files in [temporal].`
-      : '. Start one with "unmoor serve", or set TEMPORAL_ADDRESS.';
+      : `. ${adviceWithoutTls(settings, code)}`;
     throw fault(`no Temporal answers at ${address.address}${advice}`);
   } finally {
     await probe.close();
   }
 }
 
-/** Runs `work` with a connected client. */
+/** A second Temporal, started on a compute host, would take requests that no control worker ever sees. */
+function adviceWithoutTls(settings: Settings, code: number | undefined): string {
+  if (code === GRPC.deadlineExceeded) return 'It is frozen, overloaded or behind a firewall.';
+  if (isLoopback(settings.temporal.address.host) && !isComputeHost(settings)) {
+    return 'Start one with "unmoor serve", or set TEMPORAL_ADDRESS.';
+  }
+  return "Check that the cloud's Temporal is running, and that [temporal] address or TEMPORAL_ADDRESS names it.";
+}
+
+/** Runs a command's `work` with a connected client. Whatever goes wrong with Temporal becomes an UnavailableError. */
 export async function withClient<T>(settings: Settings, work: (client: Client) => Promise<T>): Promise<T> {
   await checkTemporal(settings);
-  const client = lazyClient(settings);
+  const { address, namespace } = settings.temporal;
+  const options = clientOptions(settings);
+  const channelArgs = {
+    ...options.channelArgs,
+    'grpc.service_config': JSON.stringify(COMMAND_CALLS),
+    'grpc-node.retry_max_attempts_limit': RETRY_POLICY.maxAttempts,
+  };
+  // gRPC's own retries replace the SDK's, which have no time limit and throw from a timer once the channel is closed.
+  const connection = Connection.lazy({ ...options, channelArgs, interceptors: [] });
   try {
-    return await work(client);
+    return await work(new Client({ connection, namespace }));
+  } catch (cause) {
+    const status = grpcStatusOf(cause);
+    if (!status || cause instanceof UnavailableError) throw cause;
+    const what = isOutage(cause)
+      ? 'stopped answering. What it had accepted goes on when it is back; see then: unmoor status'
+      : `failed the request: ${status.details}`;
+    throw new UnavailableError(`Temporal at ${address.address} ${what}`, { cause });
   } finally {
-    await client.connection.close();
+    await connection.close();
   }
+}
+
+/** Whether a call failed because Temporal did not answer it. */
+export function isOutage(error: unknown): boolean {
+  const code = grpcStatusOf(error)?.code;
+  return code === GRPC.unavailable || code === GRPC.deadlineExceeded || code === GRPC.cancelled;
+}
+
+function grpcStatusOf(error: unknown): { code: number; details: string } | undefined {
+  if (isGrpcServiceError(error)) return error;
+  return error instanceof Error ? grpcStatusOf(error.cause) : undefined;
 }

@@ -1,5 +1,6 @@
 // Finding workflows from what an operator knows: a workflow, instance, volume, WWID or request id, or a host.
 import { type Client, type WorkflowExecutionInfo, WorkflowNotFoundError } from '@temporalio/client';
+import pLimit from 'p-limit';
 import { ATTRIBUTES } from '../../workflows/messages.ts';
 import { InputError, validate } from '../errors.ts';
 import { hostName, requestId, uuid, wwid } from '../names.ts';
@@ -19,6 +20,8 @@ export interface FoundWork extends Work {
 export interface Selection {
   what?: string;
   host?: string;
+  /** Spares the search for ended work. */
+  openOnly?: boolean;
 }
 
 export const WORKFLOW_TYPES = ['detachInstance', 'deleteVmaxVolume', 'rollbackInstance'];
@@ -27,7 +30,6 @@ const OURS = `WorkflowType IN (${WORKFLOW_TYPES.map((type) => `'${type}'`).join(
 const OPEN = `${OURS} AND ExecutionStatus = 'Running'`;
 const STOPPED = ['CANCELLED', 'TERMINATED', 'FAILED', 'TIMED_OUT'];
 const STOPPED_QUERY = `${OURS} AND ExecutionStatus IN ('Canceled', 'Terminated', 'Failed', 'TimedOut')`;
-const MOST_ENDED = 100;
 
 export const isRunning = ({ status }: Work): boolean => status === 'RUNNING';
 
@@ -70,13 +72,13 @@ export async function findWork(client: Client, selection: Selection): Promise<Fo
   // Open work is matched here, not by the server: a search attribute holds only the first few dozen volumes.
   const works = new Map<string, FoundWork>();
   for await (const info of openExecutions(client)) works.set(info.workflowId, toFound(info, name));
-  const query = endedQuery(name, host);
+  const query = selection.openOnly ? undefined : endedQuery(name, host);
   const endedIds = new Set<string>();
-  for await (const { workflowId } of query ? client.workflow.list({ query, pageSize: MOST_ENDED }) : []) {
-    if (!works.has(workflowId) && endedIds.add(workflowId).size === MOST_ENDED) break;
+  for await (const { workflowId } of query ? client.workflow.list({ query, pageSize: 1000 }) : []) {
+    if (!works.has(workflowId)) endedIds.add(workflowId);
   }
   // A listed run may since have been reset or resumed.
-  for (const work of await Promise.all([...endedIds].map((id) => latestRun(client, id, name)))) {
+  for (const work of await pLimit(16).map(endedIds, (id) => latestRun(client, id, name))) {
     if (work) works.set(work.workflowId, work);
   }
   const wanted = (work: FoundWork): boolean =>

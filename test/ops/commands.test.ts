@@ -47,9 +47,47 @@ test.concurrent.for([
   [['retry'], 'name the work'],
   [['cancel', 'x', '--all'], 'name the work'],
   [['cancel', randomUUID()], 'no work matches'],
+  [['status', '--host', 'compute-99'], 'no host worker has the name compute-99'],
+  [['status', '--host', 'compute-1.example.org'], 'Did you mean --host compute-1?'],
+  [['retry', '--host', 'COMPUTE-1'], 'Did you mean --host compute-1?'],
+  [['cancel', '--host', 'compute-99'], 'no host worker has the name compute-99'],
+  [['queue', '--array', '000197800999'], 'The arrays are: 000197800123'],
+  [['queue', 'pause', '--array', '000197800999'], 'The arrays are: 000197800123'],
+  [['queue', 'resume', '--array', '000197800999'], 'The arrays are: 000197800123'],
   [['force', randomUUID(), '--reason', ' '], '--reason: reason: must not be empty'],
 ] as const)('bad usage exits 2: %j', async ([args, message], { expect }) => {
   expect(await rig.cloud.json([...args])).toMatchObject({ exitCode: 2, error: expect.stringContaining(message) });
+});
+
+test.concurrent('resuming an array that was not paused does not claim to', async ({ expect }) => {
+  expect(await rig.cloud.json(['queue', 'resume', '--array', rig.array.serial])).toMatchObject({
+    exitCode: 0,
+    resumed: [],
+  });
+});
+
+test.concurrent('force says that it must wait for the worker of a dead host', async ({ expect }) => {
+  const { volumeId } = await rig.blockedDetach({ on: 'dead-2.example.org' });
+  expect(await rig.cloud.json(['force', volumeId, '--reason', 'it is dead'])).toMatchObject({
+    exitCode: 3,
+    workflows: [{ action: 'forcing', note: expect.stringContaining('once a host worker runs on dead-2') }],
+  });
+  expect((await rig.cloud.json(['status', '--host', 'dead-2'])).error).toContain('--host dead-2.example.org?');
+});
+
+test.concurrent('status of an instance gives the exit code of its refused rollback', async ({ expect }) => {
+  const { volumeId, addresses } = rig.volume();
+  const { state } = rig.openstack;
+  const instance = state.addServer('failed-build');
+  const target_portals = addresses.map(({ portal }) => portal);
+  const target = { target_portals, target_iqns: addresses.map(({ iqn }) => iqn), target_lun: addresses[0].lun };
+  const attached = { instance, status: 'attached', host: 'compute-1' } as const;
+  state.attach({ ...attached, volumeId, connectionInfo: { driver_volume_type: 'iscsi', ...target } });
+  state.attach({ ...attached, volumeId: state.addVolume(), connectionInfo: { driver_volume_type: 'rbd' } });
+  expect((await rig.cloud.cli(['rollback', instance, '--wait', '100'])).exitCode).toBe(4);
+  const status = () => rig.cloud.json(['status', instance]);
+  await expect.poll(status).toMatchObject({ exitCode: 4 });
+  expect((await status()).workflows[0].workflowType).toBe('detachInstance');
 });
 
 test.concurrent('retry resumes a terminated detach under its old ticket', async ({ expect }) => {
@@ -103,10 +141,13 @@ test.concurrent('force on one volume quarantines that one alone, and is audited'
   expect(audit.join()).toContain('the guest is gone');
 });
 
-test.concurrent('cancelling a delete says that the device stays, and retry finishes it', async ({ expect }) => {
-  const { volumeId, device, handle, listedAs } = await rig.waitingDelete();
+test.concurrent("cancelling a delete gives the workflow's own report, and retry finishes it", async ({ expect }) => {
+  const { volumeId, device, handle, listedAs, items } = await rig.waitingDelete();
+  expect((await rig.cloud.cli(['cancel', volumeId, '--dry-run'])).stdout).not.toContain('stays behind');
   const { exitCode, stdout } = await rig.cloud.cli(['cancel', volumeId]);
-  expect({ exitCode, stdout }).toEqual({ exitCode: 0, stdout: expect.stringContaining('The device stays behind') });
+  const [{ message }] = await items();
+  expect(message).toContain('stays behind');
+  expect({ exitCode, stdout }).toEqual({ exitCode: 0, stdout: expect.stringContaining(message.slice(1)) });
   await listedAs('Canceled');
   rig.array.finishLink(device);
   expect((await rig.cloud.cli(['force', volumeId, '--reason', 'none'])).exitCode).toBe(4);
