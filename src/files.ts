@@ -1,6 +1,8 @@
-import { readFileSync, statSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, type Stats, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { codeOf, InputError } from './errors.ts';
+
+const MOST_CONFIG_BYTES = 8 * 1024 * 1024;
 
 /** Reads a file that an operator wrote, as UTF-8. */
 export function readText(file: string): string {
@@ -8,6 +10,30 @@ export function readText(file: string): string {
     return new TextDecoder().decode(readFileSync(file));
   } catch (error) {
     throw unreadable(file, error);
+  }
+}
+
+/** Reads a file that another service's user can replace, so that a FIFO or a huge file must not hang the reader. */
+export function readPlainFile(file: string): string {
+  let descriptor: number | undefined;
+  try {
+    // Opening a device can have effects of its own, so it is looked at first too.
+    requirePlain(file, statSync(file));
+    descriptor = openSync(file, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
+    const stats = fstatSync(descriptor);
+    requirePlain(file, stats);
+    const bytes = Buffer.alloc(stats.size);
+    return new TextDecoder().decode(bytes.subarray(0, readSync(descriptor, bytes)));
+  } catch (error) {
+    throw error instanceof InputError ? error : unreadable(file, error);
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}
+
+function requirePlain(file: string, stats: Stats): void {
+  if (!stats.isFile() || stats.size > MOST_CONFIG_BYTES) {
+    throw new InputError(`cannot read ${file}: it is not a plain file of at most 8 MB`);
   }
 }
 

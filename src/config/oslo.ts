@@ -3,7 +3,7 @@ import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { InputError } from '../errors.ts';
-import { readText, unreadable } from '../files.ts';
+import { readPlainFile, unreadable } from '../files.ts';
 import { type Ini, parseIni } from './ini.ts';
 import { splitPaths } from './values.ts';
 
@@ -25,7 +25,7 @@ export interface FileAccess {
 
 const localFiles: FileAccess = {
   exists: existsSync,
-  read: readText,
+  read: readPlainFile,
   list(dir) {
     try {
       return readdirSync(dir);

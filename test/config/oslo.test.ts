@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -56,4 +57,13 @@ test.each([
   [{ 'nova.conf': '[DEFAULT]\nlock_path = $state_path/l', 'nova.conf.d/a.conf': '[DEFAULT]\nstate_path = /s' }, '/s/l'],
 ])("Nova's lock path in %j is %s", (files, expected) => {
   expect(readLockPath(join(directoryWith(files), 'nova.conf'))).toBe(expected);
+});
+
+test.each([
+  ['a FIFO', (file: string) => execFileSync('mkfifo', [file])],
+  ['a huge file', (file: string) => execFileSync('truncate', ['--size', '9M', file])],
+])("%s among Nova's files is refused, not waited for", (_, make) => {
+  const dir = directoryWith({ 'nova.conf': '' });
+  make(join(dir, 'nova-compute.conf'));
+  expect(() => readLockPath(join(dir, 'nova.conf'))).toThrow('nova-compute.conf: it is not a plain file');
 });
