@@ -1,22 +1,17 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { arraySerial } from '../config/array-names.ts';
 import { loadSettings, type Settings } from '../config/settings.ts';
 import { InputError, validate } from '../errors.ts';
-import { readCinderConf } from '../openstack/cinder-conf.ts';
-import { servedArrays } from '../service/array-directory.ts';
 import { isPaused, listPauses, pause, resume } from '../service/array-pause.ts';
 import { listQueue, type Queued } from '../service/array-queue.ts';
 import { withClient } from '../service/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
 import { describeWork } from '../service/work.ts';
 import { age } from './age.ts';
+import { knownArrays, requireKnown } from './known-arrays.ts';
 import { type CommonOptions, operator } from './options.ts';
 import { EXIT, type ExitCode, note, print, table } from './output.ts';
-
-/** A worker takes a moment to notice an array that was just added to its cinder.conf. */
-const NEW_ARRAY_WITHIN_MS = 5000;
 
 export async function run(action: string | undefined, options: CommonOptions & { array?: string }): Promise<ExitCode> {
   if (![undefined, 'pause', 'resume'].includes(action)) throw new InputError('the action must be pause or resume');
@@ -33,39 +28,6 @@ export async function run(action: string | undefined, options: CommonOptions & {
   return EXIT.done;
 }
 
-/** The arrays of this machine's cinder.conf, of the control workers, of queued deletes and of pauses. */
-async function knownArrays(client: Client, settings: Settings): Promise<string[]> {
-  const [served, queue, pauses] = await Promise.all([servedArrays(client), listQueue(client), listPauses(client)]);
-  const inUse = [...queue, ...pauses].flatMap(({ array }) => array ?? []);
-  return [...new Set([...configuredArrays(settings), ...served, ...inUse])].sort();
-}
-
-/** A user who may not read cinder.conf can still pause and resume. */
-function configuredArrays({ array: { cinder_conf } }: Settings): string[] {
-  try {
-    const { backends = [], faults = [] } = cinder_conf ? readCinderConf(cinder_conf) : {};
-    return [...backends, ...faults].flatMap(({ serial }) => serial ?? []);
-  } catch (error) {
-    if (!(error instanceof InputError)) throw error;
-    note(`unmoor: ${error.message}`);
-    return [];
-  }
-}
-
-async function isServedSoon(client: Client, array: string): Promise<boolean> {
-  const started = performance.now();
-  while (!(await servedArrays(client)).includes(array)) {
-    if (performance.now() - started > NEW_ARRAY_WITHIN_MS) return false;
-    await sleep(200);
-  }
-  return true;
-}
-
-function unknownArray(array: string, known: string[]): InputError {
-  const hint = known.length > 0 ? `The arrays are: ${known.join(', ')}` : 'No array is known at all.';
-  return new InputError(`--array: no control worker, queued delete, pause or cinder.conf here has ${array}. ${hint}`);
-}
-
 async function pauseArrays(
   client: Client,
   settings: Settings,
@@ -73,9 +35,7 @@ async function pauseArrays(
   options: CommonOptions,
 ): Promise<void> {
   const known = await knownArrays(client, settings);
-  if (array && known.length > 0 && !known.includes(array) && !(await isServedSoon(client, array))) {
-    throw unknownArray(array, known);
-  }
+  if (array && known.length > 0) await requireKnown(client, array, known);
   const paused = array ? [array] : known;
   if (paused.length === 0) throw new InputError('no array is known, so name the one to pause with --array');
   for (const serial of paused) await pause(client, serial, operator());
@@ -104,8 +64,7 @@ async function resumeArrays(
   }
   if (resumed.length > 0) return print(options, { resumed }, `Resumed: ${resumed.join(', ')}.`);
   if (!array) return print(options, { resumed }, 'No queue is paused.');
-  const known = await knownArrays(client, settings);
-  if (!known.includes(array)) throw unknownArray(array, known);
+  await requireKnown(client, array, await knownArrays(client, settings));
   print(options, { resumed }, `Array ${array} was not paused.`);
 }
 
@@ -118,7 +77,7 @@ async function show(
   const [queue, pauses] = await Promise.all([listQueue(client, { array }), listPauses(client)]);
   if (array && queue.length === 0) {
     const known = await knownArrays(client, settings);
-    if (known.length > 0 && !known.includes(array)) throw unknownArray(array, known);
+    if (known.length > 0) await requireKnown(client, array, known);
   }
   const paused = pauses.filter((each) => !array || each.array === array);
   const volumes = await pLimit(16).map(queue, async ({ fromHook: _, ...queued }) => ({

@@ -1,0 +1,45 @@
+// A mistyped serial has no queue to pause, resume or show, which would otherwise pass for success.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import { stepQueue } from '../../workflows/delete-request.ts';
+import type { Settings } from '../config/settings.ts';
+import { InputError } from '../errors.ts';
+import { readCinderConf } from '../openstack/cinder-conf.ts';
+import { servedArrays } from '../service/array-directory.ts';
+import { listPauses } from '../service/array-pause.ts';
+import { listQueue } from '../service/array-queue.ts';
+import { lastPolls } from '../service/control-presence.ts';
+import { note } from './output.ts';
+
+/** A worker takes a moment to notice an array that was just added to its cinder.conf. */
+const NEW_ARRAY_WITHIN_MS = 5000;
+
+/** The arrays of this machine's cinder.conf, of the control workers, of queued deletes and of pauses. */
+export async function knownArrays(client: Client, settings: Settings): Promise<string[]> {
+  const [served, queue, pauses] = await Promise.all([servedArrays(client), listQueue(client), listPauses(client)]);
+  const inUse = [...queue, ...pauses].flatMap(({ array }) => array ?? []);
+  return [...new Set([...configuredArrays(settings), ...served, ...inUse])].sort();
+}
+
+/** A user who may not read cinder.conf can still pause and resume. */
+function configuredArrays({ array: { cinder_conf } }: Settings): string[] {
+  try {
+    const { backends = [], faults = [] } = cinder_conf ? readCinderConf(cinder_conf) : {};
+    return [...backends, ...faults].flatMap(({ serial }) => serial ?? []);
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    note(`unmoor: ${error.message}`);
+    return [];
+  }
+}
+
+export async function requireKnown(client: Client, array: string, known: string[]): Promise<void> {
+  if (known.includes(array)) return;
+  const started = performance.now();
+  while (performance.now() - started < NEW_ARRAY_WITHIN_MS) {
+    if ((await lastPolls(client, stepQueue(array), 'activity')).length > 0) return;
+    await sleep(200);
+  }
+  const hint = known.length > 0 ? `The arrays are: ${known.join(', ')}` : 'No array is known at all.';
+  throw new InputError(`--array: no control worker, queued delete, pause or cinder.conf here has ${array}. ${hint}`);
+}
