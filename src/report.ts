@@ -20,13 +20,22 @@ export type Ending =
   | { state: 'superseded'; message: string }
   | { state: 'cancelled'; message: string };
 
-/** One volume's share of a workflow. `subject` is its volume id, or failing that its WWID or address. */
-export type Item = { subject: string; wwid?: string } & (Progress | Ending);
+/**
+ * One volume's share of a workflow. `subject` is its volume id, or failing that its WWID or address. `forced` is set
+ * from when a force is given for it, whether or not that has had an effect yet.
+ */
+export type Item = { subject: string; wwid?: string; forced?: Force } & (Progress | Ending);
 export type State = Item['state'];
 
-/** A workflow's result, and while it is open its `report` memo. */
+/** A workflow's result. */
 export interface Report {
   items: Item[];
+}
+
+/** A workflow's `report` memo. */
+export interface Status extends Report {
+  /** Why the latest `force` signal had no effect. */
+  notice?: string;
 }
 
 /** Who asked, for the audit line. */
@@ -51,18 +60,39 @@ export function isOpen(item: Item): item is Item & Progress {
   return 'step' in item;
 }
 
-/** The item's situation in one sentence, without what to do next. */
+/** The item's situation, without what to do next. */
 export function explain(item: Item): string {
+  const { forced } = item;
+  return forced ? `${situationOf(item)} (${forceNote(item, forced)})` : situationOf(item);
+}
+
+export function situationOf(item: Item): string {
   if ('blocker' in item) return item.blocker.message;
   return item.state === 'running' ? item.step : item.message;
+}
+
+export function forceNote(item: Item, { by, reason }: Force): string {
+  if (isOpen(item)) return `a force is pending, from ${by}: ${reason}`;
+  return item.state === 'done' ? `forced by ${by}: ${reason}` : `a force was given, by ${by}: ${reason}`;
 }
 
 export function blockedFirst(items: Item[]): Item[] {
   return items.toSorted((a, b) => Number(b.state === 'blocked') - Number(a.state === 'blocked'));
 }
 
-/** The names to search a workflow by: as many as fit in the 2 kB that Temporal allows a search attribute. */
+/** Temporal allows a search attribute 2,048 bytes, its encoding included. */
+const NAMES_BYTES = 1900;
+
+/** The names to search a workflow by: as many as fit in a search attribute. */
 export function volumeNames(items: Item[]): string[] {
   const names = blockedFirst(items).flatMap(({ subject, wwid }) => (wwid ? [subject, wwid] : [subject]));
-  return [...new Set(names)].slice(0, 48);
+  const encoder = new TextEncoder();
+  const fitting: string[] = [];
+  let bytes = 0;
+  for (const name of new Set(names)) {
+    bytes += encoder.encode(`${JSON.stringify(name)},`).length;
+    if (bytes > NAMES_BYTES) break;
+    fitting.push(name);
+  }
+  return fitting;
 }

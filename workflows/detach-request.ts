@@ -1,9 +1,9 @@
 import type { VolumeRequest } from '../src/host/volume.ts';
 import type { Force, Origin } from '../src/report.ts';
 import { literal } from './details.ts';
-import type { WorkRequest } from './request.ts';
+import type { Timed, WorkRequest } from './request.ts';
 
-export interface DetachInput {
+export interface DetachInput extends Timed {
   format: 1;
   host: string;
   instance?: string;
@@ -14,15 +14,21 @@ export interface DetachInput {
    * ticket, so it can't adopt a newer generation.
    */
   ticket: string;
-  /** Milliseconds since the epoch. A connect after this supersedes the request. */
-  requestedAt: number;
   /** Remove a volume only if its target says that it is gone or is another volume. */
   leftoversOnly?: boolean;
   force?: Force;
-  /** The Nova command to repeat if the detach parks and finishes later. */
+  /** The Nova command to repeat if the detach finishes after Nova has given up. */
   thenRepeat?: string;
+  /** This run began well after the request was made, so Nova may have given up already. */
+  late?: boolean;
   origin: Origin;
 }
+
+/** By now the Nova hook may have answered without waiting for the workflow. */
+export const LATE_AFTER_MS = 3000;
+
+/** A request that joins an open detach sends its `thenRepeat` with this signal. */
+export const REPEAT_SIGNAL = 'novaWillRepeat';
 
 /** How a volume is called in reports: by its id, else its WWID, else its first address. */
 export function subjectOf({ volumeId, wwid, addresses: [first] }: VolumeRequest): string {

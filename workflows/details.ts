@@ -1,7 +1,7 @@
-import { blockedFirst, explain, type Item } from '../src/report.ts';
+import { blockedFirst, forceNote, type Item, type Status, situationOf } from '../src/report.ts';
 
 /** Temporal keeps 20 kB of details. */
-const MOST_ITEMS = 20;
+const MOST_ITEMS = 15;
 
 /** Names from hosts and users go in a code span, where Markdown, HTML and links are inert. */
 export function literal(text: string): string {
@@ -9,14 +9,17 @@ export function literal(text: string): string {
 }
 
 /** The Web UI's "current details": each volume's state in plain words, those that need a person first. */
-export function describeItems(items: Item[]): string {
-  const paragraphs = blockedFirst(items)
-    .slice(0, MOST_ITEMS)
-    .map((item) => {
-      const step = 'step' in item && item.state !== 'running' ? ` at ${item.step}` : '';
-      const line = `Volume ${literal(item.subject)} is **${item.state}**${step}: ${literal(explain(item))}`;
-      return 'blocker' in item ? `${line}\n\nNext: ${literal(item.blocker.next)}` : line;
-    });
+export function describeStatus({ items, notice }: Status): string {
+  const paragraphs = blockedFirst(items).slice(0, MOST_ITEMS).flatMap(describeItem);
+  if (notice) paragraphs.unshift(`**Notice:** ${literal(notice)}`);
   if (items.length > MOST_ITEMS) paragraphs.push(`\`unmoor status\` lists the other ${items.length - MOST_ITEMS}.`);
   return paragraphs.join('\n\n');
+}
+
+function describeItem(item: Item): string[] {
+  const step = 'step' in item && item.state !== 'running' ? ` at ${item.step}` : '';
+  const paragraphs = [`Volume ${literal(item.subject)} is **${item.state}**${step}: ${literal(situationOf(item))}`];
+  if (item.forced) paragraphs.push(`**Force:** ${literal(forceNote(item, item.forced))}`);
+  if ('blocker' in item) paragraphs.push(`Next: ${literal(item.blocker.next)}`);
+  return paragraphs;
 }

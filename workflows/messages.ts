@@ -1,5 +1,6 @@
 // The names that workflows share with workers, the command line and operators.
 import { defineSearchAttributeKey } from '@temporalio/common';
+import type { Status } from '../src/report.ts';
 
 export const CONTROL_QUEUE = 'unmoor-control';
 
@@ -16,9 +17,20 @@ export const FORCE_SIGNAL = 'force';
 export interface ForceSignal {
   reason: string;
   by?: string;
-  /** A volume id or WWID, to force that volume alone. */
+  /** A volume id or WWID, spelt as the report has it, to force that volume alone. */
   volume?: string;
 }
+
+export interface WorkMemo {
+  report?: Status;
+  /** In milliseconds since the epoch. */
+  blockedSince?: number;
+  /** The workflow's summary, which Temporal itself keeps only for the first run. */
+  summary?: string;
+}
+
+/** More volumes than this share one watch when they are held up, and their status is published less often. */
+export const MANY_VOLUMES = 16;
 
 export const ATTRIBUTES = {
   state: defineSearchAttributeKey('UnmoorState', 'KEYWORD'),

@@ -15,6 +15,17 @@ export interface WorkRequest {
   array?: string;
 }
 
+/** A request that a later connect of its volumes supersedes. */
+export interface Timed {
+  /** By the requester's clock, in milliseconds since the epoch. It counts only without `acceptedAt`. */
+  requestedAt: number;
+  /**
+   * When Temporal first accepted the request, by Temporal's clock. A requester that may not be on the volumes' host
+   * gives `start`, which stands for the start of the workflow.
+   */
+  acceptedAt?: number | 'start';
+}
+
 interface StartOptions {
   workflowId: string;
   taskQueue: string;
@@ -41,7 +52,7 @@ export function startOptions(request: WorkRequest): StartOptions {
     args: [request.input],
     staticSummary: request.summary,
     workflowTaskTimeout: 5000,
-    memo: { report: { items } },
+    memo: { report: { items }, summary: request.summary },
     typedSearchAttributes: [...keywords, { key: ATTRIBUTES.volume, value: volumeNames(items) }],
   };
 }

@@ -25,6 +25,16 @@ interface Followed {
   ours: boolean;
 }
 
+/** Where a volume's current detach or delete stands. It outlasts a continue-as-new. */
+export interface Delegation {
+  starting?: boolean;
+  work?: Followed;
+  /** An operator's `retry` has yet to be answered by a look at the work. */
+  retried?: boolean;
+}
+
+type Delegator = Place & { progress: { delegation: Delegation } };
+
 export type Finished = Item & Exclude<Ending, { state: 'cancelled' }>;
 
 /**
@@ -32,68 +42,72 @@ export type Finished = Item & Exclude<Ending, { state: 'cancelled' }>;
  * Work on a host ends early once Nova has that host forced down.
  */
 export async function delegate(
-  { tracker, subject, origin }: Place,
+  { tracker, subject, origin, progress }: Delegator,
   step: string,
   request: WorkRequest,
   joining?: string,
 ): Promise<Finished | 'host-down'> {
-  tracker.show({ subject, state: 'running', step });
-  let work = joining ? { workflowId: joining, ours: false } : await start(request);
-  let seen: string | undefined = 'running';
-  let retried = false;
-  const watch = (): Promise<Sighting> =>
-    watchWork({ format: 1, origin, workflowId: work.workflowId, seen, host: request.host, quietMs: quietMs() });
+  const { delegation } = progress;
+  let seen = delegation.work ? undefined : 'running';
+  if (!delegation.work) tracker.show({ subject, state: 'running', step });
+  delegation.work ??= joining ? { workflowId: joining, ours: false } : await start(request, delegation);
   for (;;) {
-    const sighting = await tracker.park(watch).catch(async (error: unknown) => {
+    const work: Followed = delegation.work;
+    const watch = (): Promise<Sighting> =>
+      watchWork({ format: 1, origin, workflowId: work.workflowId, seen, host: request.host });
+    const sighting = await tracker.park(watch, undefined, [subject]).catch(async (error: unknown) => {
       // Temporal drops a child's cancellation if the parent closes first, so it is waited for.
       if (work.ours && isCancellation(error)) await tell(work, (handle) => handle.cancel());
       throw error;
     });
-    if (sighting === 'host-down') return sighting;
+    if (sighting === 'host-down') {
+      progress.delegation = {};
+      return sighting;
+    }
     if (sighting === undefined) {
+      [seen, delegation.retried] = [undefined, true];
       await tell(work, (handle) => handle.signal(RETRY_SIGNAL));
-      [seen, retried] = [undefined, true];
       continue;
     }
     const { item } = sighting;
     seen = sighting.mark;
-    if (item.state === 'cancelled' && retried) {
+    if (item.state === 'cancelled' && delegation.retried) {
       tracker.show({ subject, state: 'running', step });
-      [work, seen] = [await start(request), 'running'];
+      [delegation.work, seen] = [await start(request, delegation), 'running'];
     } else if (item.state === 'cancelled') {
       tracker.show({ subject, state: 'blocked', step, blocker: stopped(work.workflowId, request.host) });
     } else if ('step' in item) {
       tracker.show({ ...item, subject, step });
     } else {
       tracker.show({ subject, state: 'running', step });
+      progress.delegation = {};
       return item;
     }
-    retried = false;
+    delegation.retried = false;
   }
 }
 
 /** The child outlives a reset or termination of the rollback, whose next run joins it. */
-async function start(request: WorkRequest): Promise<Followed> {
+async function start(request: WorkRequest, delegation: Delegation): Promise<Followed> {
   const { workflowType, workflowId } = request;
   if (CancellationScope.current().consideredCancelled) throw new CancelledFailure('the rollback was cancelled');
   const options = { ...startOptions(request), parentClosePolicy: ParentClosePolicy.ABANDON };
+  const startedByLastRun = delegation.starting === true;
+  delegation.starting = true;
   try {
     await CancellationScope.nonCancellable(() => startChild(workflowType, options));
     return { workflowId, ours: true };
   } catch (error) {
-    if (error instanceof WorkflowExecutionAlreadyStartedError) return { workflowId, ours: false };
+    if (error instanceof WorkflowExecutionAlreadyStartedError) return { workflowId, ours: startedByLastRun };
     throw error;
+  } finally {
+    delegation.starting = false;
   }
 }
 
 /** A failure means that the workflow has ended, which the next look shows. */
 function tell({ workflowId }: Followed, send: (handle: ExternalWorkflowHandle) => Promise<void>): Promise<void> {
   return CancellationScope.nonCancellable(() => send(getExternalWorkflowHandle(workflowId))).catch(() => undefined);
-}
-
-/** A child that changes its story for days must not fill the rollback's history, which has a hard limit. */
-function quietMs(): number {
-  return workflowInfo().historyLength > 10_000 ? 6 * 3_600_000 : 0;
 }
 
 function stopped(workflowId: string, host: string | undefined): Blocker {

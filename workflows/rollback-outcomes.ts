@@ -6,7 +6,7 @@ import type { Ending, Item } from '../src/report.ts';
 /** The result for an instance whose plan has no volumes. */
 export function nothingToDo(instance: string, standing: Standing): Item {
   if ('blocker' in standing) return { subject: instance, state: 'refused', blocker: standing.blocker };
-  const nova = standing.kind === 'gone' ? 'Nova does not know the instance' : 'Nova lists no volume for the instance';
+  const nova = standing.kind === 'gone' ? 'Nova has deleted the instance' : 'Nova lists no volume for the instance';
   return {
     subject: instance,
     state: 'done',
@@ -15,7 +15,9 @@ export function nothingToDo(instance: string, standing: Standing): Item {
   };
 }
 
-export function keptBecause({ deleteOnTermination, inCinder }: PlannedVolume): Ending & { state: 'done' } {
+type Marks = Pick<PlannedVolume, 'deleteOnTermination' | 'inCinder'>;
+
+export function keptBecause({ deleteOnTermination, inCinder }: Marks): Ending & { state: 'done' } {
   if (!inCinder) return { state: 'done', outcome: 'already-gone', message: 'Cinder does not know it' };
   const reason =
     deleteOnTermination === undefined

@@ -1,13 +1,12 @@
 import type { Origin } from '../src/report.ts';
 import { literal } from './details.ts';
-import type { WorkRequest } from './request.ts';
+import type { Timed, WorkRequest } from './request.ts';
 
-export interface RollbackInput {
+export interface RollbackInput extends Timed {
   format: 1;
   instance: string;
   /** Its detaches derive their tickets from this, and take its request time, so that no retry makes them newer. */
   ticket: string;
-  requestedAt: number;
   origin: Origin;
 }
 

@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import { type DetachInput, detachRequest, subjectOf } from '../../workflows/detach-request.ts';
 import { loadSettings } from '../config/settings.ts';
-import { codeOf, InputError, validate } from '../errors.ts';
+import { codeOf, InputError, UnavailableError, validate } from '../errors.ts';
 import type { VolumeRequest } from '../host/volume.ts';
 import { MAX_REQUEST_BYTES, MAX_VOLUMES, uuid, wwid } from '../names.ts';
 import { parseConnectionInfoFile } from '../openstack/connection-info.ts';
@@ -14,7 +14,7 @@ import { describeWork, submitDetach, type Work } from '../service/work.ts';
 import { askPlan, showPlan } from './detach-plan.ts';
 import { follow } from './follow.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
-import type { ExitCode } from './output.ts';
+import { EXIT, type ExitCode, note, worstExit } from './output.ts';
 
 interface Options extends WorkOptions {
   connectionInfo?: string;
@@ -33,6 +33,7 @@ export async function run(instance: string | undefined, options: Options): Promi
     volumes: await volumesOf(options),
     ticket: randomUUID(),
     requestedAt: Date.now(),
+    acceptedAt: 'start',
     force: options.force ? { reason: 'unmoor detach --force', by: origin.by } : undefined,
     origin,
   };
@@ -43,10 +44,13 @@ export async function run(instance: string | undefined, options: Options): Promi
     if (options.dryRun) return showPlan(client, input, options);
     const earlier = await earlierDetach(client, input);
     const workflowIds = [await submitDetach(client, input)];
-    for (const volume of earlier ? await attachedSince(client, input, earlier) : []) {
+    const latecomers = earlier ? await attachedSince(client, input, earlier) : [];
+    for (const volume of latecomers ?? []) {
       workflowIds.push(await submitDetach(client, { ...input, volumes: [volume], ticket: randomUUID() }));
     }
-    return follow(client, workflowIds, { ...options, patience });
+    const exit = await follow(client, workflowIds, { ...options, patience });
+    const unverified = latecomers === undefined && patience !== 'none';
+    return unverified ? worstExit([exit, EXIT.waiting]) : exit;
   });
 }
 
@@ -59,11 +63,16 @@ async function earlierDetach(client: Client, input: DetachInput): Promise<Work |
   return work?.status === 'RUNNING' && work.items.some(({ subject }) => subject !== input.instance) ? work : undefined;
 }
 
-/** Joining the earlier detach would leave these behind. */
-async function attachedSince(client: Client, input: DetachInput, earlier: Work): Promise<VolumeRequest[]> {
+/** Joining the earlier detach would leave these behind. Gives undefined if the host can't be asked. */
+async function attachedSince(client: Client, input: DetachInput, earlier: Work): Promise<VolumeRequest[] | undefined> {
   const covered = new Set(earlier.items.filter(isOpen).map(({ subject }) => subject));
-  return (await askPlan(client, input))
-    .filter(({ subject, devices, ending }) => !covered.has(subject) && devices.length > 0 && !ending)
+  const plans = await askPlan(client, input).catch((error: unknown): undefined => {
+    if (!(error instanceof UnavailableError)) throw error;
+    note(`Joined the open detach, but cannot look for volumes attached since it began: ${error.message}.`);
+    note(`Once that is mended, run this again: unmoor detach ${input.instance} --host ${input.host}`);
+  });
+  return plans
+    ?.filter(({ subject, devices, ending }) => !covered.has(subject) && devices.length > 0 && !ending)
     .map(({ subject, wwid }) => ({ volumeId: subject, wwid, addresses: [] }));
 }
 

@@ -22,6 +22,7 @@ export async function run(named: string, options: WorkOptions): Promise<ExitCode
     instance,
     ticket: randomUUID(),
     requestedAt: Date.now(),
+    acceptedAt: 'start',
     origin: operator(),
   });
   return withClient(settings, async (client) =>
@@ -31,9 +32,10 @@ export async function run(named: string, options: WorkOptions): Promise<ExitCode
 
 /** Reads Nova and Cinder with this command's own credentials, and needs no Temporal. */
 async function dryRun(settings: Settings, instance: string, options: WorkOptions): Promise<ExitCode> {
-  const { openCloud, required } = await import('../openstack/cloud.ts');
+  const { required } = await import('../openstack/cloud.ts');
+  const { cloudOf } = await import('../service/cloud-source.ts');
   const { planRollback } = await import('../openstack/rollback-plan.ts');
-  const { standing, volumes } = await planRollback(required(openCloud(settings.openstack)), instance);
+  const { standing, volumes } = await planRollback(required(cloudOf(settings)), instance);
   const items = volumes.length > 0 ? volumes.map(foresee) : [nothingToDo(instance, standing)];
   print(options, { dryRun: true, instance: standing.kind, items }, formatItems(items));
   return worstExit(items.map(exitOf));

@@ -1,7 +1,6 @@
 // What a rollback pins before it changes anything, since Cinder forgets an attachment once it is deleted.
 import pLimit from 'p-limit';
 import { InputError } from '../errors.ts';
-import { hostName } from '../names.ts';
 import type { Blocker } from '../report.ts';
 import type { Attachment, Cinder, Volume } from './cinder.ts';
 import { type Cloud, HOW_TO_CONFIGURE } from './cloud.ts';
@@ -57,7 +56,7 @@ export async function planRollback(cloud: Cloud | undefined, instance: string): 
   let searched: Promise<Map<string, string>> | undefined;
   const hostOf = async ({ id }: Attachment, volume: Volume | undefined): Promise<string | undefined> => {
     const shown = volume?.hosts.get(id);
-    if (shown) return hostName.safeParse(shown).data;
+    if (shown) return hosts.includes(shown) ? shown : undefined;
     searched ??= searchHosts(cinder, instance, hosts);
     return (await searched).get(id);
   };
@@ -84,7 +83,19 @@ export async function planRollback(cloud: Cloud | undefined, instance: string): 
   }
 
   const ids = new Set([...(server?.deleteOnTermination.keys() ?? []), ...attachments.map((each) => each.volume_id)]);
-  return { standing, volumes: await Promise.all([...ids].map(plan)) };
+  return { standing, volumes: await pLimit(8).map(ids, plan) };
+}
+
+/** The iSCSI and Fibre Channel volumes that Cinder has connected to this host for the instance. */
+export async function attachedOn({ cinder }: Cloud, instance: string, host: string): Promise<Connection[]> {
+  const attachments = await cinder.attachments({ instance_id: instance, attached_host: host });
+  const connections = await pLimit(8).map(attachments, async (attachment) => {
+    const request = requestOf(attachment);
+    if (!request || 'code' in request) return undefined;
+    const volume = await cinder.volume(attachment.volume_id);
+    return { ...request, volumeId: attachment.volume_id, multiattach: volume?.multiattach };
+  });
+  return connections.filter((connection) => connection !== undefined);
 }
 
 /** Gives nothing for an attachment that was never connected. */

@@ -1,7 +1,8 @@
 // The rollback's two changes to Cinder. Each looks at the instance again just before it acts.
+import { isBeingDeleted } from './cinder-check.ts';
 import { type Acting, deleteThroughCinder, type Held } from './cinder-delete.ts';
 import type { Cloud } from './cloud.ts';
-import { readStanding } from './standing.ts';
+import { readStanding, type Standing } from './standing.ts';
 
 export interface Pinned {
   instance: string;
@@ -14,11 +15,27 @@ export interface Revived {
   revived: string;
 }
 
-async function revival({ nova }: Cloud, { instance, lastUse }: Pinned): Promise<Revived | undefined> {
-  const { standing } = await readStanding(nova, instance);
+/** Nova does not say that the volume is to be deleted. `deleteOnTermination` is unset if it no longer says either way. */
+export interface Unmarked {
+  unmarked: { deleteOnTermination?: false; inCinder: boolean };
+}
+
+function revival(standing: Standing, { instance, lastUse }: Pinned): Revived | undefined {
   if ('blocker' in standing) return { revived: standing.blocker.message };
   const used = standing.lastUse !== undefined && standing.lastUse !== lastUse;
   return used ? { revived: `instance ${instance} was used again (${standing.lastUse})` } : undefined;
+}
+
+/** Cinder can answer a delete with success and keep the attachment (LP 1935057). */
+function attachmentRemains(attachmentId: string, { instance }: Pinned): Held {
+  return {
+    state: 'blocked',
+    held: {
+      code: 'attachment-remains',
+      message: `Cinder still has attachment ${attachmentId} of instance ${instance} after the unmap`,
+      next: `See cinder-volume's log, then: openstack volume attachment delete ${attachmentId}`,
+    },
+  };
 }
 
 export async function unmap(
@@ -30,11 +47,14 @@ export async function unmap(
   if (skippedHost && !(await cloud.nova.isForcedDown(skippedHost))) {
     return { revived: `host ${skippedHost} was skipped, but is no longer forced down` };
   }
-  const revived = await revival(cloud, pinned);
+  const revived = revival((await readStanding(cloud.nova, instance)).standing, pinned);
   if (revived) return revived;
   signal.throwIfAborted();
   audit('delete attachment', { instance, volumeId, attachmentId, skippedHost });
-  if ((await cloud.cinder.deleteAttachment(attachmentId)) === 'deleted') return 'unmapped';
+  if ((await cloud.cinder.deleteAttachment(attachmentId)) === 'deleted') {
+    const left = await cloud.cinder.attachments({ volume_id: volumeId });
+    return left.some(({ id }) => id === attachmentId) ? attachmentRemains(attachmentId, pinned) : 'unmapped';
+  }
   return {
     state: 'blocked',
     held: {
@@ -45,16 +65,27 @@ export async function unmap(
   };
 }
 
+/**
+ * The tenant can clear delete-on-termination at any time, so Nova is asked last of all. Once Nova has forgotten the
+ * instance, the plan's word counts only if it is fresh.
+ */
 export async function deleteOnTermination(
-  cloud: Cloud,
-  pinned: Pinned,
+  { cinder, nova }: Cloud,
+  pinned: Pinned & { planIsFresh?: boolean },
   acting: Acting,
-): Promise<'forgotten' | 'stuck' | 'attached-elsewhere' | Revived | Held> {
-  const { cinder } = cloud;
-  const volume = await cinder.volume(pinned.volumeId);
-  if (!volume) return 'forgotten';
-  const others = await cinder.attachments({ volume_id: volume.id });
-  const revived = await revival(cloud, pinned);
+): Promise<'forgotten' | 'stuck' | 'attached-elsewhere' | Unmarked | Revived | Held> {
+  const { instance, volumeId, planIsFresh } = pinned;
+  const volume = await cinder.volume(volumeId);
+  const attachments = volume ? await cinder.attachments({ volume_id: volumeId }) : [];
+  const { standing, server } = await readStanding(nova, instance);
+  const revived = revival(standing, pinned);
   if (revived) return revived;
-  return others.length > 0 ? 'attached-elsewhere' : deleteThroughCinder(cinder, volume, acting);
+
+  const stillMeant = planIsFresh || (volume !== undefined && isBeingDeleted(volume)) || undefined;
+  const marked = standing.kind === 'gone' ? stillMeant : server?.deleteOnTermination.get(volumeId);
+  if (!marked) return { unmarked: { deleteOnTermination: marked, inCinder: volume !== undefined } };
+  if (!volume) return 'forgotten';
+  const own = attachments.find((attachment) => attachment.instance === instance);
+  if (own) return attachmentRemains(own.id, pinned);
+  return attachments.length > 0 ? 'attached-elsewhere' : deleteThroughCinder(cinder, volume, acting);
 }

@@ -1,4 +1,4 @@
-// Whether an instance may be rolled back: only if it never launched, is being deleted or is gone.
+// Whether an instance may be rolled back: only if it never launched, is being deleted or has been deleted.
 import type { Blocker } from '../report.ts';
 import type { Action, Nova, Server } from './nova.ts';
 
@@ -8,6 +8,7 @@ export type Standing =
   | { kind: 'alive' | 'unknown'; blocker: Blocker; lastUse?: undefined };
 
 export function standingOf(instance: string, server: Server | undefined, actions: Action[]): Standing {
+  if (!server && actions.length === 0) return { kind: 'unknown', blocker: noTrace(instance) };
   const lastUse = actions.find(({ action }) => action !== 'delete')?.request_id;
   if (!server || server.vmState === 'deleted') return { kind: 'gone', lastUse };
   if (server.taskState === 'deleting') return { kind: 'being-deleted', lastUse };
@@ -21,6 +22,15 @@ export function standingOf(instance: string, server: Server | undefined, actions
   const force = server.vmState === 'soft-delete' ? ' --force' : '';
   const next = `To take a volume from it, use Nova. To give it up: openstack server delete${force} ${instance}`;
   return { kind: 'alive', blocker: { code: 'instance-alive', message, next } };
+}
+
+/** Nova keeps a deleted instance's actions. With none, it may be alive under another Nova that shares this Cinder. */
+function noTrace(instance: string): Blocker {
+  return {
+    code: 'instance-unknown',
+    message: `this Nova has no trace of instance ${instance}, so nothing shows that it was deleted`,
+    next: `Check the id, the cloud and the region. If Nova has archived it: unmoor detach ${instance} --host HOST, then openstack volume attachment delete ATTACHMENT`,
+  };
 }
 
 export async function readStanding(nova: Nova, instance: string): Promise<{ standing: Standing; server?: Server }> {

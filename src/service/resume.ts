@@ -1,7 +1,9 @@
 import type { Client } from '@temporalio/client';
 import { defaultPayloadConverter } from '@temporalio/common';
-import type { WorkRequest } from '../../workflows/request.ts';
-import type { Origin } from '../report.ts';
+import { optionalTsToMs } from '@temporalio/common/lib/time';
+import type { WorkMemo } from '../../workflows/messages.ts';
+import type { Timed, WorkRequest } from '../../workflows/request.ts';
+import type { Force, Origin } from '../report.ts';
 import { type FoundWork, isStopped } from './find-work.ts';
 import { submit } from './work.ts';
 
@@ -16,7 +18,12 @@ export function resumable(works: FoundWork[]): FoundWork[] {
   return end === -1 ? roots : roots.slice(0, end);
 }
 
-/** Starts stopped work again with the input it had. A detach so keeps its ticket, and with it its generations. */
+type StoredInput = WorkRequest['input'] & Partial<Timed> & { force?: Force; late?: boolean };
+
+/**
+ * Starts stopped work again with the input it had. A detach so keeps its ticket and its time, and with them its
+ * generations. A force is not resumed: whoever stopped the work may have meant to stop just that.
+ */
 export async function resume(client: Client, work: FoundWork, { by }: Origin): Promise<void> {
   const { workflowId, host, instance, array } = work;
   const { history } = await client.workflowService.getWorkflowExecutionHistory({
@@ -24,15 +31,23 @@ export async function resume(client: Client, work: FoundWork, { by }: Origin): P
     execution: { workflowId },
     maximumPageSize: 1,
   });
-  const payload = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads?.[0];
+  const [first] = history?.events ?? [];
+  const started = first?.workflowExecutionStartedEventAttributes;
+  const payload = started?.input?.payloads?.[0];
   if (!payload) throw new Error(`${workflowId} was started without an input`);
-  const input = defaultPayloadConverter.fromPayload<WorkRequest['input']>(payload);
+  const { force: _, ...stored } = defaultPayloadConverter.fromPayload<StoredInput>(payload);
+  const origin = { ...stored.origin, by: `${by}, resuming for ${stored.origin.by}`.slice(0, 300) };
+  const input: StoredInput = { ...stored, origin, late: true };
+  if (input.acceptedAt === 'start') {
+    input.acceptedAt = started?.continuedExecutionRunId ? undefined : optionalTsToMs(first?.eventTime);
+  }
   const description = await client.workflow.getHandle(workflowId).describe();
+  const { summary }: WorkMemo = description.memo ?? {};
   await submit(client, {
     workflowType: work.workflowType as WorkRequest['workflowType'],
     workflowId,
-    input: { ...input, origin: { ...input.origin, by: `${by}, resuming for ${input.origin.by}`.slice(0, 300) } },
-    summary: (await description.staticSummary()) ?? '',
+    input,
+    summary: summary ?? (await description.staticSummary()) ?? '',
     subjects: work.items.map(({ subject }) => subject),
     host,
     instance,

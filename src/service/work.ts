@@ -1,10 +1,10 @@
 // Starting unmoor's workflows and reading where they are.
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
-import { defaultPayloadConverter } from '@temporalio/common';
-import { type DetachInput, detachRequest } from '../../workflows/detach-request.ts';
-import { FORCE_SIGNAL, type Heartbeat } from '../../workflows/messages.ts';
+import { defaultPayloadConverter, WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import { type DetachInput, detachRequest, LATE_AFTER_MS, REPEAT_SIGNAL } from '../../workflows/detach-request.ts';
+import { FORCE_SIGNAL, type Heartbeat, type WorkMemo } from '../../workflows/messages.ts';
 import { startOptions, type WorkRequest } from '../../workflows/request.ts';
-import { type Item, isOpen, overallState, type Report } from '../report.ts';
+import { type Item, isOpen, overallState } from '../report.ts';
 
 export interface Work {
   workflowId: string;
@@ -14,6 +14,8 @@ export interface Work {
   startedAt: Date;
   blockedSince?: Date;
   items: Item[];
+  /** Why its latest `force` signal had no effect. */
+  notice?: string;
 }
 
 export interface LiveWork extends Work {
@@ -46,14 +48,32 @@ export async function submit(
   return workflowId;
 }
 
-/** The force is sent as a signal too, since a workflow that is joined has only the first request's input. */
-export function submitDetach(client: Client, input: DetachInput): Promise<string> {
-  return submit(client, detachRequest(input), input.force && { name: FORCE_SIGNAL, input: input.force });
+/** A workflow that is joined has only the first request's input, so what this one adds is sent as signals too. */
+export async function submitDetach(client: Client, input: DetachInput): Promise<string> {
+  const { force, thenRepeat, requestedAt } = input;
+  const forcing = force && { name: FORCE_SIGNAL, input: force };
+  if (!thenRepeat) return submit(client, detachRequest(input), forcing);
+  // Only the Nova hook has something to repeat, and it stamps its requests by this machine's clock.
+  const request = detachRequest({ ...input, late: Date.now() - requestedAt > LATE_AFTER_MS });
+  if (!force && (await startAfresh(client, request))) return request.workflowId;
+  await submit(client, request, { name: REPEAT_SIGNAL, input: thenRepeat });
+  return forcing ? submit(client, request, forcing) : request.workflowId;
+}
+
+/** False if the same work is open already. */
+async function startAfresh(client: Client, request: WorkRequest): Promise<boolean> {
+  try {
+    await client.workflow.start(request.workflowType, startOptions(request));
+    return true;
+  } catch (error) {
+    if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
+    throw error;
+  }
 }
 
 /** Reads a row of a listing. It needs no worker. */
 export function toWork(info: Omit<WorkflowExecutionInfo, 'raw'>): Work {
-  const { report, blockedSince }: { report?: Report; blockedSince?: number } = info.memo ?? {};
+  const { report, blockedSince }: WorkMemo = info.memo ?? {};
   const status = info.status.name;
   const message = `the workflow was ${status.toLowerCase()}; "unmoor retry ${info.workflowId}" resumes it`;
   const items = (report?.items ?? []).map(
@@ -69,6 +89,7 @@ export function toWork(info: Omit<WorkflowExecutionInfo, 'raw'>): Work {
     startedAt: info.startTime,
     blockedSince: blockedSince && overallState(items) === 'blocked' ? new Date(blockedSince) : undefined,
     items,
+    notice: report?.notice,
   };
 }
 

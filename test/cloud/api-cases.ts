@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { cinderVerdict, stuckVolumes } from '../../src/openstack/cinder-check.ts';
 import { dropRecord } from '../../src/openstack/cinder-delete.ts';
 import { probeCloud } from '../../src/openstack/cloud.ts';
-import { planRollback } from '../../src/openstack/rollback-plan.ts';
+import { attachedOn, planRollback } from '../../src/openstack/rollback-plan.ts';
 import { readStanding } from '../../src/openstack/standing.ts';
 import { poolOn } from '../../src/sim/openstack-state.ts';
 import { CHAP_SECRET, clientsOf, connectionInfo, type World } from './world.ts';
@@ -61,7 +61,11 @@ export function apiCases(current: () => World) {
     await current().deleteServer(instance);
     expect(before).toMatchObject({ lastUse: expect.stringMatching(/^req-/) });
     expect((await readStanding(nova, instance)).standing).toEqual({ ...before, kind: 'gone' });
-    expect((await readStanding(nova, randomUUID())).standing).toEqual({ kind: 'gone' });
+  });
+
+  test('an instance of which Nova has no trace is not known to be gone', async () => {
+    const { standing } = await readStanding(clientsOf(current()).nova, randomUUID());
+    expect(standing).toMatchObject({ blocker: { code: 'instance-unknown' } });
   });
 
   test("a user who can't see other projects never concludes that something is gone", async () => {
@@ -81,10 +85,11 @@ export function apiCases(current: () => World) {
     const unfinished = await attached('attaching', { instance, host: 'compute-7' });
     const reserved = await attached('reserved', { instance });
     const stray = await attached('attaching', { instance, host: 'not-a-compute-host' });
+    const completedStray = await attached('attached', { instance, host: 'not-a-compute-host' });
     await attached('attached');
     const plan = await planRollback(clientsOf(current()), instance);
     const of = ({ volumeId }: { volumeId: string }) => plan.volumes.find((volume) => volume.volumeId === volumeId);
-    expect(plan.volumes).toHaveLength(4);
+    expect(plan.volumes).toHaveLength(5);
     expect(of(first)).toMatchObject({
       deleteOnTermination: true,
       array: current().array.serial,
@@ -93,6 +98,10 @@ export function apiCases(current: () => World) {
     expect(of(unfinished)?.attachments).toMatchObject([{ site: { host: 'compute-7', forcedDown: false } }]);
     expect(of(reserved)?.attachments).toEqual([{ id: reserved.attachmentId }]);
     expect(of(stray)?.refusal?.code).toBe('attachment-host-unknown');
+    expect(of(completedStray)?.refusal?.code).toBe('attachment-host-unknown');
+    expect(await attachedOn(clientsOf(current()), instance, 'compute-7')).toMatchObject([
+      { volumeId: unfinished.volumeId, addresses: [ADDRESS] },
+    ]);
     expect(JSON.stringify(plan)).not.toContain(CHAP_SECRET);
   });
 

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, test } from 'vitest';
 import { Records } from '../../src/host/records.ts';
+import { operate } from '../workflows/compute.ts';
 import { DELETED, DETACHED, type Disk, KEPT, type SimulatedRig, startSimulatedRig, UNTOUCHED } from './rig.ts';
 import { failedBuildCase, rescueCase, rollbackCases } from './rollback-cases.ts';
 import { clientsOf } from './world.ts';
@@ -128,6 +129,107 @@ test.concurrent('delete-on-termination stays pinned when Nova forgets the instan
   afterUnmap(disk, () => rig.openstack.state.deleteServer(instance));
   expect(await (await rig.rollBack(instance)).endings()).toMatchObject([{ outcome: 'deleted' }]);
   expect(await rig.stateOf(disk)).toEqual(DELETED);
+});
+
+function clearDeleteOnTermination(instance: string, { volumeId }: Disk) {
+  rig.openstack.state.servers.get(instance).mappings.get(volumeId).deleteOnTermination = false;
+}
+
+test.concurrent.for([
+  ['is cleared', clearDeleteOnTermination],
+  [
+    'is cleared, and Nova then deletes the instance,',
+    (instance: string, disk: Disk) => {
+      clearDeleteOnTermination(instance, disk);
+      rig.openstack.state.deleteServer(instance);
+    },
+  ],
+  ['goes with its mapping', (instance: string) => rig.openstack.state.servers.get(instance).mappings.clear()],
+] as const)('a volume whose delete-on-termination %s during a wait is kept', async ([, event], { expect }) => {
+  const { instance, disk } = await failedDelete();
+  const guest = rig.kernel.open(disk.map);
+  const rollback = await rig.rollBack(instance);
+  await expect.poll(() => operate(rig.deployment, rollback.workflowId).items()).toMatchObject([{ state: 'blocked' }]);
+  event(instance, disk);
+  await rig.kernel.close(guest);
+  expect(await rollback.endings()).toMatchObject([{ outcome: 'kept' }]);
+  expect(await rig.stateOf(disk)).toEqual(KEPT);
+});
+
+test.concurrent('a volume that is unmarked and then unmanaged keeps its device', async ({ expect }) => {
+  const { instance, disk } = await failedDelete();
+  afterUnmap(disk, () => {
+    clearDeleteOnTermination(instance, disk);
+    rig.openstack.state.volumes.delete(disk.volumeId);
+  });
+  await (await rig.rollBack(instance)).endings();
+  expect(await rig.stateOf(disk)).toEqual({ ...KEPT, cinder: 'gone' });
+});
+
+test.concurrent('an instance of which Nova has no trace keeps its attachments', async ({ expect }) => {
+  const instance = randomUUID();
+  const disk = await rig.addDisk(instance);
+  expect(await (await rig.rollBack(instance)).endings()).toMatchObject([{ blocker: { code: 'instance-unknown' } }]);
+  expect(await rig.stateOf(disk)).toEqual(UNTOUCHED);
+});
+
+test.concurrent('an attachment that survives its delete parks the rollback at the unmap', async ({ expect }) => {
+  const { instance, disk } = await failedDelete();
+  const success = { status: 200, body: { attachments: [] } };
+  const mend = rig.openstack.intercept(new RegExp(`^DELETE .*${disk.attachmentId}`), () => success);
+  const rollback = await rig.rollBack(instance);
+  await expect.poll(rollback.heldAt).toBe('unmap: attachment-remains');
+  expect(await rig.stateOf(disk)).toEqual(DETACHED);
+  mend();
+  expect(await rollback.endings()).toMatchObject([{ outcome: 'deleted' }]);
+});
+
+test.concurrent("a new attachment of the same instance is not called another's", async ({ expect }) => {
+  const { instance, disk } = await failedDelete();
+  const { volumeId } = disk;
+  afterUnmap(disk, () => rig.openstack.state.attach({ instance, volumeId, status: 'reserved' }, true));
+  await expect.poll((await rig.rollBack(instance)).heldAt).toBe('delete in Cinder: attachment-remains');
+  expect(rig.array.volumes.has(disk.device)).toBe(true);
+});
+
+test.concurrent('a volume that Nova has unmapped is deleted though its host has no record of it', async ({
+  expect,
+}) => {
+  const { instance, disk } = await failedDelete();
+  await clientsOf(rig.world).cinder.deleteAttachment(disk.attachmentId);
+  expect(await (await rig.rollBack(instance)).endings()).toMatchObject([{ outcome: 'deleted' }]);
+  expect(rig.array.volumes.has(disk.device)).toBe(false);
+});
+
+test.concurrent('a cancelled detach that has passed retention is started again by a retry', async ({ expect }) => {
+  const { instance, disk } = await failedDelete();
+  const guest = rig.kernel.open(disk.map);
+  const rollback = await rig.rollBack(instance);
+  await expect.poll(rollback.heldAt).toBe('detach: in-use');
+  const detach = operate(rig.deployment, (await rollback.steps()).children[0]);
+  await detach.cancel();
+  const workflowExecution = { workflowId: detach.workflowId };
+  await rig.deployment.client.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution });
+  await expect.poll(() => detach.work().catch((error) => error.name)).toBe('WorkflowNotFoundError');
+  await rig.kernel.close(guest);
+  await rollback.handle.signal('retry');
+  expect(await rollback.endings()).toMatchObject([{ outcome: 'deleted' }]);
+  expect(await rig.stateOf(disk)).toEqual(DELETED);
+});
+
+test.concurrent("a rollback says that it takes no force, and reports its detach's", async ({ expect }) => {
+  const { instance, disk } = await failedDelete();
+  rig.kernel.open(disk.map);
+  const rollback = await rig.rollBack(instance);
+  await expect.poll(rollback.heldAt).toBe('detach: in-use');
+  const consent = { reason: 'the guest is gone', by: 'alice' };
+  await rollback.handle.signal('force', consent);
+  await expect.poll(operate(rig.deployment, rollback.workflowId).notice).toContain('a rollback takes none');
+  expect(await rig.stateOf(disk)).toEqual(UNTOUCHED);
+  await operate(rig.deployment, (await rollback.steps()).children[0]).handle.signal('force', consent);
+  expect(await rollback.endings()).toMatchObject([
+    { outcome: 'deleted', message: expect.stringContaining('forced by alice: the guest is gone') },
+  ]);
 });
 
 test.concurrent('a volume that another instance has attached is kept', async ({ expect }) => {
