@@ -1,9 +1,17 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Settings } from '../config/settings.ts';
 import { groupId } from '../service/hook-socket.ts';
 import { hookSocketPath, Journal } from '../service/nova/journal.ts';
-import { findNova, HOOK_DRIVER, loadsHook } from '../service/nova/nova-process.ts';
+import { findNova, HOOK_DRIVER, loadsHook, type NovaProcess } from '../service/nova/nova-process.ts';
 import { isListening } from '../service/ports.ts';
 import { fail, ok, type Verdict, warn } from './finding.ts';
+
+/** Any user can give a process nova-compute's name, so only Nova's group is believed. */
+export function runningNova({ nova_hook: { program, group } }: Settings): NovaProcess | undefined {
+  const gid = groupId(group);
+  return findNova(program, gid === undefined ? undefined : [gid]);
+}
 
 export async function novaHook(settings: Settings): Promise<Verdict> {
   const { program, group } = settings.nova_hook;
@@ -12,7 +20,7 @@ export async function novaHook(settings: Settings): Promise<Verdict> {
   if (spooled > 0) {
     return fail(`requests that Nova left on disk for an absent worker: ${spooled}`, 'systemctl start unmoor-host');
   }
-  const nova = findNova(program);
+  const nova = runningNova(settings);
   if (!nova) return warn(`${program} is not running`, "Start it. In a container, share the host's PID namespace.");
   if (!loadsHook(nova)) {
     return warn(
@@ -28,6 +36,8 @@ export async function novaHook(settings: Settings): Promise<Verdict> {
       `Restart it, and see that it can write to ${settings.DEFAULT.state_dir}/host/nova-hook.`,
     );
   }
+  const brake = join(settings.DEFAULT.state_dir, 'observe');
+  if (existsSync(brake)) return warn(`os-brick does the detaches while ${brake} exists`, `rm ${brake}`);
   return (await socketFault(hookSocketPath(settings), group, 'nova', 'host')) ?? ok(`loaded into Nova ${loaded.nova}`);
 }
 

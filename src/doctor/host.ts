@@ -9,9 +9,8 @@ import { askMultipathd } from '../host/multipathd.ts';
 import { readLockPath } from '../openstack/nova-conf.ts';
 import { localHost, lockPathOf } from '../service/local-host.ts';
 import { Journal } from '../service/nova/journal.ts';
-import { findNova } from '../service/nova/nova-process.ts';
 import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
-import { novaHook } from './hooks.ts';
+import { novaHook, runningNova } from './hooks.ts';
 import { runningSettings } from './running-settings.ts';
 
 const AS_ROOT = 'Run this as root.';
@@ -73,7 +72,7 @@ function lockDirectory(settings: Settings): Verdict {
   const novas = readLockPath(file);
   if (!novas) return warn(`${file} names no lock_path`, `In its [oslo_concurrency], set lock_path = ${ours}`);
   // In a container the same path can be another directory, so it is looked up as nova-compute sees it.
-  const nova = findNova(settings.nova_hook.program);
+  const nova = runningNova(settings);
   const [mine, theirs] = [ours, nova ? `/proc/${nova.pid}/root${novas}` : novas].map((path) =>
     statSync(path, { throwIfNoEntry: false }),
   );

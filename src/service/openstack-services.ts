@@ -19,7 +19,7 @@ import { type RoleContext, type Service, together } from './role.ts';
 import { runtimePath } from './self-report.ts';
 
 /** The hook's confirmation is answered once it is passed on, or after this long. */
-const CONFIRM_WITHIN_MS = 1000;
+const CONFIRM_WITHIN_MS = 250;
 
 export function openstackActivities({ settings, log }: RoleContext): object {
   const cloud = (): Cloud | undefined => {

@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -104,6 +104,12 @@ test("a worker that cannot ask Cinder fails, whatever doctor's own credentials c
   writeFileSync(settings.openstack.clouds_file, sound);
   writeFileSync(cloudsFile, sound.replace(/username: .*/, 'username: tenant'));
   expect(await controlFaults(settings)).toMatchObject({ openstack: like(/^fail: Cinder cannot be asked.*admin/) });
+});
+
+test('a Nova hook that a file has put into observe mode is named', async ({ onTestFinished }) => {
+  writeFileSync(at('state/observe'), '');
+  onTestFinished(() => rmSync(at('state/observe')));
+  expect(await hostFaults()).toEqual({ 'nova hook': like(/^warn: os-brick does the detaches.* rm /) });
 });
 
 test('a namespace without workers or search attributes fails, with the commands that mend it', async () => {
