@@ -41,7 +41,7 @@ const isDryRun = ({ workflowId }: Work): boolean => workflowId.startsWith('plan-
 /** WHAT in the spelling that reports use. Throws for text that can't name anything. */
 export function canonicalName(what: string): string {
   const name = uuid.safeParse(what).data ?? wwid.safeParse(what).data ?? what.trim();
-  if (/^[\w[][\w.:%[\]-]{0,999}$/.test(name)) return name;
+  if (/^[\w[][\w.:%#+=@[\]-]{0,999}$/.test(name)) return name;
   throw new InputError('WHAT must be a workflow id, an instance or volume id, a WWID or a request id');
 }
 
@@ -92,7 +92,7 @@ export async function findWork(client: Client, selection: Selection): Promise<Fo
 function endedQuery(name: string | undefined, host: string | undefined): string | undefined {
   const onHost = host === undefined ? '' : ` AND ${ATTRIBUTES.host.name} = '${host}'`;
   if (name === undefined) return STOPPED_QUERY + onHost;
-  if (!requestId.safeParse(name).success) return undefined;
+  if (!requestId.safeParse(name).success && !wwid.safeParse(name).success) return undefined;
   const terms = [ATTRIBUTES.instance, ATTRIBUTES.volume, ATTRIBUTES.requestId].map((key) => `${key.name} = '${name}'`);
   return `${OURS} AND (${terms.join(' OR ')})${onHost}`;
 }

@@ -37,6 +37,7 @@ test.concurrent('work is found by each of its names, however they are typed', as
   }
   expect(await found(instance, 'compute-2')).toEqual([]);
   expect(await found(instance.slice(0, 8))).toEqual([]);
+  expect(await found('1VENDOR_disk#7+a=b@c')).toEqual([]);
   for (const what of ["x' OR UnmoorState = 'blocked", 'x" OR "', 'a\\', '*', '', 'x'.repeat(2000)]) {
     await expect(found(what), what).rejects.toThrow('WHAT must be');
   }
