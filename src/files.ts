@@ -66,3 +66,13 @@ export function unreadable(path: string, error: unknown): InputError {
 export function expandHome(path: string, home: string = homedir()): string {
   return path.replace(/^~(?=\/|$)/, () => home);
 }
+
+/** Gives `undefined` for a file that is missing, forbidden or malformed. */
+export function ifReadable<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}

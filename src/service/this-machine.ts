@@ -1,10 +1,10 @@
 // What this machine is, and what it is called.
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { isPresent, NOVA_COMPUTE, readSetting } from '../config/oslo.ts';
 import type { Settings } from '../config/settings.ts';
-import { InputError } from '../errors.ts';
+import { ifReadable, readText } from '../files.ts';
 
 export function isComputeHost({ host }: Settings): boolean {
   return Boolean(host.lock_path) || isPresent(host.nova_conf);
@@ -20,16 +20,8 @@ export function rememberHostName(settings: Settings): void {
 
 /** `settings` must have been loaded without `--host`. */
 export function isThisMachine(name: string, settings: Settings): boolean {
-  const file = nameFile(settings);
-  if ([settings.DEFAULT.host, hostname()].includes(name)) return true;
-  return (existsSync(file) && readFileSync(file, 'utf8') === name) || nameInNovaConf(settings) === name;
-}
-
-function nameInNovaConf({ host }: Settings): string | undefined {
-  try {
-    return readSetting(NOVA_COMPUTE, host.nova_conf).get('DEFAULT')?.get('host')?.at(-1);
-  } catch (error) {
-    if (error instanceof InputError) return undefined;
-    throw error;
-  }
+  const ofWorker = (): string => readText(nameFile(settings));
+  const ofNova = (): string | undefined =>
+    readSetting(NOVA_COMPUTE, settings.host.nova_conf).get('DEFAULT')?.get('host')?.at(-1);
+  return [settings.DEFAULT.host, hostname(), ifReadable(ofWorker), ifReadable(ofNova)].includes(name);
 }
