@@ -1,10 +1,13 @@
 // unmoor reads cinder.conf as the real oslo.config and Cinder do.
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
 import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
 import { parseIni } from '../../src/config/ini.ts';
+import { CINDER_VOLUME, readSetting } from '../../src/config/oslo.ts';
 import { readBackends } from '../../src/openstack/cinder-conf.ts';
+import { directoryWith } from '../config/files.ts';
 import { ensurePackages } from '../support/debian.ts';
 
 beforeAll(() => ensurePackages(['python3-cinder']));
@@ -56,3 +59,34 @@ test("each backend's addresses and logins are those that Cinder would use", asyn
     });
   }
 });
+
+const ORDER = `
+import sys
+from oslo_config import cfg
+cfg.CONF.register_opt(cfg.MultiStrOpt("seen"))
+cfg.CONF(sys.argv[1:], project="cinder", prog="cinder-volume")
+print(*cfg.CONF.seen)`;
+
+test.each(['', '--config-file=@cinder.conf', '--config-dir @extra', '--config-dir @extra --config-file @cinder.conf'])(
+  'with the arguments "%s", files are merged in the order of oslo.config',
+  async (flags) => {
+    const fragments = [
+      'cinder.conf.d/9',
+      'cinder.conf.d/10',
+      'cinder.conf.d/.hidden',
+      'cinder-volume.conf.d/a',
+      'extra/x',
+    ];
+    const files = ['cinder', 'cinder-volume', ...fragments].map((name) => [
+      `.cinder/${name}.conf`,
+      `[DEFAULT]\nseen = ${name}`,
+    ]);
+    const HOME = directoryWith(Object.fromEntries(files));
+    const args = flags.replaceAll('@', join(HOME, '.cinder/'));
+    const { stdout } = await execa('/usr/bin/python3', ['-c', ORDER, ...args.split(' ').filter(Boolean)], {
+      env: { HOME },
+    });
+    const ours = readSetting(CINDER_VOLUME, args || join(HOME, '.cinder/cinder.conf'));
+    expect(ours.get('DEFAULT').get('seen')).toEqual(stdout.split(' '));
+  },
+);
