@@ -17,6 +17,8 @@ export const DYNAMIC_CONFIG = {
   'history.timerProcessorMaxPollRPS': 10_000,
   'history.timerProcessorMaxTimeShift': '5ms',
   'system.enableActivityEagerExecution': true,
+  // The dev server's own default, and ten times a real server's.
+  'frontend.namespaceRPS.visibility': 100,
 };
 
 /**
