@@ -1,5 +1,5 @@
 // What becomes of each of Nova's operations when a volume will not come off the host.
-import { explain, type Item, isOpen } from '../../report.ts';
+import { explain, type Item } from '../../report.ts';
 
 /** With neither field, Nova carries on. As a rule nothing is unmapped, and it reconnects or detaches the volume again. */
 export interface Policy {
@@ -51,15 +51,6 @@ export function judge(flow: Flow, items: Item[], passedOn: (item: Item) => boole
   if (left.length === 0) return { verdict: 'clean', message: items.map(describe).join(' ') };
   const advice = thenRepeat ? [`Afterwards, repeat: ${thenRepeat}`] : [];
   return { verdict: FLOWS[flow].repeat ? 'fail' : 'proceed', message: [...left.map(describe), ...advice].join(' ') };
-}
-
-/** For a request that failed Nova's operation. A workflow says this itself only of a volume that it saw held up. */
-export function withRepeat(items: Item[], thenRepeat: string | undefined): Item[] {
-  if (!thenRepeat || items.some(isOpen)) return items;
-  const hint = `. Now repeat: ${thenRepeat}`;
-  return items.map((item) =>
-    item.state === 'done' ? { ...item, message: item.message.replace(hint, '') + hint } : item,
-  );
 }
 
 function describe(item: Item): string {

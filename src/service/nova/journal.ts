@@ -6,7 +6,7 @@ import type { Settings } from '../../config/settings.ts';
 import { codeOf, messageOf, validate } from '../../errors.ts';
 import { SharedDir } from '../../host/shared-dir.ts';
 import type { Item } from '../../report.ts';
-import { FLOWS, type Flow, withRepeat } from './flows.ts';
+import { FLOWS, type Flow } from './flows.ts';
 import { detachMessage, toDetachInput } from './messages.ts';
 
 export interface Entry {
@@ -129,7 +129,7 @@ const NO_WORKER = {
 /** The detaches on this host that Temporal knows nothing or too little of, oldest first. It needs no worker. */
 export function localDetaches(settings: Settings): LocalDetach[] {
   const journal = new Journal(settings);
-  const row = (kind: LocalDetach['kind'], { flow, input, direct, failed }: Entry): LocalDetach => {
+  const row = (kind: LocalDetach['kind'], { flow, input, direct }: Entry): LocalDetach => {
     const { workflowId, subjects } = detachRequest(input);
     const items =
       direct ?? subjects.map((subject): Item => ({ subject, state: 'blocked', step: 'starting', blocker: NO_WORKER }));
@@ -141,7 +141,7 @@ export function localDetaches(settings: Settings): LocalDetach[] {
       requestId: origin.requestId,
       requestedAt,
       workflowId,
-      items: failed ? withRepeat(items, input.thenRepeat) : items,
+      items,
     };
   };
   return [
