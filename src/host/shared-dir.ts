@@ -68,7 +68,11 @@ export class SharedDir {
   }
 
   readLink(name: string): string | undefined {
-    return unlessMissing(() => this.#use(name, {}, ({ path }) => fs.readlinkSync(join(path, name))));
+    const read = ({ path }: Opened): string => {
+      if (!fs.lstatSync(join(path, name)).isSymbolicLink()) throw new Error('it is not a link');
+      return fs.readlinkSync(join(path, name));
+    };
+    return unlessMissing(() => this.#use(name, {}, read));
   }
 
   /** Whole or not at all. With `flush`, the text is on disk before it takes the name. */

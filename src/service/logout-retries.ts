@@ -5,17 +5,18 @@ import type { Host } from '../host/host.ts';
 import { OwedLogouts } from '../host/owed-logouts.ts';
 import { describeOwed, logOut, sessionsOf } from '../host/steps/sessions.ts';
 import { Sysfs, targetKey } from '../host/sysfs.ts';
+import type { IscsiTarget } from '../host/volume.ts';
 import { auditor } from '../log.ts';
 import type { RoleContext, Service } from './role.ts';
 
 const LONGEST_PAUSE_MS = 3_600_000;
 const LOCK_MS = 1000;
 
-interface LastTry {
-  /** The states of the target's sessions. */
+interface Pause {
+  /** The states of the target's sessions when it began. */
   states: string;
-  at: number;
-  pauseMs: number;
+  ms: number;
+  leftMs: number;
 }
 
 /** A try keeps every attach on the host waiting, so tries grow rarer until a session's state changes. */
@@ -23,23 +24,28 @@ export function startLogoutRetries({ settings, log }: RoleContext, host: Host): 
   const stop = new AbortController();
   const interval = settings.host.sweep_interval;
   const audit = auditor(log, { by: `the retry of logouts on ${host.name}` });
-  const tried = new Map<string, LastTry>();
+  const pauses = new Map<string, Pause>();
+
+  /** Asked once each interval. A target that is new here has only just been tried, so it begins with a pause. */
+  function isDue(target: IscsiTarget, sysfs: Sysfs): boolean {
+    const states = sessionsOf(sysfs, target)
+      .map(({ state }) => state)
+      .join();
+    const last = pauses.get(targetKey(target));
+    if (last?.states === states && last.leftMs > interval) {
+      last.leftMs -= interval;
+      return false;
+    }
+    const ms = Math.min(2 * (last?.states === states ? last.ms : interval), LONGEST_PAUSE_MS);
+    pauses.set(targetKey(target), { states, ms, leftMs: ms });
+    return last !== undefined;
+  }
 
   async function retry(): Promise<void> {
     const targets = new OwedLogouts(host.records).all();
-    if (targets.length === 0) return tried.clear();
+    if (targets.length === 0) return pauses.clear();
     const sysfs = new Sysfs(await host.machine.files());
-    const due = targets.filter((target) => {
-      const states = sessionsOf(sysfs, target)
-        .map(({ state }) => state)
-        .join();
-      const last = tried.get(targetKey(target));
-      const same = last?.states === states;
-      if (same && performance.now() - last.at < last.pauseMs) return false;
-      const pauseMs = Math.min(4 * (same ? last.pauseMs : interval), LONGEST_PAUSE_MS);
-      tried.set(targetKey(target), { states, at: performance.now(), pauseMs });
-      return true;
-    });
+    const due = targets.filter((target) => isDue(target, sysfs));
     if (due.length === 0) return;
     const { held, owed } = await logOut({ host, audit, signal: stop.signal, patienceMs: LOCK_MS }, due);
     if (held) log.warn(`a logout that was left for later has to wait: ${held.blocker.message}`);
