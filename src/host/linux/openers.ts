@@ -1,17 +1,14 @@
-// Finds who has a device open. Devices are compared by number, never by path: a container has its own /dev.
+// Finds who has a device open.
+import { basename } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import koffi from 'koffi';
-import { libc } from '../libc.ts';
 import { type BlockDevice, type User, WATCHERS } from '../machine.ts';
 import { parseMountinfo } from '../mounts.ts';
+import { deviceAt, type Wanted } from './device-at.ts';
 import { linuxFiles as files } from './files.ts';
+import { backedDevices, liveFileSystems } from './kernel-users.ts';
+import { mappedDevices } from './memory-maps.ts';
+import { commandOf, type Process, processes } from './processes.ts';
 
-const statx = libc.func('int statx(int dir, const char *path, int flags, uint32_t mask, void *result)');
-/** Without it, a descriptor on a dead NFS mount would hang the search. */
-const AT_STATX_DONT_SYNC = 0x4000;
-const STATX_TYPE = 1;
-const KINDS: Record<number, string> = { 6: 'block', 2: 'char' };
-const result = Buffer.alloc(256);
 const MANY_DESCRIPTORS = 16;
 /** Read at start: an agent that outlives its worker gets another parent, but no more calls. */
 const WORKER = process.ppid;
@@ -21,107 +18,123 @@ interface Opening {
   procLink: string;
 }
 
-/** `block 8:16`, `char 21:3`, or undefined for anything but a device. */
-function deviceAt(path: string): string | undefined {
-  if (statx(-100, path, AT_STATX_DONT_SYNC, STATX_TYPE, result) !== 0) {
-    // A user's FUSE file is closed even to root. A device that is, or a whole process, means that we cannot tell.
-    const denied = koffi.errno() === koffi.os.errno.EACCES;
-    if (denied && files.link(path)?.startsWith('/dev/')) throw new Error(`EACCES: cannot tell what ${path} has open`);
-    return undefined;
-  }
-  const kind = KINDS[result.readUInt16LE(28) >> 12];
-  return kind && `${kind} ${result.readUInt32LE(128)}:${result.readUInt32LE(132)}`;
+interface Search {
+  all: Process[];
+  /** By device, as `deviceAt` spells it. */
+  devices: Map<string, Opening[]>;
+  /** The descriptors that are no device. */
+  others: Opening[];
 }
-
-function processes(): number[] {
-  if (files.read('/proc/2/comm') !== 'kthreadd\n') {
-    throw new Error("cannot see the host's processes: the host worker needs the host's PID namespace");
-  }
-  const kernelThreads = new Set(files.read('/proc/2/task/2/children')?.split(' '));
-  return files
-    .list('/proc')
-    .filter((name) => /^\d+$/.test(name) && !kernelThreads.has(name))
-    .map(Number)
-    .filter((pid) => pid !== process.pid);
-}
-
-function openings(pids: number[], linksOf: (pid: number) => string[]): Map<string, Opening[]> {
-  const found = new Map<string, Opening[]>();
-  for (const pid of pids) {
-    for (const procLink of linksOf(pid)) {
-      const device = deviceAt(procLink);
-      if (device) found.set(device, [...(found.get(device)?.slice(-64) ?? []), { pid, procLink }]);
-    }
-  }
-  return found;
-}
-
-const commandOf = (pid: number): string | undefined => files.read(`/proc/${pid}/comm`)?.trim();
 
 /** multipathd and the worker have a descriptor for each disk on the host, and neither uses one. */
-function descriptors(pid: number): string[] {
+function descriptors({ pid, threads }: Process): Opening[] {
   if (pid === WORKER) return [];
-  const fds = files.list(`/proc/${pid}/fd`);
-  return fds.length > MANY_DESCRIPTORS && WATCHERS.has(commandOf(pid) ?? '')
-    ? []
-    : fds.map((fd) => `/proc/${pid}/fd/${fd}`);
+  const links = threads.flatMap((thread) => files.list(`/proc/${thread}/fd`).map((fd) => `/proc/${thread}/fd/${fd}`));
+  if (links.length > MANY_DESCRIPTORS && WATCHERS.has(commandOf(pid) ?? '')) return [];
+  return links.map((procLink) => ({ pid, procLink }));
 }
 
-const memoryMaps = (pid: number): string[] =>
-  [...(files.read(`/proc/${pid}/maps`) ?? '').matchAll(/^0*(\w+)-0*(\w+) .* \/dev\//gm)].map(
-    ([, start, end]) => `/proc/${pid}/map_files/${start}-${end}`,
-  );
-
-let nextSearch: Promise<Map<string, Opening[]>> | undefined;
+let nextSearch: Promise<Search> | undefined;
 
 /** Callers that are waiting share one search, which starts after all of them have asked. */
-function openDescriptors(): Promise<Map<string, Opening[]>> {
+function openDescriptors(): Promise<Search> {
   nextSearch ??= setImmediate().then(() => {
     nextSearch = undefined;
-    return openings(processes(), descriptors);
+    const search: Search = { all: processes(), devices: new Map(), others: [] };
+    for (const opening of search.all.flatMap(descriptors)) {
+      const device = deviceAt(opening.procLink);
+      if (device) search.devices.set(device, [...(search.devices.get(device)?.slice(-64) ?? []), opening]);
+      else search.others.push(opening);
+    }
+    return search;
   });
   return nextSearch;
 }
 
 export async function findUsers(devices: BlockDevice[], thorough: boolean): Promise<User[]> {
-  // Each number that reaches a device: its own, and that of its SCSI generic node.
-  const wanted = new Map<string, string>();
+  const wanted = numbersOf(devices);
+  const [search, backed] = await Promise.all([openDescriptors(), backedDevices(wanted)]);
+  const openers = [...wanted].flatMap(([key, devno]) =>
+    (search.devices.get(key) ?? []).flatMap((opening) => describe(opening, devno, isReadOnly(opening))),
+  );
+  if (!thorough) return [...openers, ...backed];
+
+  const mounted = mounts(search.all, wanted);
+  const unmounted = devices.filter(({ devno }) => !mounted.some((mount) => mount.devno === devno));
+  return [
+    ...openers,
+    ...backed,
+    ...mounted,
+    ...liveFileSystems(unmounted),
+    ...rings(search.others, devices, wanted),
+    ...(await mappers(search.all, devices, wanted)),
+  ];
+}
+
+/** A SCSI disk is also reached through its two generic nodes, /dev/sgN and /dev/bsg/H:C:T:L. */
+function numbersOf(devices: BlockDevice[]): Wanted {
+  const wanted: Wanted = new Map();
   for (const { name, devno } of devices) {
     wanted.set(`block ${devno}`, devno);
-    const generic = name.startsWith('sd') && files.read(`/sys/block/${name}/device/generic/dev`);
-    if (generic) wanted.set(`char ${generic.trim()}`, devno);
+    for (const kind of name.startsWith('sd') ? ['scsi_generic', 'bsg'] : []) {
+      const dir = `/sys/block/${name}/device/${kind}`;
+      for (const node of files.list(dir)) wanted.set(`char ${files.read(`${dir}/${node}/dev`)?.trim()}`, devno);
+    }
   }
-  const pids = thorough ? processes() : [];
-  const searches = [await openDescriptors(), openings(pids, memoryMaps)];
-  const users = [...wanted].flatMap(([key, devno]) =>
-    searches.flatMap((search) => search.get(key) ?? []).flatMap((opening) => describe(opening, devno)),
-  );
-  return thorough ? [...users, ...mounts(pids, wanted), ...loops(wanted)] : users;
+  return wanted;
 }
 
-function describe({ pid, procLink }: Opening, devno: string): User[] {
+const infoOf = ({ procLink }: Opening): string => files.read(procLink.replace('/fd/', '/fdinfo/')) ?? '';
+const isReadOnly = (opening: Opening): boolean => /^flags:\s+\d*[04]$/m.test(infoOf(opening));
+
+function describe({ pid, procLink }: Opening, devno: string, readOnly = false): User[] {
   const command = commandOf(pid);
-  if (command === undefined) return [];
-  const info = procLink.includes('/fd/') ? files.read(procLink.replace('/fd/', '/fdinfo/')) : undefined;
-  return [{ kind: 'process', devno, pid, command, readOnly: /^flags:\s+\d*[04]$/m.test(info ?? ''), procLink }];
+  return command === undefined ? [] : [{ kind: 'process', devno, pid, command, readOnly, procLink }];
 }
 
-function mounts(pids: number[], wanted: Map<string, string>): User[] {
-  const namespaces = new Map(pids.toReversed().map((pid) => [files.link(`/proc/${pid}/ns/mnt`), pid]));
-  return [...namespaces.values()].flatMap((pid) =>
-    parseMountinfo(files.read(`/proc/${pid}/mountinfo`) ?? '').flatMap(({ devno: own, source, mountPoint }): User[] => {
-      // btrfs shows a number of its own, so its source has to be looked up.
-      const key = own.startsWith('0:') && source.startsWith('/dev/') ? deviceAt(source) : `block ${own}`;
-      const devno = wanted.get(key ?? '');
-      return devno ? [{ kind: 'mount', devno, pid, mountPoint }] : [];
-    }),
-  );
+/** A file that is registered with an io_uring needs no descriptor. The kernel gives only its name, or its path. */
+function rings(openings: Opening[], devices: BlockDevice[], wanted: Wanted): User[] {
+  return openings
+    .filter(({ procLink }) => files.link(procLink) === 'anon_inode:[io_uring]')
+    .flatMap((ring) => {
+      const registered = /^UserFiles:.*\n((?: *\d+: .*\n)*)/m.exec(infoOf(ring))?.[1] ?? '';
+      return [...registered.matchAll(/: (.*)/g)].flatMap(([, path = '']) => {
+        const name = basename(path);
+        const generic = /^sg\d+$/.test(name) && files.read(`/sys/class/scsi_generic/${name}/dev`)?.trim();
+        const devno = generic ? wanted.get(`char ${generic}`) : devices.find((device) => device.name === name)?.devno;
+        return devno ? describe(ring, devno) : [];
+      });
+    });
 }
 
-function loops(wanted: Map<string, string>): User[] {
-  return files.list('/sys/block').flatMap((name): User[] => {
-    const backing = name.startsWith('loop') && files.read(`/sys/block/${name}/loop/backing_file`)?.trim();
-    const devno = backing && wanted.get(deviceAt(backing) ?? '');
-    return devno ? [{ kind: 'loop', devno, name }] : [];
+/** A process that can't be examined may have any disk that nothing else vouches for, as a map's open count does. */
+async function mappers(all: Process[], devices: BlockDevice[], wanted: Wanted): Promise<User[]> {
+  const isBare = ({ name }: BlockDevice): boolean =>
+    name.startsWith('sd') && files.list(`/sys/class/block/${name}/holders`).length === 0;
+  return (await mappedDevices(all)).flatMap(({ pid, thread, devices: mapped }) => {
+    // The worker glances at this link, so it must not be one that waits for the process's memory.
+    const opening = { pid, procLink: `/proc/${thread}/cwd` };
+    if (mapped !== 'unknown') {
+      return mapped.flatMap((key) => wanted.get(key) ?? []).flatMap((devno) => describe(opening, devno));
+    }
+    const command = `${commandOf(pid)}, for all that can be told: it is stuck in the kernel`;
+    return devices
+      .filter(isBare)
+      .map(({ devno }): User => ({ kind: 'process', devno, ...opening, command, readOnly: false }));
   });
+}
+
+function mounts(all: Process[], wanted: Wanted): User[] {
+  const threads = all.flatMap(({ pid, threads }) => threads.map((thread) => ({ pid, thread })));
+  const namespaces = new Map(threads.toReversed().map((each) => [files.link(`/proc/${each.thread}/ns/mnt`), each]));
+  return [...namespaces.values()].flatMap(({ pid, thread }) =>
+    parseMountinfo(files.read(`/proc/${thread}/mountinfo`) ?? '').flatMap(
+      ({ devno: own, source, mountPoint }): User[] => {
+        // btrfs shows a number of its own, so its source has to be looked up.
+        const key = own.startsWith('0:') && source.startsWith('/dev/') ? deviceAt(source) : `block ${own}`;
+        const devno = wanted.get(key ?? '');
+        return devno ? [{ kind: 'mount', devno, pid, mountPoint }] : [];
+      },
+    ),
+  );
 }
