@@ -1,8 +1,10 @@
 // Everything that holds a detach up or ends it early, in the operator's words.
 import type { Blocker } from '../report.ts';
-import { devicesOf, mappingsOf } from './footprint.ts';
+import { devicesOf, isArray, isClosable, mappingsOf } from './footprint.ts';
 import type { Ended, Held } from './job.ts';
+import type { DomainDisk } from './libvirt.ts';
 import type { Survey } from './survey.ts';
+import type { Disk, Mapping } from './sysfs.ts';
 
 const BY_ITSELF = 'The detach goes on by itself';
 
@@ -40,9 +42,45 @@ export function describeUse(survey: Survey): string {
   return uses.slice(0, 5).join('; ') + (uses.length > 5 ? `; and ${uses.length - 5} more` : '');
 }
 
+function closeCommand(mapping: Mapping): string {
+  return isArray(mapping) ? `mdadm --stop /dev/${mapping.name}` : `dmsetup remove ${mapping.dmName}`;
+}
+
 export function inUse(survey: Survey, mayForce: boolean): Held {
+  const closing = survey.strangers.filter(isClosable).map(closeCommand).join(' && ');
+  const release = closing ? `Close what is built on it with "${closing}"` : 'Release it';
   const force = mayForce ? ` To cut its user off instead: ${forcing(survey.wwid)}` : '';
-  return held({ code: 'in-use', message: describeUse(survey), next: `Release it. ${BY_ITSELF} then.${force}` });
+  return held({ code: 'in-use', message: describeUse(survey), next: `${release}. ${BY_ITSELF} then.${force}` });
+}
+
+export function awaitsSharers(wwids: string[]): Held {
+  return held({
+    code: 'in-use',
+    message: `what is built on it also lies on ${wwids.join(', ')}, which has no usable path`,
+    next: `${BY_ITSELF} once that volume's detach has. "unmoor status" shows what holds that up.`,
+  });
+}
+
+export function guestRunning(survey: Survey, { instance, domain }: DomainDisk): Ended {
+  return refused({
+    code: 'guest-running',
+    message: `instance ${instance} (domain ${domain}) is running with this disk: ${describeUse(survey)}`,
+    next: `Detach the volume through Nova, or stop the guest first: openstack server stop ${instance}`,
+  });
+}
+
+export function wwidClash(wwid: string, disks: Disk[], obstacle: 'one map' | 'no address'): Ended {
+  const places = disks.map(({ name, address }) => {
+    const target = address?.transport === 'iscsi' ? address.iqn : address?.wwpn;
+    return `${name} on ${target} LUN ${address?.lun}`;
+  });
+  const joined = obstacle === 'one map' ? ', and multipath has joined them in one map' : '';
+  const split = obstacle === 'one map' ? 'Stop their guests, remove the map with "multipath -f", and have' : 'Have';
+  return refused({
+    code: 'wwid-clash',
+    message: `two volumes seem to have the WWID ${wwid}${joined}: ${places.join(', ')}`,
+    next: `${split} the backend give each volume its own WWID. To detach one, give all of its targets: unmoor detach --connection-info FILE`,
+  });
 }
 
 export function claimed(name: string): Held {
@@ -54,6 +92,7 @@ export function noUsablePath(survey: Survey): Held {
     foreign: 'now another volume',
     unmapped: 'unmapped',
     dead: 'down',
+    'not-ready': 'not ready',
     unsure: 'silent',
     ours: 'not in the map',
   };
@@ -82,11 +121,11 @@ export function pathUnsure(names: string[]): Held {
   });
 }
 
-export function flushFailed(name: string, how: 'failed' | 'has not finished'): Held {
+export function flushFailed(wwid: string, name: string, how: 'failed' | 'has not finished'): Held {
   return passing({
     code: 'flush-failed',
     message: `writing back ${name} ${how}`,
-    next: `Check the paths and the kernel's log. ${BY_ITSELF} when the data can be written.`,
+    next: `Check the paths and the kernel's log. ${BY_ITSELF} when the data can be written. To give it up: ${forcing(wwid)}`,
   });
 }
 
@@ -122,7 +161,7 @@ export function hostDisk(why: string): Ended {
   return refused({
     code: 'host-disk',
     message: `it belongs to the host itself: ${why}`,
-    next: 'Check the WWID. unmoor never removes local or boot disks.',
+    next: "Check the WWID: unmoor never removes the host's own disks. If a guest's disk is mounted there, unmount it.",
   });
 }
 

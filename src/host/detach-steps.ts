@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { type Fenced, type Step, stepOf, underFence } from './fence.ts';
 import type { Host } from './host.ts';
-import { volumesOf } from './identify.ts';
+import { volumesOf } from './instance-volumes.ts';
 import { type Attempt, type Held, type Job, job, type Outcome, type Result } from './job.ts';
 import { flush } from './steps/flush.ts';
 import { findVolumes, inspect } from './steps/inspect.ts';

@@ -2,10 +2,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../errors.ts';
 import { callPending, done, stepFailed, superseded } from './blockers.ts';
+import { within } from './deadline.ts';
+import { footprintOf } from './footprint.ts';
 import type { Host } from './host.ts';
 import type { Attempt, Ended, Job, Outcome, Result, Task } from './job.ts';
 import type { Hold } from './machine.ts';
 import { type Pin, pin as pinSchema } from './record-formats.ts';
+import { diskRefOf } from './survey.ts';
+import { addressKey, Sysfs } from './sysfs.ts';
 
 const LOCK_POLL_MS = 15;
 
@@ -68,7 +72,8 @@ export function overtaken({ records }: Host, job: Job, { volume }: Task, pin: Pi
       : superseded('it was connected again after this detach was requested');
   }
   const owner = pin.wwid === undefined ? undefined : records.byWwid(pin.wwid);
-  if (owner?.state === 'connected' && owner.volume !== pin.volume) {
+  const isRival = owner?.volume === pin.rival?.volume && owner?.generation === pin.rival?.generation;
+  if (owner?.state === 'connected' && owner.volume !== pin.volume && !isRival) {
     return superseded(`volume ${owner.volume} has since been connected with its WWID`);
   }
   return undefined;
@@ -115,7 +120,8 @@ export async function underFence(step: Step, work: (volumes: Fenced[]) => Promis
     holds.push(hold);
     // An earlier attempt may have moved on while this one waited.
     const pin = storedPin(host, job, task) ?? known;
-    return (await settle(step, pin, overtaken(host, job, task, pin))) ?? { task, pin, hold };
+    const ended = overtaken(host, job, task, pin);
+    return ended ? conclude(step, { task, pin, hold }, ended) : { task, pin, hold };
   };
   try {
     const admitted = await Promise.all(job.tasks.map((task) => guarded(() => admit(task))));
@@ -127,12 +133,36 @@ export async function underFence(step: Step, work: (volumes: Fenced[]) => Promis
       admitted.map(async (each): Promise<Outcome> => {
         if (!('hold' in each)) return each;
         const result = answers.get(each) ?? stepFailed('the step gave no answer');
-        return { ...(await settle(step, each.pin, result)), wwid: each.pin.wwid };
+        return { ...(await guarded(() => conclude(step, each, result))), wwid: each.pin.wwid };
       }),
     );
   } finally {
     await Promise.all(holds.map((hold) => hold.release()));
   }
+}
+
+/** An ending owns up to writes that were lost on the way. A volume that stays gets back the paths that were shut. */
+async function conclude(step: Step, volume: Fenced, result: Result): Promise<Result> {
+  if (result.kind !== 'ended') return result;
+  await reopenPaths(step, volume);
+  await settle(step, volume.pin, result);
+  const { ending } = result;
+  if (ending.state !== 'done' || ending.writesLost || !volume.pin.writesLost) return result;
+  return done(ending.outcome, `${ending.message}; a write-back failed, so unwritten data was lost`, true);
+}
+
+async function reopenPaths(step: Step, volume: Fenced): Promise<void> {
+  const { wwid, shut = [] } = volume.pin;
+  if (wwid === undefined || shut.length === 0) return;
+  const { paths } = footprintOf(new Sysfs(await step.host.machine.files()), wwid, volume.pin);
+  const offline = paths.filter(
+    ({ state, address }) => state === 'offline' && address && shut.includes(addressKey(address)),
+  );
+  for (const disk of offline) {
+    step.audit(`set ${disk.name} running`, { wwid });
+    await within(step.patienceMs, volume.hold.act('setDiskState', diskRefOf(disk), 'running'));
+  }
+  await updatePin(step, volume, { shut: undefined });
 }
 
 /** A volume that stays for others must forget the instance that has left it. */

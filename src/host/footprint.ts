@@ -1,6 +1,8 @@
 // Everything that one volume has on this host, found by its WWID.
-import type { BlockDevice } from './machine.ts';
-import type { Disk, Mapping, Sysfs } from './sysfs.ts';
+import { type BlockDevice, MD_UUID } from './machine.ts';
+import type { Pin } from './record-formats.ts';
+import { addressKey, type Disk, type Mapping, quarantineName, type Sysfs } from './sysfs.ts';
+import { twinsAmong } from './twins.ts';
 
 export interface Footprint {
   wwid: string;
@@ -8,28 +10,58 @@ export interface Footprint {
   /** The map has the error target, and leads to no disk. */
   quarantined: boolean;
   paths: Disk[];
-  /** Members of the map that the kernel now knows as another volume. They are not ours to touch. */
+  /** Disks of another volume that has the same WWID. */
+  twins: Disk[];
+  /** Members of the map that are twins, or that the kernel now knows as another volume. They are not ours to touch. */
   strays: Disk[];
-  /** Partition maps, dm-crypt and LVM that are wholly on this volume, topmost first. */
+  /** Partition maps, dm-crypt, LVM and md arrays that are wholly on what is being detached, topmost first. */
   layers: Mapping[];
   /** Every other device that is built on this volume. */
   strangers: Mapping[];
 }
 
-const CLOSABLE = /^(part\d+-|CRYPT-|LVM-)/;
+/** What a request has pinned of a volume's disks, beyond their WWID. */
+export type Bounds = Pick<Pin, 'scope' | 'nameless'>;
 
-export function quarantineName(wwid: string): string {
-  return `unmoor-quarantine-${wwid}`;
+/** `leaving` are the other volumes of the request, which a layer may reach onto. */
+export function footprintOf(sysfs: Sysfs, wwid: string, bounds: Bounds = {}, leaving: Footprint[] = []): Footprint {
+  const { scope, nameless = [] } = bounds;
+  const named = sysfs.disksOf(wwid);
+  const twins = scope ? twinsAmong(named, scope) : [];
+  const unnamed = nameless.length > 0 ? sysfs.unnamedDisks() : [];
+  const paths = [
+    ...named.filter((disk) => !twins.includes(disk)),
+    ...unnamed.filter(({ address }) => address && nameless.includes(addressKey(address))),
+  ];
+
+  const found = sysfs.mapOf(wwid);
+  const members = (found?.slaves ?? []).flatMap((name) => sysfs.disk(name) ?? []);
+  const isTwins = members.length > 0 && members.every((disk) => twins.includes(disk));
+  const map = isTwins ? undefined : found;
+
+  const above = builtOn(sysfs, map, paths);
+  const own = new Set(
+    [...(map ? [map] : []), ...paths.flatMap(withPartitions), ...leaving.flatMap(devicesOf)].map(nameOf),
+  );
+  for (const mapping of above.toReversed()) {
+    if (isClosable(mapping) && mapping.slaves.every((slave) => own.has(slave))) {
+      for (const { name } of withPartitions(mapping)) own.add(name);
+    }
+  }
+  return {
+    wwid,
+    map,
+    quarantined: map?.dmName === quarantineName(wwid) && map.slaves.length === 0,
+    paths,
+    twins,
+    strays: map ? members.filter((disk) => !paths.includes(disk)) : [],
+    layers: above.filter(({ name }) => own.has(name)),
+    strangers: above.filter(({ name }) => !own.has(name)),
+  };
 }
 
-export function footprintOf(sysfs: Sysfs, wwid: string): Footprint {
-  const map = sysfs.mapOf(wwid);
-  const paths = sysfs.disksOf(wwid);
-  const strays = (map?.slaves ?? [])
-    .filter((name) => !paths.some((path) => path.name === name))
-    .flatMap((name) => sysfs.disk(name) ?? []);
-
-  // Depth first, so each holder comes after all that are built on it.
+/** Depth first, so each holder comes after all that are built on it. */
+function builtOn(sysfs: Sysfs, map: Mapping | undefined, paths: Disk[]): Mapping[] {
   const above: Mapping[] = [];
   const climb = (name: string): void => {
     const holder = name === map?.name || above.some((seen) => seen.name === name) ? undefined : sysfs.mapping(name);
@@ -38,24 +70,23 @@ export function footprintOf(sysfs: Sysfs, wwid: string): Footprint {
     above.push(holder);
   };
   [...(map?.holders ?? []), ...paths.flatMap((path) => path.holders)].forEach(climb);
-
-  const own = new Set([map?.name, ...paths.flatMap(withPartitions).map(({ name }) => name)]);
-  for (const { name, uuid, slaves } of above.toReversed()) {
-    if (CLOSABLE.test(uuid) && slaves.every((slave) => own.has(slave))) own.add(name);
-  }
-  return {
-    wwid,
-    map,
-    quarantined: map?.dmName === quarantineName(wwid) && map.slaves.length === 0,
-    paths,
-    strays,
-    layers: above.filter(({ name }) => own.has(name)),
-    strangers: above.filter(({ name }) => !own.has(name)),
-  };
+  return above;
 }
 
-function withPartitions(disk: Disk): BlockDevice[] {
-  return [disk, ...disk.partitions];
+export function isArray({ uuid }: Pick<Mapping, 'uuid'>): boolean {
+  return uuid.startsWith(MD_UUID);
+}
+
+export function isClosable(mapping: Mapping): boolean {
+  return /^(part\d+-|CRYPT-|LVM-)/.test(mapping.uuid) || isArray(mapping);
+}
+
+export function nameOf({ name }: BlockDevice): string {
+  return name;
+}
+
+export function withPartitions(device: Disk | Mapping): BlockDevice[] {
+  return [device, ...device.partitions];
 }
 
 /** The layers and then the map: the order in which they can be removed. */
@@ -64,7 +95,7 @@ export function mappingsOf({ layers, map }: Footprint): Mapping[] {
 }
 
 export function devicesOf(footprint: Footprint): BlockDevice[] {
-  return [...mappingsOf(footprint), ...footprint.paths.flatMap(withPartitions)];
+  return [...mappingsOf(footprint), ...footprint.paths].flatMap(withPartitions);
 }
 
 export function hasLiveMap({ map, quarantined }: Footprint): boolean {

@@ -1,19 +1,27 @@
-// Which WWID a request means. An address is the last resort, since its LUN number may be another volume's by now.
+// What a request is about: its WWID, and which of the disks with that WWID are its own. It changes nothing.
 import { createHash } from 'node:crypto';
 import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
-import { uuid, wwid as wwidName } from '../names.ts';
 import { canonicalPortal } from '../portal.ts';
-import { done, unidentified } from './blockers.ts';
-import { devicesOf, footprintOf } from './footprint.ts';
+import { pathUnsure, unidentified, wwidClash } from './blockers.ts';
+import { LATE } from './deadline.ts';
+import { type Bounds, devicesOf, footprintOf } from './footprint.ts';
 import type { Host } from './host.ts';
-import type { Ended, Job } from './job.ts';
-import { domainDisks, openDevice } from './libvirt.ts';
+import { type Ended, type Held, isFromNova, type Job } from './job.ts';
 import type { Pin } from './record-formats.ts';
-import { addressKey, type Disk, type Sysfs, targetKey } from './sysfs.ts';
+import { addressKey, type Disk, Sysfs, targetKey } from './sysfs.ts';
+import { clashAmong, scopeOf, twinsAmong, withDisks } from './twins.ts';
+import { ask, isDisowned, judgeDisks, judgedAs } from './verdicts.ts';
 import type { Address, IscsiTarget, VolumeRequest } from './volume.ts';
+import { presenceOf } from './vpd.ts';
+import { type Evidence, weigh } from './witnesses.ts';
 
-type Identity = Pick<Pin, 'volume' | 'wwid' | 'byAddress' | 'remark'>;
+export interface Asking {
+  host: Host;
+  job: Job;
+  /** How long to wait for a target's answer. */
+  patienceMs: number;
+}
 
 /** The name of the volume's record, as far as the request alone tells. */
 export function recordName({ records }: Host, { instance }: Job, { volumeId, wwid, addresses }: VolumeRequest): string {
@@ -23,102 +31,122 @@ export function recordName({ records }: Host, { instance }: Job, { volumeId, wwi
   return `lun-${createHash('sha256').update(place).digest('hex').slice(0, 32)}`;
 }
 
-/** What a request is about, now. It changes nothing. */
-export async function pinOf(host: Host, sysfs: Sysfs, job: Job, request: VolumeRequest): Promise<Pin | Ended> {
-  const addresses = (await Promise.all(request.addresses.map((address) => resolved(sysfs, address)))).flat();
-  const identity = identify(host, sysfs, job, { ...request, addresses }, recordName(host, job, request));
+/** A snapshot in which each SAN disk that the kernel has no name for has been asked for one. */
+export async function namedSysfs({ host, patienceMs }: Asking): Promise<Sysfs> {
+  const cached = new Sysfs(await host.machine.files());
+  const unnamed = cached.unnamedDisks();
+  if (unnamed.length === 0) return cached;
+  const pages = new Map<string, string>();
+  const learn = async (disk: Disk): Promise<void> => {
+    // A disk that can't be asked stays unnamed, and must not fail the detach of another volume.
+    const inquiry = await ask(host, disk, patienceMs).catch((): typeof LATE => LATE);
+    if (inquiry === LATE || inquiry.kind !== 'answered' || presenceOf(inquiry.page83) !== 'connected') return;
+    pages.set(disk.name, inquiry.page83);
+  };
+  await Promise.all(unnamed.map(learn));
+  return new Sysfs(await host.machine.files(), pages);
+}
+
+export async function pinOf(asking: Asking, sysfs: Sysfs, given: VolumeRequest): Promise<Pin | Ended | Held> {
+  const { host, job } = asking;
+  const addresses = (await Promise.all(given.addresses.map((address) => resolved(sysfs, address)))).flat();
+  const request = { ...given, addresses };
+  const disks = addresses.flatMap((address) => sysfs.disksAt(address));
+  const volume = recordName(host, job, { ...given, wwid: given.wwid && sysfs.spelling(given.wwid) });
+  const evidence: Evidence = { host, sysfs, job, request, disks, volume };
+  const identity = weigh(evidence);
   if ('kind' in identity) return identity;
 
   const record = host.records.byVolume(identity.volume);
   const connectedSince = record !== undefined && record.connectedAt > job.requestedAt;
-  const footprint = identity.wwid === undefined ? undefined : footprintOf(sysfs, identity.wwid);
-  return {
+  const pin: Pin = {
     format: 1,
     ...identity,
     generation: request.generation ?? (connectedSince ? -1 : (record?.generation ?? 0)),
-    hadMap: footprint?.map !== undefined,
-    hadDevices: footprint !== undefined && devicesOf(footprint).length > 0,
-    targets: withTargets([], [...addresses, ...(footprint?.paths ?? []).map(({ address }) => address)]),
+    hadMap: false,
+    hadDevices: false,
+    targets: withTargets([], addresses),
   };
+  if (identity.wwid === undefined) return pin;
+
+  const bounds = await boundsOf(asking, { ...evidence, volume: identity.volume }, identity.wwid);
+  if ('kind' in bounds) return bounds;
+  const footprint = footprintOf(sysfs, identity.wwid, bounds);
+  const found: Pin = {
+    ...pin,
+    ...bounds,
+    hadMap: footprint.map !== undefined,
+    hadDevices: devicesOf(footprint).length > 0,
+    targets: withTargets(
+      pin.targets,
+      footprint.paths.map(({ address }) => address),
+    ),
+  };
+  if (footprint.twins.length === 0) return found;
+
+  const elsewhere = `${footprint.twins.map(({ name }) => name).join(', ')} at another address`;
+  if (!found.hadDevices && request.wwid && record?.state !== 'detached' && isOperators(job, request)) {
+    return unidentified(`its address has no disk of ${identity.wwid}, which is ${elsewhere}`);
+  }
+  const owner = host.records.byWwid(identity.wwid);
+  return {
+    ...found,
+    format: 2,
+    rival: owner && { volume: owner.volume, generation: owner.generation },
+    remark: [identity.remark, `its WWID is also that of ${elsewhere}, left alone`].filter(Boolean).join('; '),
+  };
+}
+
+function isOperators(job: Job, request: VolumeRequest): boolean {
+  return !job.leftoversOnly && !isFromNova(job, request);
+}
+
+async function boundsOf(asking: Asking, evidence: Evidence, wwid: string): Promise<Bounds | Ended | Held> {
+  const { host, sysfs, job, request, volume } = evidence;
+  const named = sysfs.disksOf(wwid);
+  // Nothing speaks against the address for a disk that has no name even from its target.
+  const mute = evidence.disks.filter(({ wwids }) => wwids.length === 0);
+  const nameless = withNameless(undefined, [...named, ...mute]);
+  const isContested = (): boolean =>
+    host.records.all().some((other) => other.wwid === wwid && other.state === 'connected' && other.volume !== volume);
+  const judge = (disks: Disk[]): ReturnType<typeof judgeDisks> => judgeDisks(host, wwid, disks, asking.patienceMs);
+
+  if (request.addresses.length === 0) {
+    if (job.leftoversOnly) return { nameless };
+    const verdicts = await judge(clashAmong(named, isContested));
+    const live = judgedAs({ verdicts }, 'ours', 'not-ready', 'unsure');
+    const exported = named.filter(({ name }) => live.includes(name));
+    const clash = clashAmong(exported, isContested);
+    return clash.length > 0 ? wwidClash(wwid, clash, 'no address') : { nameless };
+  }
+
+  const strict = scopeOf(request.addresses, named, true);
+  const scope =
+    twinsAmong(named, strict).length > 0 && isContested() ? strict : scopeOf(request.addresses, named, false);
+  const suspects = twinsAmong(named, scope);
+  const verdicts = await judge(suspects);
+  const members = new Set(footprintOf(sysfs, wwid, { scope }).map?.slaves);
+  const silent = judgedAs({ verdicts }, 'unsure').filter((name) => members.has(name));
+  if (silent.length > 0) return pathUnsure(silent);
+  // A disk that leads to no volume of this WWID is a stale path, and so is a dead member of the volume's map.
+  const isStale = ({ name }: Disk): boolean => {
+    const verdict = verdicts[name] ?? 'unsure';
+    return isDisowned(verdict) || (verdict === 'dead' && members.has(name));
+  };
+  const own = named.filter((disk) => !suspects.includes(disk) || isStale(disk));
+  return { nameless, scope: withDisks(scope, own) };
+}
+
+/** Once its map has gone, only its address ties a nameless disk to its volume. */
+export function withNameless(known: Pin['nameless'], paths: Disk[]): Pin['nameless'] {
+  const places = paths.flatMap(({ nameless, address }) => (nameless && address ? addressKey(address) : []));
+  return places.length > 0 ? [...new Set([...(known ?? []), ...places])] : known;
 }
 
 /** Of two spellings of a target the later is kept, so give the host's own last. */
 export function withTargets(known: IscsiTarget[], addresses: (Address | undefined)[]): IscsiTarget[] {
   const more = addresses.flatMap((each) => (each?.transport === 'iscsi' ? { portal: each.portal, iqn: each.iqn } : []));
   return [...new Map([...known, ...more].map((target) => [targetKey(target), target])).values()];
-}
-
-function identify(host: Host, sysfs: Sysfs, job: Job, request: VolumeRequest, volume: string): Identity | Ended {
-  const record = host.records.byVolume(volume);
-  if (request.wwid && record?.state === 'connected' && record.wwid && record.wwid !== request.wwid) {
-    return unidentified(`the request says ${request.wwid}, but volume ${volume} was connected as ${record.wwid}`);
-  }
-  const known = request.wwid ?? record?.wwid ?? undefined;
-  if (known && (request.wwid || record?.state === 'connected')) {
-    return { volume, wwid: spelling(sysfs, sysfs.disksOf(known)[0]) ?? known, byAddress: false };
-  }
-
-  const disks = request.addresses.flatMap((address) => sysfs.disksAt(address));
-  if (known) {
-    const successor = disks.find(({ wwids }) => !wwids.includes(known));
-    if (!successor) return { volume, wwid: known, byAddress: false };
-    const remark = `it was detached as ${known}; its LUN number now has ${successor.wwids[0]}, which is left alone`;
-    // With no volume id, a replay can't be told from a request for the LUN's next tenant. Nor can it when this same
-    // instance has that tenant: after a Cinder migration, the new device goes by the old volume's id.
-    const sameInstance =
-      (job.instance ?? '') in (host.records.byWwid(spelling(sysfs, successor) ?? '')?.instances ?? {});
-    return request.volumeId && !sameInstance ? { volume, wwid: known, byAddress: false, remark } : unidentified(remark);
-  }
-  if (request.addresses.length === 0) {
-    const unknown = `this host has no record of volume ${volume}`;
-    return job.leftoversOnly
-      ? done('already-gone', `${unknown}; "unmoor scan" there lists any leftovers`)
-      : unidentified(unknown);
-  }
-  return byAddress(host, sysfs, job, request, volume, disks);
-}
-
-function byAddress(
-  host: Host,
-  sysfs: Sysfs,
-  job: Job,
-  request: VolumeRequest,
-  volume: string,
-  disks: Disk[],
-): Identity | Ended {
-  const [first] = disks;
-  if (!first) return { volume, byAddress: true };
-  const wwid = spelling(sysfs, first);
-  const inOtherMap = (disk: Disk): boolean =>
-    disk.holders.some((name) => isOtherMap(sysfs.mapping(name)?.uuid ?? '', wwid));
-  if (wwid === undefined || disks.some((disk) => !disk.wwids.includes(wwid) || inOtherMap(disk))) {
-    const seen = disks.map(({ name, wwids }) => `${name} is ${wwids[0] ?? 'nameless'}`);
-    return unidentified(`the disks and maps at its address do not agree on a volume: ${seen.join(', ')}`);
-  }
-
-  const owner = host.records.byWwid(wwid);
-  if (!request.volumeId) return { volume: owner?.state === 'connected' ? owner.volume : volume, wwid, byAddress: true };
-  const names = new Set(devicesOf(footprintOf(sysfs, wwid)).map(({ name }) => name));
-  const guest = domainDisks(sysfs.files, host.libvirtDirs, (xml) => xml.includes('<domstatus')).find(
-    (disk) =>
-      disk.instance !== job.instance &&
-      disk.serial &&
-      disk.serial !== volume &&
-      names.has(openDevice(sysfs.files, disk) ?? ''),
-  );
-  const tenant = owner?.state === 'connected' && owner.volume !== volume ? owner.volume : guest?.serial;
-  return tenant
-    ? done('already-gone', `its LUN number now has volume ${tenant}, which is left alone`)
-    : { volume, wwid, byAddress: true };
-}
-
-function isOtherMap(uuid: string, wwid: string | undefined): boolean {
-  return uuid.startsWith('mpath-') && uuid !== `mpath-${wwid}`;
-}
-
-/** A disk may have several names. Its map's is the one to go by. */
-function spelling(sysfs: Sysfs, disk: Disk | undefined): string | undefined {
-  return disk?.wwids.find((wwid) => sysfs.mapOf(wwid)) ?? disk?.wwids[0];
 }
 
 /** A session may be known by the address of a portal that the request gives by name. */
@@ -130,31 +158,4 @@ async function resolved(sysfs: Sysfs, address: Address): Promise<Address[]> {
   if (sessions.length === 0 || sessions.some(({ portal }) => portal === address.portal)) return [address];
   const found = await lookup(name, { all: true });
   return found.map((ip) => ({ ...address, portal: canonicalPortal(`[${ip.address}]:${port}`) ?? address.portal }));
-}
-
-/** An instance's SAN volumes: those in the records, and those that its domain names. */
-export function volumesOf(host: Host, sysfs: Sysfs, instance: string): VolumeRequest[] {
-  const recorded = host.records.all().filter(({ instances }) => instance in instances);
-  const volumes = new Map<string, VolumeRequest>();
-  for (const disk of domainDisks(sysfs.files, host.libvirtDirs, (xml) => xml.includes(instance))) {
-    const volumeId = uuid.safeParse(disk.serial).data;
-    if (disk.instance !== instance || !volumeId || volumes.get(volumeId)?.wwid) continue;
-    const device = openDevice(sysfs.files, disk);
-    const name = device ? wwidBeneath(sysfs, device) : /\w+$/.exec(disk.source)?.[0];
-    // A running domain's disk that leads to no SAN volume is some other kind of block device.
-    if (!device || name) volumes.set(volumeId, { volumeId, wwid: wwidName.safeParse(name).data, addresses: [] });
-  }
-  for (const { volume, wwid } of recorded) {
-    // After a swap, the domain's serial is still the old volume's.
-    for (const [id, found] of volumes) if (wwid && found.wwid === wwid) volumes.delete(id);
-    volumes.set(volume, { volumeId: volume, addresses: [] });
-  }
-  return [...volumes.values()];
-}
-
-function wwidBeneath(sysfs: Sysfs, device: string): string | undefined {
-  if (!device.startsWith('dm-')) return sysfs.disk(device)?.address && spelling(sysfs, sysfs.disk(device));
-  const { uuid: dmUuid = '', slaves: [slave] = [] } = sysfs.mapping(device) ?? {};
-  if (dmUuid.startsWith('CRYPT-') && slave) return wwidBeneath(sysfs, slave);
-  return /^mpath-(.+)/.exec(dmUuid)?.[1];
 }

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Audit } from '../log.ts';
 import { force, MAX_VOLUMES, origin, uuid } from '../names.ts';
 import type { Blocker, Ending } from '../report.ts';
-import { volumeRequest } from './volume.ts';
+import { type VolumeRequest, volumeRequest } from './volume.ts';
 
 export const task = z.object({
   subject: z.string().min(1).max(600),
@@ -33,6 +33,17 @@ export const job = z.object({
 
 export type Task = z.infer<typeof task>;
 export type Job = z.infer<typeof job>;
+
+/** Nova unmaps the volume once it is answered. Of those who detach, only its hook reads the record's generation. */
+export function isFromNova({ leftoversOnly }: Job, { generation }: VolumeRequest): boolean {
+  return generation !== undefined && !leftoversOnly;
+}
+
+/** Who forces the task. A hook's force that was stored by 0.1.0 has only its `by` to show for it. */
+export function forcerOf({ force: consent }: Task): 'operator' | 'hook' | undefined {
+  if (!consent) return undefined;
+  return (consent.automatic ?? consent.by.startsWith('nova-hook')) ? 'hook' : 'operator';
+}
 
 export interface Held {
   kind: 'held';

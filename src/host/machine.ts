@@ -21,12 +21,19 @@ export interface MappingRef extends BlockDevice {
   uuid: string;
 }
 
+/** An md array is not device-mapper's, and is given a uuid in the same style. */
+export const MD_UUID = 'MD-';
+
 export interface DiskRef extends BlockDevice {
   /** The kernel's copy of VPD page 0x83. An action leaves the disk alone if this has changed. */
   page83: string;
+  /** Its link in /sys/block, which ends in its SCSI address. That is all that tells two disks with no page apart. */
+  place: string;
 }
 
-export type Inquiry = { kind: 'answered'; page83: string } | { kind: 'unmapped' } | { kind: 'unreachable' };
+export type Inquiry =
+  /** A unit that is not `ready` says who it is but serves no I/O, as through a port in ALUA standby. */
+  { kind: 'answered'; page83: string; ready: boolean } | { kind: 'unmapped' } | { kind: 'unreachable' };
 
 export type User = { devno: string } & (
   | { kind: 'process'; pid: number; command: string; readOnly: boolean; procLink: string }
@@ -47,12 +54,15 @@ export interface CommandResult {
 export interface Probes {
   /** Asks the target itself which volume is behind this disk. */
   inquire(disk: BlockDevice): Promise<Inquiry>;
-  /** Open counts in the order given; 0 for a mapping that has gone. */
+  /** Open counts in the order given; 0 for a mapping that has gone, and for an md array, which shows none. */
   openCounts(mappings: MappingRef[]): Promise<number[]>;
   /** Openers in any namespace. `thorough` adds mounts, memory maps and loop devices. */
   users(devices: BlockDevice[], thorough: boolean): Promise<User[]>;
-  /** Whether everything dirty reached the target. */
-  writeBack(device: BlockDevice): Promise<boolean>;
+  /**
+   * Whether everything dirty reached the target. A clean device sees no I/O, unless `thorough`, which adds a mounted
+   * file system and the target's own cache.
+   */
+  writeBack(device: BlockDevice, thorough: boolean): Promise<boolean>;
   /** multipathd's raw reply, or null if its socket can't be reached. */
   multipathd(command: string): Promise<string | null>;
   multipathdCli(command: string): Promise<CommandResult>;
@@ -60,12 +70,12 @@ export interface Probes {
 
 /** Calls that change the host. Each keeps its lock until it returns, however long its caller waited. */
 export interface Actions {
-  /** The kernel refuses while it is open; `deferred` then removes it at the last close. */
+  /** The kernel refuses while it is open; `deferred` then removes it at the last close, unless it is an md array. */
   removeMapping(mapping: MappingRef, deferred: boolean): Promise<'gone' | 'open'>;
   resumeMapping(mapping: MappingRef): Promise<void>;
   /** Swaps in the error target, without flushing, and renames the mapping. */
   isolateMapping(mapping: MappingRef, newName: string): Promise<void>;
-  offlineDisk(disk: DiskRef): Promise<void>;
+  setDiskState(disk: DiskRef, state: 'offline' | 'running'): Promise<void>;
   /** Unless `claimed` is allowed, holds the disk exclusively throughout, so that no map or mount can be on it. */
   deleteDisk(
     disk: DiskRef,
@@ -74,6 +84,8 @@ export interface Actions {
   iscsiadm(args: string[]): Promise<CommandResult>;
   /** Only if it leads nowhere: its name may have passed to another volume. */
   removeDanglingLink(path: string): Promise<void>;
+  /** Only if it still has this target. */
+  removeLink(path: string, target: string): Promise<void>;
 }
 
 export type Devices = Probes & Actions;

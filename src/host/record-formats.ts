@@ -25,9 +25,25 @@ const quarantine: z.ZodType<{ writesLost: boolean; users: string }> = z.looseObj
   users: z.string(),
 });
 
+const scopeFields = z.object({
+  /** The targets and LUNs that are known to be this volume. */
+  exports: z.array(z.string()),
+  /** The numbers of the ports that the request's own paths go through. */
+  ports: z.array(z.int()),
+});
+/** Tells a volume's disks from those of another that has been given the same WWID. */
+export type Scope = z.infer<typeof scopeFields>;
+const scope: z.ZodType<Scope> = scopeFields.loose();
+
+const rival: z.ZodType<{ volume: string; generation: number }> = z.looseObject({
+  volume: z.string(),
+  generation: z.int(),
+});
+
 /** What a request first saw of a volume, and how far it has come. */
 const pinFields = z.object({
-  format: z.literal(1),
+  /** 2 if `scope` left out a disk, which a reader of format 1 would take. */
+  format: z.literal([1, 2]),
   /** Names the volume's record and lock. */
   volume: z.string(),
   generation: z.int(),
@@ -35,12 +51,24 @@ const pinFields = z.object({
   wwid: z.string().optional(),
   /** The WWID is only that of whatever was at the volume's address. */
   byAddress: z.boolean(),
+  /** Absent if the request has no address. Every disk with the WWID is then the volume's. */
+  scope: scope.optional(),
+  /** The addresses of its paths that the kernel has no name for. */
+  nameless: z.array(z.string()).optional(),
+  /** The record of the other volume that has its WWID. That connect does not supersede this detach. */
+  rival: rival.optional(),
+  /** The subjects of the request's other volumes, if something is built on both this one and other disks. */
+  companions: z.array(z.string()).optional(),
   hadMap: z.boolean(),
   hadDevices: z.boolean(),
   /** Sessions to log out of if they end up empty. Once the paths have gone, nothing else leads to them. */
   targets: z.array(target),
   /** The target has said that the LUN is gone or is another volume. */
   provenDead: z.boolean().optional(),
+  /** The addresses of paths that were set offline for not answering. */
+  shut: z.array(z.string()).optional(),
+  /** A write-back has failed. The kernel then drops the pages, so the next one finds nothing amiss. */
+  writesLost: z.boolean().optional(),
   quarantine: quarantine.optional(),
   remark: z.string().optional(),
   finished: z.boolean().optional(),

@@ -1,12 +1,14 @@
 // What is left over on a host, with its cause and remedy. It changes nothing.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../errors.ts';
 import { describeUse } from './blockers.ts';
-import { decide, hostsOwn } from './decide.ts';
-import { footprintOf, isCutOff, mappingsOf } from './footprint.ts';
+import { decide } from './decide.ts';
+import { type Footprint, footprintOf, mappingsOf, nameOf } from './footprint.ts';
 import type { Host } from './host.ts';
+import { hostMounts, hostsOwn } from './host-disks.ts';
 import type { Files } from './machine.ts';
 import type { VolumeRecord } from './record-formats.ts';
-import { hostMounts, judgePaths, type Survey, survey } from './survey.ts';
+import { type Subject, type Survey, survey } from './survey.ts';
 import { Sysfs } from './sysfs.ts';
 
 export interface Finding {
@@ -18,6 +20,7 @@ export interface Finding {
     | 'quarantined'
     | 'suspended'
     | 'unused'
+    | 'damaged-record'
     | 'idle-session'
     | 'auto-scan'
     | 'd-state';
@@ -30,44 +33,65 @@ export interface Finding {
   cleanable: boolean;
 }
 
-const INQUIRY_MS = 3000;
+export const INQUIRY_MS = 3000;
 /** Ordinary I/O is in D state too, but not for this long. */
 const STUCK_MS = 300;
 const NODE_DATABASES = ['/etc/iscsi/nodes', '/var/lib/iscsi/nodes'];
 
 export async function scanHost(host: Host): Promise<Finding[]> {
   const sysfs = new Sysfs(await host.machine.files());
-  const mountsOf = hostMounts(sysfs.files);
-  const subjects = sysfs.wwids().flatMap((wwid) => {
-    const footprint = footprintOf(sysfs, wwid);
-    const volume = host.records.byWwid(wwid)?.volume ?? wwid;
-    return hostsOwn(footprint, mountsOf(footprint)) ? [] : { wwid, volume, hadMap: footprint.map !== undefined };
-  });
-  const [surveys, stuck] = await Promise.all([survey(host, sysfs, subjects, INQUIRY_MS), stuckTasks(host)]);
-  const volumes = surveys.flatMap((seen) => findingOn(seen, host.records.byWwid(seen.wwid)) ?? []);
-  return [...volumes, ...idleSessions(sysfs), ...autoScans(sysfs.files), ...stuck];
+  const { present, damaged } = volumesOn(host, sysfs);
+  const [surveys, stuck] = await Promise.all([survey(host, sysfs, present, INQUIRY_MS), stuckTasks(host)]);
+  const volumes = surveys.flatMap((seen, at) => findingOn(seen, present[at]?.record) ?? []);
+  return [...volumes, ...damaged, ...idleSessions(sysfs), ...autoScans(sysfs.files), ...stuck];
 }
 
-/** Tombstones whose volume a rescan has brought back, and whose target now says that it is gone or is another. */
-export async function deadTombstones(host: Host): Promise<(VolumeRecord & { wwid: string })[]> {
-  const sysfs = new Sysfs(await host.machine.files());
-  const dead = sysfs.wwids().map(async (wwid) => {
-    const record = host.records.byWwid(wwid);
-    if (record?.state !== 'detached') return [];
+export interface Present extends Subject {
+  record?: VolumeRecord;
+}
+
+/** The volumes that have devices here, but for the host's own. One whose record can't be read is set apart. */
+export function volumesOn(host: Host, sysfs: Sysfs): { present: Present[]; damaged: Finding[] } {
+  const mountsOf = hostMounts(sysfs.files);
+  const present: Present[] = [];
+  const damaged: Finding[] = [];
+  for (const wwid of sysfs.wwids()) {
     const footprint = footprintOf(sysfs, wwid);
-    const verdicts = Object.values(await judgePaths(host, footprint, INQUIRY_MS));
-    return !isCutOff(footprint) && verdicts.every((verdict) => verdict === 'unmapped' || verdict === 'foreign')
-      ? [{ ...record, wwid }]
-      : [];
-  });
-  return (await Promise.all(dead)).flat();
+    let record: VolumeRecord | undefined;
+    try {
+      record = host.records.byWwid(wwid) ?? host.records.byVolume(wwid);
+    } catch (error) {
+      damaged.push(damagedRecord(footprint, messageOf(error)));
+      continue;
+    }
+    if (hostsOwn(host, sysfs.files, footprint, mountsOf(footprint))) continue;
+    present.push({ wwid, volume: record?.volume ?? wwid, hadMap: footprint.map !== undefined, record });
+  }
+  return { present, damaged };
+}
+
+function damagedRecord(footprint: Footprint, cause: string): Finding {
+  return {
+    kind: 'damaged-record',
+    subject: footprint.wwid,
+    wwid: footprint.wwid,
+    devices: [...mappingsOf(footprint), ...footprint.paths].map(nameOf),
+    cause,
+    remedy: 'Restore the record, or delete it. Until then this volume can be neither detached nor swept.',
+    cleanable: false,
+  };
+}
+
+/** Provably dead, and unused. */
+export function isCleanable(seen: Survey): boolean {
+  const { kind } = decide(seen, { leftoversOnly: true });
+  return kind === 'remove' || kind === 'release';
 }
 
 function findingOn(seen: Survey, record: VolumeRecord | undefined): Finding | undefined {
   const { wwid } = seen;
   const verdicts = Object.values(seen.verdicts);
-  const decision = decide(seen, { leftoversOnly: true });
-  const cleanable = decision.kind === 'remove' || decision.kind === 'quarantine';
+  const cleanable = isCleanable(seen);
   const instance = seen.instances[0] ?? seen.domains[0]?.instance;
   const detach = `unmoor detach ${instance ? `${instance} ` : ''}--wwid ${wwid}`;
   const use = describeUse(seen) || (instance && `instance ${instance} has it`);
@@ -75,7 +99,7 @@ function findingOn(seen: Survey, record: VolumeRecord | undefined): Finding | un
     kind,
     subject: wwid,
     wwid,
-    devices: [...mappingsOf(seen), ...seen.paths].map(({ name }) => name),
+    devices: [...mappingsOf(seen), ...seen.paths].map(nameOf),
     cause: use ? `${cause}; ${use}` : cause,
     remedy: cleanable ? 'unmoor scan --clean' : remedy,
     cleanable,
@@ -91,7 +115,7 @@ function findingOn(seen: Survey, record: VolumeRecord | undefined): Finding | un
     return found('suspended', 'its map is suspended, so all I/O to it hangs', `dmsetup resume --uuid mpath-${wwid}`);
   }
   if (!verdicts.includes('ours'))
-    return found('unreachable', 'no path answers', `Restore a path. If it is gone for good: ${detach}`);
+    return found('unreachable', 'no path serves I/O', `Restore a path. If it is gone for good: ${detach}`);
   if (use) return undefined;
   const cause =
     record?.state === 'detached'

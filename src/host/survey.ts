@@ -1,53 +1,52 @@
 // The snapshot that a decision is made on: a volume's devices, what its target says, and who uses it.
-import { LATE, within } from './deadline.ts';
-import { devicesOf, type Footprint, footprintOf, mappingsOf } from './footprint.ts';
+import { domainIndex } from './domain-index.ts';
+import { type Bounds, devicesOf, type Footprint, footprintOf, isArray, mappingsOf } from './footprint.ts';
 import type { Host } from './host.ts';
-import { type DomainDisk, domainDisks, openDevice } from './libvirt.ts';
-import { type BlockDevice, type Files, type MappingRef, type User, WATCHERS } from './machine.ts';
-import { parseMountinfo } from './mounts.ts';
+import { hostMounts, hostsOwn } from './host-disks.ts';
+import type { DomainDisk } from './libvirt.ts';
+import { type BlockDevice, type DiskRef, type Files, type MappingRef, type User, WATCHERS } from './machine.ts';
 import type { Disk, Mapping, Sysfs } from './sysfs.ts';
-import { wwidsOf } from './vpd.ts';
+import { type Judged, judgePaths } from './verdicts.ts';
 
-export type Verdict =
-  /** The target answered with this volume's identity. */
-  | 'ours'
-  /** It answered with another's. */
-  | 'foreign'
-  /** It said that there is no such LUN. */
-  | 'unmapped'
-  | 'dead'
-  /** It has not answered, and the kernel has not yet given up on it. */
-  | 'unsure';
-
-export interface Survey extends Footprint {
-  /** For each path and stray, by name. */
-  verdicts: Record<string, Verdict>;
+export interface Survey extends Judged {
   /** For each mapping, by name: its opens, less those of the devices built on it. */
   opens: Record<string, number>;
   users: User[];
+  /** The pids of those users that have been killed, and are stuck on their way out. */
+  killed: number[];
   /** Where the host itself has it, or anything built on it, mounted; `swap` for swap. */
   hostMounts: string[];
+  /** Why it is the host's own disk, if it is. */
+  hostsOwn?: string;
   domains: DomainDisk[];
   /** The instances in its record. */
   instances: string[];
+  /** The other volumes that its layers reach onto. */
+  sharers: Judged[];
 }
 
-export interface Subject {
+export interface Subject extends Bounds {
   wwid: string;
   /** The name of its record. */
   volume: string;
   /** With no map's open count to go by, every way of using a disk must be searched for. */
   hadMap: boolean;
+  /** The other volumes of its request. */
+  leaving?: Footprint[];
 }
 
 export const refOf = ({ name, devno }: BlockDevice): BlockDevice => ({ name, devno });
+export const diskRefOf = ({ name, devno, page83, place }: Disk): DiskRef => ({ name, devno, page83, place });
 export const mappingRefOf = ({ name, devno, dmName, uuid }: Mapping): MappingRef => ({ name, devno, dmName, uuid });
 
 /** One search of the host serves all the volumes. A path that takes longer than `patienceMs` is `unsure`. */
 export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], patienceMs: number): Promise<Survey[]> {
   if (subjects.length === 0) return [];
   const { machine, records } = host;
-  const found = subjects.map((subject) => ({ ...subject, footprint: footprintOf(sysfs, subject.wwid) }));
+  const found = subjects.map((subject) => ({
+    ...subject,
+    footprint: footprintOf(sysfs, subject.wwid, subject, subject.leaving),
+  }));
   const footprints = found.map(({ footprint }) => footprint);
   const mappings = footprints.flatMap(mappingsOf);
   const devices = footprints.flatMap(devicesOf).map(refOf);
@@ -57,13 +56,19 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
     const opens = new Map(
       mappings.map(({ name, holders }, at) => [name, Math.max(0, (counts[at] ?? 0) - holders.length)]),
     );
-    const thorough = found.some(({ hadMap }) => !hadMap) || [...opens.values()].some((count) => count > 0);
+    const uncounted = found.some(({ hadMap }) => !hadMap) || mappings.some(isArray);
+    const thorough = uncounted || [...opens.values()].some((count) => count > 0);
     return { opens, users: devices.length > 0 ? await machine.probe('users', devices, thorough) : [] };
   };
-  const [verdicts, { opens, users }] = await Promise.all([
-    Promise.all(footprints.map((footprint) => judgePaths(host, footprint, patienceMs))),
-    findUse(),
-  ]);
+  const askTargets = found.map(async ({ volume, footprint, leaving = [] }) => {
+    const sharing = leaving.filter(({ strangers }) => strangers.some((each) => footprint.layers.includes(each)));
+    const [judged, sharers] = await Promise.all([
+      judgePaths(host, footprint, patienceMs),
+      Promise.all(sharing.map((other) => judgePaths(host, other, patienceMs))),
+    ]);
+    return { volume, judged, sharers };
+  });
+  const [answers, { opens, users }] = await Promise.all([Promise.all(askTargets), findUse()]);
 
   const usersByDevice = new Map<string, User[]>();
   for (const user of users) {
@@ -71,79 +76,32 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
     if (!watcher) usersByDevice.set(user.devno, [...(usersByDevice.get(user.devno) ?? []), user]);
   }
   const mountsOf = hostMounts(sysfs.files);
-  const domainsOf = domainIndex(host, sysfs.files, found);
-  return found.map(({ volume, footprint }, at) => {
+  const domainsOf = domainIndex(
+    host,
+    sysfs.files,
+    subjects.flatMap(({ volume, wwid }) => [volume, wwid]),
+  );
+  return answers.map(({ volume, judged, sharers }) => {
     const { instances = {}, departed = [] } = records.byVolume(volume) ?? {};
+    const ownUsers = devicesOf(judged).flatMap(({ devno }) => usersByDevice.get(devno) ?? []);
+    const mounts = mountsOf(judged);
     return {
-      ...footprint,
-      verdicts: verdicts[at] ?? {},
-      opens: Object.fromEntries(mappingsOf(footprint).map(({ name }) => [name, opens.get(name) ?? 0])),
-      users: devicesOf(footprint).flatMap(({ devno }) => usersByDevice.get(devno) ?? []),
-      hostMounts: mountsOf(footprint),
-      domains: domainsOf(volume, footprint).filter(({ running, instance }) => running || !departed.includes(instance)),
+      ...judged,
+      opens: Object.fromEntries(mappingsOf(judged).map(({ name }) => [name, opens.get(name) ?? 0])),
+      users: ownUsers,
+      killed: ownUsers.flatMap((user) => (user.kind === 'process' && isKilled(sysfs.files, user.pid) ? user.pid : [])),
+      hostMounts: mounts,
+      hostsOwn: hostsOwn(host, sysfs.files, judged, mounts),
+      domains: domainsOf(judged, volume).filter(({ running, instance }) => running || !departed.includes(instance)),
       instances: Object.keys(instances),
+      sharers,
     };
   });
 }
 
-export async function judgePaths(
-  { machine }: Host,
-  { wwid, paths, strays }: Footprint,
-  patienceMs: number,
-): Promise<Record<string, Verdict>> {
-  const judge = async (disk: Disk): Promise<Verdict> => {
-    // No I/O goes down a path that the kernel knows to be in trouble, nor to a local disk.
-    if (disk.state.includes('offline')) return 'dead';
-    if (disk.state !== 'running' || !disk.address) return 'unsure';
-    const inquiry = await within(patienceMs, machine.probe('inquire', refOf(disk)));
-    if (inquiry === LATE) return 'unsure';
-    if (inquiry.kind !== 'answered') return inquiry.kind === 'unmapped' ? 'unmapped' : 'dead';
-    const live = wwidsOf(inquiry.page83);
-    if (live.length === 0) return 'dead';
-    return live.includes(wwid) ? 'ours' : 'foreign';
-  };
-  return Object.fromEntries(
-    await Promise.all([...paths, ...strays].map(async (disk) => [disk.name, await judge(disk)])),
-  );
-}
+const SIGKILL_BIT = 1n << 8n;
 
-export function hostMounts(files: Files): (footprint: Footprint) => string[] {
-  const swaps = [...(files.read('/proc/swaps') ?? '').matchAll(/^\/dev\/\S+/gm)];
-  const mounts = [
-    ...parseMountinfo(files.read('/proc/1/mountinfo') ?? ''),
-    ...swaps.map(([source]) => ({ devno: '', mountPoint: 'swap', source })),
-  ];
-  const byName = new Map<string, string[]>();
-  for (const { devno, source, mountPoint } of mounts) {
-    // A source's name may have gone to another device, so it counts only where there is no real number.
-    const key = /^(0:|$)/.test(devno) ? source : devno;
-    byName.set(key, [...(byName.get(key) ?? []), mountPoint]);
-  }
-  return (footprint) => {
-    const devices = [...devicesOf(footprint), ...footprint.strangers];
-    const names = devices.flatMap((device) => [device.devno, `/dev/${device.name}`]);
-    const aliases = [...mappingsOf(footprint), ...footprint.strangers].map(({ dmName }) => `/dev/mapper/${dmName}`);
-    return [...names, ...aliases].flatMap((name) => byName.get(name) ?? []);
-  };
-}
-
-/** A domain names a volume by its serial, by a path with its WWID in it, or, while it runs, by the device it has open. */
-function domainIndex(
-  host: Host,
-  files: Files,
-  subjects: Subject[],
-): (volume: string, footprint: Footprint) => DomainDisk[] {
-  const names = new Set(subjects.flatMap(({ volume, wwid }) => [volume, wwid]));
-  const mentions = (xml: string): boolean =>
-    xml.includes('<domstatus') ||
-    (xml.match(/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\w{17,}/g) ?? []).some((word) => names.has(word));
-  const index = new Map<string | undefined, DomainDisk[]>();
-  for (const disk of domainDisks(files, host.libvirtDirs, mentions)) {
-    const named = [disk.serial, /\w+$/.exec(disk.source)?.[0]].filter((name) => names.has(name ?? ''));
-    for (const key of [...named, openDevice(files, disk)]) index.set(key, [...(index.get(key) ?? []), disk]);
-  }
-  return (volume, footprint) => {
-    const keys = [volume, footprint.wwid, ...devicesOf(footprint).map(({ name }) => name)];
-    return [...new Set(keys.flatMap((key) => index.get(key) ?? []))];
-  };
+function isKilled(files: Files, pid: number): boolean {
+  const pending = /^ShdPnd:\s+([0-9a-f]+)$/m.exec(files.read(`/proc/${pid}/status`) ?? '')?.[1] ?? '0';
+  return (BigInt(`0x${pending}`) & SIGKILL_BIT) !== 0n;
 }

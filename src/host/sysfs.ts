@@ -1,12 +1,15 @@
 // The host's block devices and sessions, read from sysfs: no device I/O, and no file twice.
+import { BINARY_WWID } from '../names.ts';
 import { canonicalPortal } from '../portal.ts';
-import type { BlockDevice, DiskRef, Files, MappingRef } from './machine.ts';
+import { type BlockDevice, type DiskRef, type Files, type MappingRef, MD_UUID } from './machine.ts';
 import type { Address, IscsiTarget } from './volume.ts';
 import { wwidsOf } from './vpd.ts';
 
 export interface Disk extends DiskRef {
   /** Its identity when the kernel last looked, which the target may since have changed. */
   wwids: string[];
+  /** The kernel kept no name for it. Its `wwids`, if any, are its map's or its target's word. */
+  nameless: boolean;
   state: string;
   /** Undefined for a disk that is on neither iSCSI nor Fibre Channel. */
   address?: Address;
@@ -15,10 +18,12 @@ export interface Disk extends DiskRef {
   holders: string[];
 }
 
-/** A device that is built on others. One that is not device-mapper's, such as md RAID, has an empty uuid. */
+/** A device that is built on others. One that is neither device-mapper's nor md's has an empty uuid. */
 export interface Mapping extends MappingRef {
   suspended: boolean;
   slaves: string[];
+  /** Only an md array has any. Those of a map are mappings. */
+  partitions: BlockDevice[];
   holders: string[];
 }
 
@@ -29,6 +34,17 @@ export interface Session extends IscsiTarget {
 
 /** RAID controller, enclosure, well-known LUN and no device: a target shows these whether or not it has volumes. */
 const PSEUDO_LUN_TYPES = new Set(['12', '13', '30', '31']);
+
+const MPATH = 'mpath-';
+const QUARANTINE = 'unmoor-quarantine-';
+
+export function quarantineName(wwid: string): string {
+  return `${QUARANTINE}${wwid}`;
+}
+
+export function isMultipath({ uuid }: Pick<Mapping, 'uuid'>): boolean {
+  return uuid.startsWith(MPATH);
+}
 
 function memoised<Key, Value>(compute: (key: Key) => Value): (key: Key) => Value {
   const known = new Map<Key, Value>();
@@ -55,9 +71,12 @@ export function targetKey({ portal, iqn }: IscsiTarget): string {
 /** Reads on demand and remembers, so make a new one whenever the host may have changed. */
 export class Sysfs {
   readonly files: Files;
+  readonly #livePages: ReadonlyMap<string, string>;
 
-  constructor(files: Files) {
+  /** `livePages` has what the targets of nameless disks have answered. */
+  constructor(files: Files, livePages: ReadonlyMap<string, string> = new Map()) {
     this.files = files;
+    this.#livePages = livePages;
   }
 
   #text(path: string): string | undefined {
@@ -67,16 +86,57 @@ export class Sysfs {
   readonly #blockDevices = memoised<void, string[]>(() => this.files.list('/sys/block'));
   readonly #page83 = memoised((name: string) => this.files.read(`/sys/block/${name}/device/vpd_pg83`) ?? '');
   readonly #place = memoised((name: string) => this.files.link(`/sys/block/${name}`));
-  readonly #uuid = memoised((name: string) => this.#text(`/sys/block/${name}/dm/uuid`) ?? '');
+  readonly #uuid = memoised((name: string) =>
+    name.startsWith('md')
+      ? `${MD_UUID}${this.#text(`/sys/block/${name}/md/uuid`) ?? ''}`
+      : (this.#text(`/sys/block/${name}/dm/uuid`) ?? ''),
+  );
   readonly #byWwid = memoised<void, Map<string, string[]>>(() =>
-    indexBy(this.diskNames(), (name) => wwidsOf(this.#page83(name))),
+    indexBy(this.diskNames(), (name) => this.#diskWwids(name)),
   );
-  readonly #byUuid = memoised<void, Map<string, string[]>>(() =>
-    indexBy(
-      this.#blockDevices().filter((name) => name.startsWith('dm-')),
-      (name) => [this.#uuid(name)],
-    ),
+  readonly #maps = memoised<void, string[]>(() =>
+    this.#blockDevices().filter((name) => name.startsWith('dm-') && this.#uuid(name).startsWith(MPATH)),
   );
+  readonly #byUuid = memoised<void, Map<string, string[]>>(() => indexBy(this.#maps(), (name) => [this.#uuid(name)]));
+  readonly #mapsByWwid = memoised<void, Map<string, string[]>>(() =>
+    indexBy(this.#maps(), (name) => this.mapWwids(name)),
+  );
+
+  /** The names in the kernel's page, or else in the target's. */
+  #pageWwids(name: string): string[] {
+    const cached = wwidsOf(this.#page83(name));
+    return cached.length > 0 ? cached : wwidsOf(this.#livePages.get(name) ?? '');
+  }
+
+  /** A nameless disk was its map's volume when udev asked it, whatever it leads to now. */
+  #diskWwids(name: string): string[] {
+    const map = this.#isNameless(name) && this.files.list(`/sys/block/${name}/holders`).find(this.#isMap);
+    return map ? this.mapWwids(map) : this.#pageWwids(name);
+  }
+
+  readonly #isMap = (name: string): boolean => this.#uuid(name).startsWith(MPATH);
+
+  #isNameless(name: string): boolean {
+    return wwidsOf(this.#page83(name)).length === 0;
+  }
+
+  /**
+   * The names of the volume that a multipath map is for, best first. A map that is named by another attribute than
+   * the WWID is for the volume that all its members are.
+   */
+  readonly mapWwids = memoised((name: string): string[] => {
+    const id = this.#uuid(name).slice(MPATH.length);
+    if (BINARY_WWID.test(id)) return [id];
+    const { dmName = '', slaves = [] } = this.mapping(name) ?? {};
+    if (dmName.startsWith(QUARANTINE)) return [dmName.slice(QUARANTINE.length)];
+    const members = slaves.map((slave) => this.#pageWwids(slave)).filter((wwids) => wwids.length > 0);
+    const common = (members[0] ?? []).filter((wwid) => members.every((wwids) => wwids.includes(wwid)));
+    // udev's ID_WWN is the start of the NAA name, so it shows when the members have all become another volume.
+    const ownName = id.replace(/^0x/, '3');
+    const outlived = ownName !== id && !common.some((wwid) => wwid.startsWith(ownName));
+    return outlived ? [ownName] : [...new Set([...common, ownName])];
+  });
+
   readonly #byAddress = memoised<void, Map<string, string[]>>(() =>
     indexBy(this.diskNames(), (name) =>
       [this.#address(name)].flatMap((address) => (address ? addressKey(address) : [])),
@@ -108,26 +168,32 @@ export class Sysfs {
     };
   });
 
+  /** Its partitions, and the holders of it and of them. */
+  #above(name: string): Pick<Disk, 'partitions' | 'holders'> {
+    const dir = `/sys/block/${name}`;
+    const entries = name.startsWith('dm-') ? [] : this.files.list(dir);
+    const partitions = entries
+      .filter((entry) => entry.startsWith(name))
+      .map((entry) => ({ name: entry, devno: this.#text(`${dir}/${entry}/dev`) ?? '' }));
+    const dirs = [dir, ...partitions.map((partition) => `${dir}/${partition.name}`)];
+    return { partitions, holders: dirs.flatMap((each) => this.files.list(`${each}/holders`)) };
+  }
+
   readonly disk = memoised((name: string): Disk | undefined => {
     const dir = `/sys/block/${name}`;
     const devno = this.#text(`${dir}/dev`);
-    if (!devno || !this.#place(name)) return undefined;
-    const partitions = this.files
-      .list(dir)
-      .filter((entry) => entry.startsWith(name))
-      .map((entry) => ({ name: entry, devno: this.#text(`${dir}/${entry}/dev`) ?? '' }));
-    const page83 = this.#page83(name);
+    const place = this.#place(name);
+    if (!devno || !place) return undefined;
     return {
       name,
       devno,
-      page83,
-      wwids: wwidsOf(page83),
+      place,
+      page83: this.#page83(name),
+      wwids: this.#diskWwids(name),
+      nameless: this.#isNameless(name),
       state: this.#text(`${dir}/device/state`) ?? 'deleted',
       address: this.#address(name),
-      partitions,
-      holders: [dir, ...partitions.map((part) => `${dir}/${part.name}`)].flatMap((at) =>
-        this.files.list(`${at}/holders`),
-      ),
+      ...this.#above(name),
     };
   });
 
@@ -142,7 +208,7 @@ export class Sysfs {
       dmName: this.#text(`${dir}/dm/name`) ?? name,
       suspended: this.#text(`${dir}/dm/suspended`) === '1',
       slaves: this.files.list(`${dir}/slaves`),
-      holders: this.files.list(`${dir}/holders`),
+      ...this.#above(name),
     };
   });
 
@@ -158,20 +224,37 @@ export class Sysfs {
     return (this.#byAddress().get(addressKey(address)) ?? []).flatMap((name) => this.disk(name) ?? []);
   }
 
-  /** Found by uuid, so that an alias or a map with no paths is no obstacle. */
+  /** The SAN disks that neither the kernel nor a map has a name for. */
+  unnamedDisks(): Disk[] {
+    return this.diskNames()
+      .filter((name) => this.#diskWwids(name).length === 0 && this.#address(name))
+      .flatMap((name) => this.disk(name) ?? []);
+  }
+
+  /** Found by uuid if it can be, so that an alias or a map with no paths is no obstacle. */
   mapOf(wwid: string): Mapping | undefined {
-    const [name] = this.#byUuid().get(`mpath-${wwid}`) ?? [];
+    const [name] = this.#byUuid().get(`${MPATH}${wwid}`) ?? this.#mapsByWwid().get(wwid) ?? [];
     return name === undefined ? undefined : this.mapping(name);
+  }
+
+  /** A volume may have several names. This gives the one to go by, from any of them or from its map's. */
+  spelling(wwid: string): string {
+    const [disk] = this.#byWwid().get(wwid) ?? [];
+    if (disk) return this.bestOf(this.#diskWwids(disk)) ?? wwid;
+    const map = this.mapOf(wwid);
+    return (map && this.mapWwids(map.name)[0]) ?? wwid;
+  }
+
+  /** Of a disk's names, the one to go by: the WWID in its map's uuid, or else the first. */
+  bestOf(wwids: string[]): string | undefined {
+    return wwids.find((wwid) => BINARY_WWID.test(wwid) && this.#byUuid().has(`${MPATH}${wwid}`)) ?? wwids[0];
   }
 
   /** Every WWID that has a multipath map or a disk, each volume once. */
   wwids(): string[] {
-    const mapped = new Set([...this.#byUuid().keys()].flatMap((uuid) => /^mpath-(.+)/.exec(uuid)?.[1] ?? []));
-    const ofDisks = this.diskNames().flatMap((name) => {
-      const wwids = wwidsOf(this.#page83(name));
-      return wwids.find((wwid) => mapped.has(wwid)) ?? wwids[0] ?? [];
-    });
-    return [...new Set([...mapped, ...ofDisks])];
+    const ofMaps = this.#maps().flatMap((name) => this.mapWwids(name)[0] ?? []);
+    const ofDisks = this.diskNames().flatMap((name) => this.bestOf(this.#diskWwids(name)) ?? []);
+    return [...new Set([...ofMaps, ...ofDisks])];
   }
 
   readonly sessions = memoised<void, Session[]>(() =>

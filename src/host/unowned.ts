@@ -1,9 +1,8 @@
 // The SAN volumes on this host that no record and no libvirt domain accounts for. Any instance may have left them.
-import { hostsOwn } from './decide.ts';
 import { devicesOf, footprintOf } from './footprint.ts';
 import type { Host } from './host.ts';
+import { hostMounts, hostsOwn } from './host-disks.ts';
 import { domainDisks, openDevice } from './libvirt.ts';
-import { hostMounts } from './survey.ts';
 import { Sysfs } from './sysfs.ts';
 
 export async function unownedWwids(host: Host): Promise<string[]> {
@@ -14,7 +13,7 @@ export async function unownedWwids(host: Host): Promise<string[]> {
   return sysfs.wwids().filter((wwid) => {
     if (ifReadable(() => host.records.byWwid(wwid))?.state === 'connected') return false;
     const footprint = footprintOf(sysfs, wwid);
-    if (hostsOwn(footprint, mountsOf(footprint))) return false;
+    if (ifReadable(() => hostsOwn(host, sysfs.files, footprint, mountsOf(footprint)))) return false;
     const named = disks.some(({ source }) => source.endsWith(wwid));
     return !named && !devicesOf(footprint).some(({ name }) => inDomains.has(name));
   });

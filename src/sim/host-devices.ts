@@ -1,8 +1,9 @@
 // The device agent's calls, made on the simulated kernel.
+import { isArray } from '../host/footprint.ts';
 import type { BlockDevice, CommandResult, Devices, DiskRef, MappingRef, User } from '../host/machine.ts';
 import { SHOW_PATHS } from '../host/multipathd.ts';
-import { targetKey } from '../host/sysfs.ts';
-import { page83, stateOf } from './host-files.ts';
+import { addressKey, targetKey } from '../host/sysfs.ts';
+import { cachedPage83, page83, stateOf } from './host-files.ts';
 import type { SimDisk, SimKernel, SimMapping } from './host-kernel.ts';
 
 const AGENT = { pid: 900, command: 'unmoor-agent' };
@@ -14,7 +15,7 @@ export function simulatedDevices(kernel: SimKernel): Devices {
   };
   const diskOf = (ref: DiskRef): SimDisk | undefined => {
     const disk = kernel.disks.get(ref.name);
-    return disk && page83(disk.wwid) === ref.page83 ? disk : undefined;
+    return disk && cachedPage83(disk) === ref.page83 ? disk : undefined;
   };
 
   return {
@@ -22,11 +23,18 @@ export function simulatedDevices(kernel: SimKernel): Devices {
       const disk = kernel.disks.get(name);
       if (disk) await kernel.sleepIn(AGENT, kernel.timeOut(disk));
       if (!disk || stateOf(kernel, disk) !== 'running') return { kind: 'unreachable' };
-      const volume = kernel.behind(disk);
-      return volume ? { kind: 'answered', page83: page83(volume.wwid) } : { kind: 'unmapped' };
+      const exported = disk.address && kernel.exports.get(addressKey(disk.address));
+      if (!exported) return { kind: 'unmapped' };
+      const { wwid, access } = exported.volume;
+      return {
+        kind: 'answered',
+        page83: page83(wwid, exported.port, access === 'unavailable' ? 1 : 0),
+        ready: !access,
+      };
     },
 
-    openCounts: async (refs) => refs.map(mappingOf).map((mapping) => (mapping ? kernel.openCount(mapping) : 0)),
+    openCounts: async (refs) =>
+      refs.map(mappingOf).map((mapping) => (mapping && !isArray(mapping) ? kernel.openCount(mapping) : 0)),
 
     async users(devices: BlockDevice[], thorough: boolean) {
       const wanted = new Set(devices.map(({ name }) => kernel.device(name)));
@@ -37,8 +45,10 @@ export function simulatedDevices(kernel: SimKernel): Devices {
       });
     },
 
-    async writeBack({ name }) {
-      if (!kernel.device(name)) return false;
+    async writeBack({ name }, thorough) {
+      const device = kernel.device(name);
+      if (!device) return false;
+      if (!thorough && device.dirty === undefined) return true;
       const use = kernel.open(name, { ...AGENT, readOnly: true });
       const flushed = await kernel.sleepIn(AGENT, kernel.flush(use.device));
       await kernel.close(use);
@@ -53,7 +63,7 @@ export function simulatedDevices(kernel: SimKernel): Devices {
     async removeMapping(ref, deferred) {
       const mapping = mappingOf(ref);
       if (!mapping || kernel.removeMapping(mapping)) return 'gone';
-      mapping.deferred ||= deferred;
+      mapping.deferred ||= deferred && !isArray(mapping);
       return 'open';
     },
 
@@ -67,8 +77,9 @@ export function simulatedDevices(kernel: SimKernel): Devices {
       kernel.changed();
     },
 
-    async offlineDisk(ref) {
-      Object.assign(diskOf(ref) ?? {}, { offline: true });
+    async setDiskState(ref, state) {
+      Object.assign(diskOf(ref) ?? {}, { offline: state === 'offline' });
+      kernel.changed();
     },
 
     async deleteDisk(ref, { writeBack, claimed }) {
@@ -85,6 +96,10 @@ export function simulatedDevices(kernel: SimKernel): Devices {
 
     async removeDanglingLink(path) {
       if (!kernel.device(kernel.files.get(path)?.split('/').at(-1) ?? '')) kernel.files.delete(path);
+    },
+
+    async removeLink(path, target) {
+      if (kernel.files.get(path) === target) kernel.files.delete(path);
     },
   };
 }

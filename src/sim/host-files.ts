@@ -1,14 +1,23 @@
 // The simulated kernel as sysfs and procfs show it.
-import type { Files } from '../host/machine.ts';
-import type { SimDisk, SimKernel } from './host-kernel.ts';
+import { type Files, MD_UUID } from '../host/machine.ts';
+import { mapIdOf, type SimDisk, type SimKernel } from './host-kernel.ts';
 
 /** Path to content. A symbolic link's content is its target. */
 export type FileTree = Record<string, string>;
 
-/** A VPD page 0x83 with the WWID as its one NAA designator. */
-export function page83(wwid: string): string {
-  const name = Buffer.from(wwid.slice(1), 'hex');
-  return Buffer.from([0, 0x83, 0, name.length + 4, 1, 3, 0, name.length, ...name]).toString('latin1');
+/** A VPD page 0x83 with the WWID as its NAA name, a T10 name, and the port's number if it has one. */
+export function page83(wwid: string, port: number | undefined, qualifier = 0): string {
+  const designator = (type: number, name: Buffer): number[] => [1, type, 0, name.length, ...name];
+  const body = [
+    ...designator(3, Buffer.from(wwid.slice(1), 'hex')),
+    ...designator(1, Buffer.from(mapIdOf(wwid, 'by-t10').slice(1))),
+    ...(port === undefined ? [] : designator(0x14, Buffer.from([0, 0, port >> 8, port & 0xff]))),
+  ];
+  return Buffer.from([qualifier << 5, 0x83, 0, body.length, ...body]).toString('latin1');
+}
+
+export function cachedPage83({ wwid, port, nameless }: SimDisk): string {
+  return nameless ? '' : page83(wwid, port);
 }
 
 export function stateOf(kernel: SimKernel, disk: SimDisk): string {
@@ -48,15 +57,19 @@ export function render(kernel: SimKernel): FileTree {
       put(`/sys/class/fc_remote_ports/rport-1:0-${port}`, { port_name: `0x${address.wwpn}` });
     }
     tree[`/sys/block/${name}`] = `../devices/platform/${place}/block/${name}`;
-    tree[`/sys/block/${name}/device/vpd_pg83`] = page83(disk.wwid);
+    if (!disk.nameless) tree[`/sys/block/${name}/device/vpd_pg83`] = cachedPage83(disk);
     put(`/sys/block/${name}`, { dev: disk.devno, 'device/state': stateOf(kernel, disk) });
   }
   for (const { name, devno, disk } of kernel.partitions.values())
     put(`/sys/block/${disk.name}/${name}`, { dev: devno });
   for (const { name, devno, dmName, uuid, suspended, slaves } of kernel.mappings.values()) {
-    tree[`/dev/mapper/${dmName}`] = `../${name}`;
-    tree[`/dev/disk/by-id/dm-uuid-${uuid}`] = `../../${name}`;
-    put(`/sys/block/${name}`, { dev: devno, 'dm/name': dmName, 'dm/uuid': uuid, 'dm/suspended': suspended ? 1 : 0 });
+    if (uuid.startsWith(MD_UUID)) {
+      put(`/sys/block/${name}`, { dev: devno, 'md/uuid': uuid.slice(MD_UUID.length) });
+    } else {
+      tree[`/dev/mapper/${dmName}`] = `../${name}`;
+      tree[`/dev/disk/by-id/dm-uuid-${uuid}`] = `../../${name}`;
+      put(`/sys/block/${name}`, { dev: devno, 'dm/name': dmName, 'dm/uuid': uuid, 'dm/suspended': suspended ? 1 : 0 });
+    }
     for (const slave of slaves) {
       tree[`/sys/block/${name}/slaves/${slave}`] = `../../${slave}`;
       tree[`/sys/block/${slave}/holders/${name}`] = `../../${name}`;

@@ -1,6 +1,7 @@
 // A model of a compute host's SCSI, device-mapper and multipathd, and of the LUNs that its targets export.
 // Like the real kernel it reuses names, lowest first, and lets a disk be deleted whoever has it open.
 import { EventEmitter, once } from 'node:events';
+import { MD_UUID } from '../host/machine.ts';
 import { addressKey, targetKey } from '../host/sysfs.ts';
 import type { Address, IscsiTarget } from '../host/volume.ts';
 
@@ -9,7 +10,20 @@ export type Port = (IscsiTarget & { transport: 'iscsi' }) | { transport: 'fc'; w
 export interface SimVolume {
   wwid: string;
   data: string;
-  policy: 'multipath' | 'alias' | 'blacklisted';
+  /** `by-wwn` and `by-t10` get a map that is named by another attribute than the WWID. */
+  policy: 'multipath' | 'alias' | 'blacklisted' | 'by-wwn' | 'by-t10';
+  /** The ALUA state of all its ports, unless that is active. */
+  access?: 'standby' | 'unavailable';
+  /** Another host has reserved it, so writes and cache flushes fail. */
+  reserved?: boolean;
+  /** How many port numbers it has given out. Like LIO's, they start at 1 for each volume. Absent if it has none. */
+  ports?: number;
+}
+
+/** What multipath calls a volume's map under this policy. */
+export function mapIdOf(wwid: string, policy: string | undefined): string {
+  if (policy === 'by-wwn') return `0x${wwid.slice(1, 17)}`;
+  return policy === 'by-t10' ? `1LIO-ORG_by-t10:${wwid.slice(8)}` : wwid;
 }
 
 interface Device {
@@ -22,6 +36,10 @@ interface Device {
 export interface SimDisk extends Device {
   /** As cached when it was scanned. */
   wwid: string;
+  /** The number of its target port, as cached likewise. */
+  port?: number;
+  /** The kernel did not read its page 0x83. */
+  nameless?: boolean;
   offline: boolean;
   /** Absent on a local disk. */
   address?: Address;
@@ -56,8 +74,9 @@ function letters(n: number): string {
 }
 
 export class SimKernel {
+  /** By WWID; or, for one that has been given another's WWID, by a name of its own. */
   readonly volumes = new Map<string, SimVolume>();
-  readonly exports = new Map<string, { address: Address; volume: SimVolume }>();
+  readonly exports = new Map<string, { address: Address; volume: SimVolume; port?: number }>();
   readonly cutPortals = new Set<string>();
   /** Those of the cut portals that the kernel has yet to give up on. Commands to them wait. */
   readonly silentPortals = new Set<string>();
@@ -83,20 +102,24 @@ export class SimKernel {
   #lastPid = 4000;
 
   createVolume(wwid: string, policy: SimVolume['policy'] = 'multipath'): void {
-    this.volumes.set(wwid, { wwid, data: '', policy });
+    this.volumes.set(wwid, { wwid, data: '', policy, ports: 0 });
   }
 
   export(wwid: string, addresses: Address[]): void {
     const volume = this.volumes.get(wwid);
     if (!volume) throw new Error(`no volume ${wwid}`);
-    for (const address of addresses) this.exports.set(addressKey(address), { address, volume });
+    for (const address of addresses) {
+      const port = volume.ports === undefined ? undefined : ++volume.ports;
+      this.exports.set(addressKey(address), { address, volume, port });
+    }
     this.changed();
   }
 
   /** From everywhere, unless `addresses` says where. */
   unexport(wwid: string, addresses?: Address[]): void {
     for (const key of addresses?.map(addressKey) ?? this.exports.keys()) {
-      if (this.exports.get(key)?.volume.wwid === wwid) this.exports.delete(key);
+      const { volume } = this.exports.get(key) ?? {};
+      if (volume?.wwid === wwid || volume === this.volumes.get(wwid)) this.exports.delete(key);
     }
   }
 
@@ -144,7 +167,16 @@ export class SimKernel {
 
   addDisk(wwid: string, address?: Address, session?: number): SimDisk {
     const index = this.#lowestFree((n) => `sd${letters(n)}`);
-    const disk = { name: `sd${letters(index)}`, devno: `8:${index * 16}`, wwid, offline: false, address, session };
+    const port = address && this.exports.get(addressKey(address))?.port;
+    const disk = {
+      name: `sd${letters(index)}`,
+      devno: `8:${index * 16}`,
+      wwid,
+      port,
+      offline: false,
+      address,
+      session,
+    };
     this.disks.set(disk.name, disk);
     if (address) this.addToMap(disk);
     return disk;
@@ -154,8 +186,9 @@ export class SimKernel {
   addToMap({ name, wwid }: SimDisk): void {
     const policy = this.volumes.get(wwid)?.policy;
     if (this.multipathd !== 'running' || policy === 'blacklisted') return;
-    const alias = policy === 'alias' ? `mpath${letters([...this.volumes.keys()].indexOf(wwid))}` : wwid;
-    const map = this.mapOf(wwid) ?? this.addMapping(alias, `mpath-${wwid}`, []);
+    const id = mapIdOf(wwid, policy);
+    const alias = policy === 'alias' ? `mpath${letters([...this.volumes.keys()].indexOf(wwid))}` : id;
+    const map = this.mapOf(wwid) ?? this.addMapping(alias, `mpath-${id}`, []);
     // Under its own name it would be reloaded; under another, creating it fails on the uuid.
     if (map.dmName !== alias || map.slaves.includes(name)) return;
     map.errorTarget = false;
@@ -164,8 +197,9 @@ export class SimKernel {
   }
 
   addMapping(dmName: string, uuid: string, slaves: string[]): SimMapping {
-    const minor = this.#lowestFree((n) => `dm-${n}`);
-    const mapping = { name: `dm-${minor}`, devno: `254:${minor}`, dmName, uuid, slaves };
+    const [prefix, major] = uuid.startsWith(MD_UUID) ? ['md', 9] : ['dm-', 254];
+    const minor = this.#lowestFree((n) => `${prefix}${n}`);
+    const mapping = { name: `${prefix}${minor}`, devno: `${major}:${minor}`, dmName, uuid, slaves };
     this.mappings.set(mapping.name, mapping);
     return mapping;
   }
@@ -212,22 +246,28 @@ export class SimKernel {
 
   /** The volume that I/O to this device reaches, or undefined for EIO. Waits while a map queues or is suspended. */
   async reach(device: SimDisk | SimMapping): Promise<SimVolume | undefined> {
-    if (!('uuid' in device)) return this.behind(device);
+    if (!('uuid' in device)) return this.#serving(device);
     for (; ; await once(this.#events, 'change')) {
       if (device.errorTarget) return undefined;
       if (device.suspended) continue;
       const slaves = device.slaves.flatMap((name) => this.device(name) ?? []);
       if (!device.uuid.startsWith('mpath-')) return slaves[0] && this.reach(slaves[0]);
-      const [volume] = slaves.flatMap((slave) => ('uuid' in slave ? [] : (this.behind(slave) ?? [])));
+      const [volume] = slaves.flatMap((slave) => ('uuid' in slave ? [] : (this.#serving(slave) ?? [])));
       if (volume) return volume;
     }
   }
 
   async flush(device: SimDisk | SimMapping): Promise<boolean> {
     const volume = await this.reach(device);
-    if (volume && device.dirty !== undefined) volume.data = device.dirty;
+    const written = volume !== undefined && !volume.reserved;
+    if (written && device.dirty !== undefined) volume.data = device.dirty;
     device.dirty = undefined;
-    return volume !== undefined;
+    return written;
+  }
+
+  #serving(disk: SimDisk): SimVolume | undefined {
+    const volume = this.behind(disk);
+    return volume?.access ? undefined : volume;
   }
 
   /** Whatever the target has at the disk's LUN number now. */
@@ -261,7 +301,8 @@ export class SimKernel {
   }
 
   mapOf(wwid: string): SimMapping | undefined {
-    for (const mapping of this.mappings.values()) if (mapping.uuid === `mpath-${wwid}`) return mapping;
+    const uuid = `mpath-${mapIdOf(wwid, this.volumes.get(wwid)?.policy)}`;
+    for (const mapping of this.mappings.values()) if (mapping.uuid === uuid) return mapping;
     return undefined;
   }
 

@@ -2,24 +2,15 @@
 import { randomUUID } from 'node:crypto';
 import { closeSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { test as base } from 'vitest';
 import { tryLockFile } from '../../src/host/file-lock.ts';
-import { deadTombstones, scanHost } from '../../src/host/scan.ts';
-import { domainXml, iscsi, type PlainHost, plainHost, wwidOf } from './plain-host.ts';
-
-const test = base.extend<{ site: PlainHost }>({
-  site: async ({ task: _ }, use) => {
-    const site = await plainHost();
-    await use(site);
-    await site.close();
-  },
-}).concurrent;
+import { scanHost } from '../../src/host/scan.ts';
+import { findLeftovers } from '../../src/host/sweep.ts';
+import { blockedBy, refusedAs, test } from './fixture.ts';
+import { domainXml, iscsi, type PlainHost, wwidOf } from './plain-host.ts';
 
 const [A, B] = [wwidOf(1), wwidOf(2)];
 const [volumeId, instance, other] = [randomUUID(), randomUUID(), randomUUID()];
 const force = { reason: 'test', by: 'operator' };
-const blockedBy = (code: string) => [{ state: 'blocked', blocker: { code } }];
-const refusedAs = (code: string) => [{ state: 'refused', blocker: { code } }];
 
 /** A leaves the array without the host's knowing, and B gets its LUN number. */
 function reassign({ kernel }: PlainHost) {
@@ -52,12 +43,15 @@ test("force does not take a path from another volume's map", async ({ site, expe
   expect(site.kernel.removals).toEqual([]);
 });
 
-test('the hook cannot force a volume that is known only by its address', async ({ site, expect }) => {
-  site.kernel.open(site.kernel.attach(A, iscsi(1)));
-  const items = await site.detach([{ volumeId, addresses: iscsi(1) }], { force: { ...force, by: 'nova-hook' } });
-  expect(items).toMatchObject(blockedBy('in-use'));
-  expect(site.kernel.mapOf(A).errorTarget).toBeFalsy();
-});
+test.for([{ automatic: true }, { by: 'nova-hook (reap)' }])(
+  'the hook cannot force a volume that is known only by its address: %j',
+  async (mark, { site, expect }) => {
+    site.kernel.open(site.kernel.attach(A, iscsi(1)));
+    const items = await site.detach([{ volumeId, addresses: iscsi(1) }], { force: { ...force, ...mark } });
+    expect(items).toMatchObject(blockedBy('in-use'));
+    expect(site.kernel.mapOf(A).errorTarget).toBeFalsy();
+  },
+);
 
 test('disks at one address that disagree on their volume are refused', async ({ site, expect }) => {
   site.kernel.attach(A, iscsi(1).slice(0, 1));
@@ -277,19 +271,22 @@ test('two instances that leave a multiattach volume at once leave it clean', asy
   ]);
 });
 
-test('only a tombstone whose target has dropped it is swept, even with udev stuck on it', async ({ site, expect }) => {
+test('a tombstone whose target has dropped it is swept, and no unrecorded volume, even with udev stuck on it', async ({
+  site,
+  expect,
+}) => {
   site.kernel.attach(A, iscsi(1));
   site.kernel.attach(B, iscsi(2));
-  await site.connect(randomUUID(), B, other);
   await site.detach([{ wwid: A }]);
   site.kernel.rescan();
   site.kernel.unexport(B);
-  expect(await deadTombstones(site.host)).toEqual([]);
+  expect(await findLeftovers(site.host)).toEqual([]);
   site.kernel.unexport(A);
-  site.kernel.open(site.kernel.mapOf(A).name, { command: 'systemd-udevd', readOnly: true });
-  expect(await deadTombstones(site.host)).toMatchObject([{ wwid: A }]);
+  const probe = site.kernel.open(site.kernel.mapOf(A).name, { command: 'systemd-udevd', readOnly: true });
+  void site.kernel.reach(probe.device).then(() => site.kernel.close(probe));
+  expect(await findLeftovers(site.host)).toMatchObject([{ wwid: A }]);
   expect(await site.detach([{ wwid: A }], { leftoversOnly: true })).toMatchObject([
-    { state: 'done', writesLost: false },
+    { state: 'done', outcome: 'detached' },
   ]);
   expect(site.kernel.disksOf(A)).toEqual([]);
 });

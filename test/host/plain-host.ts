@@ -4,8 +4,9 @@ import { mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
-import { detachSteps } from '../../src/host/detach-steps.ts';
+import { detachSteps, type RunbookStep } from '../../src/host/detach-steps.ts';
 import type { Host } from '../../src/host/host.ts';
+import type { Task } from '../../src/host/job.ts';
 import { Records } from '../../src/host/records.ts';
 import type { Address, VolumeRequest } from '../../src/host/volume.ts';
 import { detachDirectly } from '../../src/service/direct-detach.ts';
@@ -61,11 +62,14 @@ export async function plainHost() {
       const input = inputOf(...request);
       const job = jobOf(input, tasksOf(input.volumes, input.force));
       const attempt = { audit() {}, signal: new AbortController().signal };
-      return async (...steps: ('inspect' | 'flush' | 'verify' | 'removePaths' | 'logout')[]) => {
+      const runOn = async (tasks: Task[], steps: RunbookStep[]) => {
         let outcomes = [];
-        for (const step of steps) ({ outcomes } = await detachSteps(host)[step](job, attempt));
+        for (const step of steps) ({ outcomes } = await detachSteps(host)[step]({ ...job, tasks }, attempt));
         return outcomes[0];
       };
+      /** `only` serves one volume, as a step does once that has been held up. */
+      const only = (index: number, ...steps: RunbookStep[]) => runOn([job.tasks[index]], steps);
+      return Object.assign((...steps: RunbookStep[]) => runOn(job.tasks, steps), { only });
     },
     /** Writes the record as the Nova hook does. */
     async connect(volume: string, wwid: string, instance: string) {

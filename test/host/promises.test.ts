@@ -61,8 +61,16 @@ async function build({ kernel, connect }: PlainHost, spec: World['volumes'][numb
   if (spec.fault === 'suspended') Object.assign(kernel.mapOf(wwid) ?? {}, { suspended: true });
 
   const request = { volumeId: id, wwid: spec.namedBy === 'wwid' ? wwid : undefined, addresses };
-  const shared = spec.user === 'other instance' || spec.user === 'other domain';
-  return { ...spec, id, wwid, successor, request, stack, use, offLimits: shared || spec.namedBy === 'nobody' };
+  return {
+    ...spec,
+    id,
+    wwid,
+    successor,
+    request,
+    stack,
+    use,
+    offLimits: spec.user === 'other domain' || spec.namedBy === 'nobody',
+  };
 }
 
 async function run(spec: World) {
@@ -71,8 +79,11 @@ async function run(spec: World) {
   const volumes = [];
   for (const [index, volume] of spec.volumes.entries()) volumes.push(await build(site, volume, index + 1));
   const served = (volume) => kernel.disksOf(volume.wwid).some((disk) => kernel.behind(disk)?.wwid === volume.wwid);
-  for (const volume of volumes)
-    volume.offLimits ||= spec.leftoversOnly && (served(volume) || volume.fault.endsWith('dead'));
+  for (const volume of volumes) {
+    // Another instance's record protects no leftover, since Nova may have unmapped it with no disconnect.
+    const noLeftover = served(volume) || volume.fault.endsWith('dead');
+    volume.offLimits ||= spec.leftoversOnly ? noLeftover : volume.user === 'other instance';
+  }
 
   const broken: string[] = [];
   const promise = (kept: unknown, what: string) => kept || broken.push(what);

@@ -7,6 +7,8 @@ import { converse, USER } from './users.ts';
 const MULTIPATH_PROGRAMS = '/usr/sbin/multipath /usr/sbin/multipathd';
 /** iscsiadm exits 6 if any record is deleted while it reads them all, and 15 if its first try had logged in. */
 const ISCSIADM = 'admin() { until iscsiadm "$@"; do case $? in 6) ;; 15) return 0 ;; *) return 1 ;; esac; done; }';
+const DEVICE_FLAGS = '/sys/module/scsi_mod/parameters/default_dev_flags';
+const BLIST_SKIP_VPD_PAGES = 1 << 26;
 
 export function guestInitiator(guest: Guest, { observe }: Observer): Initiator {
   const run = async (script: string) => void (await guest.sh(script));
@@ -47,6 +49,17 @@ export function guestInitiator(guest: Guest, { observe }: Observer): Initiator {
 
     async scanLuns(addresses: Address[], wwid) {
       await run(`${wwid ? `multipath -a ${wwid}` : ''}\n${await scanScript(addresses)}`);
+    },
+
+    async scanNameless(addresses, wwid) {
+      const added = await guest.sh(`${wwid ? `multipath -a ${wwid} >&2` : ''}
+        before=$(ls /sys/block)
+        echo ${BLIST_SKIP_VPD_PAGES} > ${DEVICE_FLAGS}
+        ${await scanScript(addresses)}
+        echo 0 > ${DEVICE_FLAGS}
+        until [ $(ls /sys/block | grep ^sd | grep -cvxF "$before") = ${addresses.length} ]; do sleep 0.2; done
+        ls /sys/block | grep ^sd | grep -vxF "$before"`);
+      return added.split('\n');
     },
 
     async adoptPaths(wwid) {

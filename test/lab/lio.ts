@@ -1,5 +1,6 @@
 // The array: the guest's own LIO target, driven through configfs. Each portal has a portal group, and so LUNs, of its own.
 import { randomBytes, randomInt } from 'node:crypto';
+import { mapIdOf } from '../../src/sim/host-kernel.ts';
 import { type Address, type ArraySide, type IscsiPort, type Port, portName } from '../scenarios/rig.ts';
 import type { Guest } from './guest.ts';
 
@@ -10,6 +11,8 @@ const VOLUME_BYTES = 32 << 20;
 export const TEXT_OFFSET = 6 << 20;
 /** LIO's WWIDs are this and the unit serial. */
 const WWID_PREFIX = '36001405';
+const ALUA_STATES = { active: 0, standby: 2, unavailable: 3 };
+const EXCLUSIVE_ACCESS = 3;
 
 const FABRIC = [1, 2].map((link) => ({
   link,
@@ -29,6 +32,14 @@ export function lioArray({ sh }: Guest) {
     return sh(script);
   };
   const backstore = (wwid: string) => `${LIO}/core/fileio_0/${wwid}`;
+  /** multipath.conf tells the policies apart by product name. */
+  const makeBackstore = (name: string, wwid: string, policy: string) =>
+    make(
+      name,
+      `mkdir -p ${STORE} ${backstore(name)}; cd ${backstore(name)}; truncate -s ${VOLUME_BYTES} ${STORE}/${name}
+      echo fd_dev_name=${STORE}/${name},fd_dev_size=${VOLUME_BYTES} > control; echo 1 > enable
+      echo ${wwid.slice(WWID_PREFIX.length)} > wwn/vpd_unit_serial; echo ${policy} > wwn/product_id`,
+    );
   /** A LUN's directory, then that of its mapping to an initiator where the fabric needs one. */
   function lunDirs(address: Address) {
     const group = groups.get(portName(address));
@@ -89,16 +100,29 @@ export function lioArray({ sh }: Guest) {
     async createVolume({ policy = 'multipath', wwid: recycled } = {}) {
       const wwid = recycled ?? WWID_PREFIX + randomBytes(13).toString('hex').slice(1);
       if (recycled) await sh(`fallocate --punch-hole --length ${VOLUME_BYTES} ${STORE}/${wwid}`);
-      else {
-        // multipath.conf tells the policies apart by product name.
-        await make(
-          wwid,
-          `mkdir -p ${STORE} ${backstore(wwid)}; cd ${backstore(wwid)}; truncate -s ${VOLUME_BYTES} ${STORE}/${wwid}
-          echo fd_dev_name=${STORE}/${wwid},fd_dev_size=${VOLUME_BYTES} > control; echo 1 > enable
-          echo ${wwid.slice(WWID_PREFIX.length)} > wwn/vpd_unit_serial; echo ${policy} > wwn/product_id`,
-        );
-      }
+      else await makeBackstore(wwid, wwid, policy);
+      if (policy === 'no-alua') await sh(`echo 0 > ${backstore(wwid)}/alua/default_tg_pt_gp/alua_access_type`);
+      if (mapIdOf(wwid, policy) !== wwid) await sh(`multipath -a ${mapIdOf(wwid, policy)}`);
       return wwid;
+    },
+
+    async createTwin(wwid) {
+      await makeBackstore(`${wwid}-twin`, wwid, await sh(`cat ${backstore(wwid)}/wwn/product_id`));
+      return `${wwid}-twin`;
+    },
+
+    async setAccess(wwid, state) {
+      // With implicit ALUA alone, the host can't make a port active again by itself.
+      await sh(`cd ${backstore(wwid)}/alua/default_tg_pt_gp
+        echo 1 > alua_access_type; echo ${ALUA_STATES[state]} > alua_access_state`);
+    },
+
+    async reserve(wwid, disk) {
+      await sh(`mkdir -p $(< ${LIO}/dbroot)/pr; echo 1 > ${backstore(wwid)}/attrib/emulate_write_cache
+        for name in $(grep -l ${wwid.slice(1)} /sys/block/sd*/device/wwid); do echo 1 > \${name%/*}/rescan; done
+        until sg_turs /dev/${disk}; do :; done
+        sg_persist --out --register --param-sark=1 /dev/${disk}
+        sg_persist --out --reserve --param-rk=1 --prout-type=${EXCLUSIVE_ACCESS} /dev/${disk}`);
     },
 
     async map(wwid, addresses) {

@@ -10,7 +10,7 @@ export const UEVENTS = '/run/lab-uevents';
 const SNAPSHOT = `cd /sys; shopt -s nullglob
   grep -sH '' /dev/null block/sd*/device/{wwid,state} block/dm-*/dm/{name,uuid,suspended} \\
     class/iscsi_session/*/targetname class/iscsi_connection/*/persistent_{address,port} || true
-  printf '%s:\\n' block/dm-*/slaves/* /etc/iscsi/nodes/*/*`;
+  printf '%s:\\n' block/{dm-,md}*/slaves/* /etc/iscsi/nodes/*/*`;
 
 const portalOf = (host: string, port: string) =>
   host.includes(':') ? `[${ipaddr.parse(host).toString()}]:${port}` : `${host}:${port}`;
@@ -49,6 +49,10 @@ function parse(snapshot: string): Observation {
       uuid: read(`block/${name}/dm/uuid`),
       slaves: names(new RegExp(`^block/${name}/slaves/(.+)`)),
       suspended: read(`block/${name}/dm/suspended`) === '1',
+    })),
+    arrays: [...new Set(names(/^block\/(md\d+)\/slaves\//))].map((name) => ({
+      name,
+      slaves: names(new RegExp(`^block/${name}/slaves/(.+)`)),
     })),
     nodeRecords: lines.flatMap((line) => {
       const [, iqn, host, port] = /^\/etc\/iscsi\/nodes\/(.+)\/([^,]+),(\d+)/.exec(line) ?? [];

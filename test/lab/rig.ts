@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import { execa } from 'execa';
 import type { IscsiPort, Rig } from '../scenarios/rig.ts';
+import { isMapOf } from '../scenarios/volumes.ts';
 import type { Guest } from './guest.ts';
 import { PROJECT } from './image.ts';
 import { guestInitiator } from './initiator.ts';
@@ -16,6 +17,7 @@ export async function labRig(guest: Guest) {
   await guest.sh(
     `mkdir -p /opt/lab; tar -x --touch -C /opt/lab
     cmp -s /opt/lab/multipath.conf /etc/multipath.conf || { cp /opt/lab/multipath.conf /etc; multipathd reconfigure; }
+    cp /opt/lab/61-lab.rules /etc/udev/rules.d; udevadm control --reload
     sync -f /etc`,
     tools,
   );
@@ -47,7 +49,7 @@ export async function labRig(guest: Guest) {
       maps
         .filter(({ slaves }) => slaves.some((name) => names.includes(name)))
         .flatMap((map) => [...above([map.name]), map]);
-    const own = maps.filter(({ uuid }) => wwids.includes(uuid.replace('mpath-', '')));
+    const own = maps.filter(({ uuid }) => wwids.some((wwid) => isMapOf(wwid, uuid)));
     const paths = disks.filter(({ wwid }) => wwids.includes(wwid)).map(({ name }) => name);
     const aliases = new Set([...above([...own.map(({ name }) => name), ...paths]), ...own].map(({ alias }) => alias));
     const iqns = new Set(nodeRecords.map(({ iqn }) => iqn).filter((iqn) => ports.some((port) => port.iqn === iqn)));

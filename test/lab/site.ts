@@ -23,6 +23,10 @@ export async function labSite() {
     GATE_PORT: gates.port,
     PATH: '/opt/lab:/usr/local/bin:/usr/sbin:/usr/bin',
   };
+  const recordFile = (volume: string) => `/var/lib/unmoor/host/volumes/${volume}.json`;
+  const recordRemover = (volume: string) => ({
+    release: async () => void (await guest.sh(`rm ${recordFile(volume)}`)),
+  });
   let brick: Promise<Brick> | undefined;
 
   const site = {
@@ -35,15 +39,25 @@ export async function labSite() {
       return { exitCode, stdout: String(stdout) };
     },
     async recordConnect({ id, wwid }, instance, { multiattach = false } = {}) {
-      // Requests are stamped by this machine's clock, which the guest's can lead or lag by a second.
       const script = `from pathlib import Path
-import unmoor_hooks.records as module
-module.now_ms = lambda: ${Date.now()}
-records = module.Records(Path("/var/lib/unmoor/host"))
+from unmoor_hooks.records import Records
+records = Records(Path("/var/lib/unmoor/host"))
 records.connect("${id}", "${instance}", multiattach=${multiattach ? 'True' : 'False'})
 records.claim("${id}", "${wwid}")`;
       await guest.sh('PYTHONPATH=/opt/unmoor/hooks /usr/bin/python3 -S', script);
     },
+    async recordFailedConnect(volume, instance) {
+      const script = `from pathlib import Path
+from unmoor_hooks.records import Records
+Records(Path("/var/lib/unmoor/host")).connect("${volume}", "${instance}", multiattach=False)`;
+      await guest.sh('PYTHONPATH=/opt/unmoor/hooks /usr/bin/python3 -S', script);
+      return recordRemover(volume);
+    },
+    async damageRecord(volume) {
+      await guest.sh(`echo '{"format": 1, "vol' > ${recordFile(volume)}`);
+      return recordRemover(volume);
+    },
+    sh: guest.sh,
     killWorker: async () => void (await workers.at(-1)?.kill()),
     async startWorker() {
       const worker = await guest.serveHost({ env });

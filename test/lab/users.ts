@@ -62,9 +62,36 @@ export function guestUsers(guest: Guest): Users {
         until read -t 0; do blkid -p /dev/mapper/$alias >&2 || true; done`,
       ),
 
+    probeOnce: (map) =>
+      converse(
+        guest,
+        `blkid -p /dev/${map} >&2 &
+        until grep -q '^State:.D' /proc/$!/status && ls -l /proc/$!/fd | grep -q /dev/${map}; do kill -0 $!; sleep 0.1; done
+        echo stuck; wait`,
+      ),
+
+    async declareMount(mountPoint, where) {
+      if (where === 'fstab') {
+        await sh(`flock /run/lab-fstab sh -c "echo 'LABEL=data ${mountPoint} ext2 noauto 0 0' >> /etc/fstab"`);
+        return undoneBy(`flock /run/lab-fstab sed -i '\\| ${mountPoint} |d' /etc/fstab`);
+      }
+      const unit = `/etc/systemd/system/${mountPoint.slice(1).replaceAll('/', '-')}.mount`;
+      await guest.write(unit, `[Mount]\nWhat=LABEL=data\nWhere=${mountPoint}\n`);
+      return undoneBy(`rm ${unit}`);
+    },
+
+    async assembleArray(devices) {
+      const node = `/dev/md/${unique('guest')}`;
+      const paths = devices.map((device) => `/dev/${device}`).join(' ');
+      const name = await sh(`mdadm --create ${node} --quiet --run --force --assume-clean --metadata=1.2 --level=1 \\
+          --raid-devices=${devices.length} ${paths} >&2
+        until [ -e ${node} ]; do sleep 0.1; done; basename $(readlink ${node})`);
+      return { name, ...undoneBy(`for try in 1 2 3; do [ ! -e ${node} ] || mdadm --stop ${node} || sleep 1; done`) };
+    },
+
     async mount(device, { contained = false, mountPoint = unique('/mnt/data') } = {}) {
       const mount = `mount /dev/${device} ${mountPoint}`;
-      await sh(`mkfs.ext2 -q -F /dev/${device} 4M; mkdir ${mountPoint}; ${contained ? '' : mount}`);
+      await sh(`mkfs.ext2 -q -F /dev/${device} 4M; mkdir -p ${mountPoint}; ${contained ? '' : mount}`);
       if (!contained) return { mountPoint, ...undoneBy(`! mountpoint -q ${mountPoint} || umount ${mountPoint}`) };
       const { release } = await converse(guest, `exec unshare --mount sh -ec '${mount}; echo mounted; exec cat'`);
       return { mountPoint, release };

@@ -23,6 +23,9 @@ export function ledger(plain: Rig) {
     ...plain,
     open: noted(plain.open),
     probeRepeatedly: noted(plain.probeRepeatedly),
+    probeOnce: noted(plain.probeOnce),
+    declareMount: noted(plain.declareMount),
+    assembleArray: noted(plain.assembleArray),
     mount: noted(plain.mount),
     swapOn: noted(plain.swapOn),
     defineDomain: noted(plain.defineDomain),
@@ -37,6 +40,11 @@ export function ledger(plain: Rig) {
       const wwid = await plain.createVolume(options);
       if (!made.wwids.includes(wwid)) made.wwids.push(wwid);
       return wwid;
+    },
+    async createTwin(wwid) {
+      const twin = await plain.createTwin(wwid);
+      made.wwids.push(twin);
+      return twin;
     },
     cut(ports) {
       for (const port of ports) cuts.add(port);

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { expect } from 'vitest';
 import type { Rig } from './rig.ts';
 import { scenario } from './scenario.ts';
-import { devicesOf, exportVolume, newVolume, type Volume } from './volumes.ts';
+import { devicesOf, domainXml, exportVolume, newVolume, type Volume } from './volumes.ts';
 
 /** Unmaps the volume with no clean-up on the host, and gives its LUN number to a blank one. */
 async function reassign(rig: Rig, { wwid, addresses }: Volume, where = addresses) {
@@ -16,6 +16,8 @@ export const reuse = [
     const { a, b } = await stage.pair();
     const instance = randomUUID();
     await stage.recordConnect(a, instance);
+    // Its domain keeps the sweep away.
+    await stage.rig.defineDomain(instance, domainXml(instance, a), 'shut off');
     const c = await reassign(stage.rig, a);
     const result = await stage.detach([a], [instance, '--wait', '120']);
     expect(result).toMatchObject({ exitCode: 0, items: [{ outcome: 'detached', wwid: a.wwid }] });

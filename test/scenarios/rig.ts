@@ -6,8 +6,11 @@ export type { Address };
 export type IscsiPort = IscsiTarget & { transport: 'iscsi' };
 export type Port = IscsiPort | { transport: 'fc'; wwpn: string };
 
-/** How multipath.conf treats a volume: a map named by its WWID, a map named mpathX, or no map. */
-export type Policy = 'multipath' | 'alias' | 'blacklisted';
+/**
+ * How multipath.conf treats a volume: a map named by its WWID, a map named mpathX, no map, a map named by another
+ * `uid_attribute`, or a map without the ALUA handler, which takes no disk that lacks a page 0x83.
+ */
+export type Policy = 'multipath' | 'alias' | 'blacklisted' | 'by-wwn' | 'by-t10' | 'no-alua';
 
 export interface Login {
   scan?: 'manual' | 'auto';
@@ -17,9 +20,11 @@ export interface Login {
 }
 
 export interface Observation {
-  /** `wwid` is the one that sysfs has cached. */
+  /** `wwid` is the one that sysfs has cached, and empty if it has none. */
   disks: { name: string; wwid: string; state: string }[];
   maps: { name: string; alias: string; uuid: string; slaves: string[]; suspended: boolean }[];
+  /** md arrays. */
+  arrays: { name: string; slaves: string[] }[];
   sessions: (IscsiTarget & { name: string })[];
   nodeRecords: IscsiTarget[];
 }
@@ -47,11 +52,17 @@ export interface ArraySide {
   fcTarget(): Promise<Port[]>;
   /** Gives the new volume's WWID. With `wwid`, it is a recycled device: the same WWID, and blank. */
   createVolume(options?: { policy?: Policy; wwid?: string }): Promise<string>;
+  /** Another volume with this WWID. Gives the name that stands for its WWID in the calls below. */
+  createTwin(wwid: string): Promise<string>;
   map(wwid: string, addresses: Address[]): Promise<void>;
   /** From everywhere, unless `addresses` says where. */
   unmap(wwid: string, addresses?: Address[]): Promise<void>;
   /** The text in the volume's backing store. */
   stored(wwid: string): Promise<string>;
+  /** Puts all the volume's ports in this ALUA state. */
+  setAccess(wwid: string, state: 'active' | 'standby' | 'unavailable'): Promise<void>;
+  /** Gives the volume a write cache, and reserves it for the nexus of this disk alone. */
+  reserve(wwid: string, disk: string): Promise<void>;
   /** Drops the portals' packets. */
   cut(ports: IscsiPort[]): Promise<void>;
   restore(ports: IscsiPort[]): Promise<void>;
@@ -61,6 +72,8 @@ export interface Initiator {
   login(ports: IscsiPort[], options?: Login): Promise<void>;
   /** Scans just these LUNs, as os-brick does. With `wwid`, multipathd is first allowed to map that volume. */
   scanLuns(addresses: Address[], wwid?: string): Promise<void>;
+  /** Scans so that the kernel reads no VPD page of the new disks, and gives their names. It disturbs other scans. */
+  scanNameless(addresses: Address[], wwid?: string): Promise<string[]>;
   /** Has multipathd build the map from disks that are there already, as os-brick does. */
   adoptPaths(wwid: string): Promise<void>;
   /** Scans every LUN of these ports. */
@@ -85,12 +98,18 @@ export interface Users {
   open(device: string, options?: { contained?: boolean }): Promise<Opener>;
   /** Runs blkid on a map, over and over. */
   probeRepeatedly(map: string): Promise<Use>;
+  /** Runs blkid on a map once, as udev does. Returns when it is stuck; releasing it waits for its end. */
+  probeOnce(map: string): Promise<Use>;
+  /** Sets the host up to mount something here. */
+  declareMount(mountPoint: string, where: 'fstab' | 'unit'): Promise<Use>;
   mount(device: string, options?: { contained?: boolean; mountPoint?: string }): Promise<Use & { mountPoint: string }>;
   swapOn(device: string): Promise<Use>;
   /** Each of these three stacks a device on top, and gives its kernel name. */
   partition(device: string): Promise<string>;
   encrypt(device: string): Promise<string>;
   activateLvm(devices: string[]): Promise<string>;
+  /** An md mirror. */
+  assembleArray(devices: string[]): Promise<Use & { name: string }>;
   /** Puts a libvirt domain's XML where libvirt keeps it. Releasing it undefines the domain. */
   defineDomain(name: string, xml: string, state: 'running' | 'shut off'): Promise<Use>;
 }

@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { closeSync } from 'node:fs';
 import { tryLockFile } from '../../src/host/file-lock.ts';
+import { isArray } from '../../src/host/footprint.ts';
 import type { SimulatedHost } from '../../src/sim/host.ts';
 import { stateOf } from '../../src/sim/host-files.ts';
 import type { SimDisk, SimKernel, SimMapping, SimUse } from '../../src/sim/host-kernel.ts';
@@ -44,9 +45,18 @@ function array(kernel: SimKernel, policies: Map<string, Policy>): ArraySide {
     fcTarget: async () => ['200002000000010a', '200002000000020a'].map((wwpn) => ({ transport: 'fc', wwpn })),
     async createVolume({ policy = 'multipath', wwid = `36${hex(16).slice(1)}` } = {}) {
       kernel.createVolume(wwid, 'blacklisted');
-      policies.set(wwid, policy);
+      policies.set(wwid, policy === 'no-alua' ? 'multipath' : policy);
       return wwid;
     },
+    async createTwin(wwid) {
+      kernel.volumes.set(`${wwid}-twin`, { wwid, data: '', policy: 'blacklisted', ports: 0 });
+      return `${wwid}-twin`;
+    },
+    async setAccess(wwid, state) {
+      Object.assign(kernel.volumes.get(wwid) ?? {}, { access: state === 'active' ? undefined : state });
+      kernel.changed();
+    },
+    reserve: async (wwid) => void Object.assign(kernel.volumes.get(wwid) ?? {}, { reserved: true }),
     map: async (wwid, addresses) => kernel.export(wwid, addresses),
     unmap: async (wwid, addresses) => kernel.unexport(wwid, addresses),
     stored: async (wwid) => kernel.volumes.get(wwid)?.data ?? '',
@@ -70,13 +80,22 @@ function initiator({ kernel, devices }: SimulatedHost, policies: Map<string, Pol
   };
   const disk = (name: string) => kernel.disks.get(name) as SimDisk;
   const mapping = (name: string) => kernel.mappings.get(name) as SimMapping;
+  const scanLuns: Initiator['scanLuns'] = async (addresses, wwid) => {
+    if (wwid) Object.assign(kernel.volumes.get(wwid) ?? {}, { policy: policies.get(wwid) });
+    kernel.scan(addresses);
+  };
   return {
     async login(ports, { scan, sessionsPerPortal = 1 } = {}) {
       for (const port of ports) for (let n = 0; n < sessionsPerPortal; n++) kernel.login(port, scan);
     },
-    async scanLuns(addresses, wwid) {
-      if (wwid) Object.assign(kernel.volumes.get(wwid) ?? {}, { policy: policies.get(wwid) });
-      kernel.scan(addresses);
+    scanLuns,
+    async scanNameless(addresses, wwid) {
+      const before = new Set(kernel.disks.keys());
+      const scanned = scanLuns(addresses, wwid);
+      const added = [...kernel.disks.keys()].filter((name) => !before.has(name));
+      for (const name of added) disk(name).nameless = true;
+      await scanned;
+      return added;
     },
     adoptPaths,
     rescan: async (ports) => kernel.rescan(ports),
@@ -135,6 +154,21 @@ function users(kernel: SimKernel): Users {
       }, 30);
       return { release: async () => clearInterval(timer) };
     },
+    async probeOnce(name) {
+      const use = kernel.open(name, { command: 'blkid', readOnly: true });
+      const ended = kernel.sleepIn(use, kernel.reach(use.device)).then(() => kernel.close(use));
+      return { release: () => ended };
+    },
+    async declareMount(mountPoint, where) {
+      const path = `/proc/1/root/etc/${where === 'fstab' ? 'fstab' : `systemd/system/${hex(4)}.mount`}`;
+      const text = where === 'fstab' ? `LABEL=data ${mountPoint} ext2 noauto 0 0\n` : `[Mount]\nWhere=${mountPoint}\n`;
+      kernel.files.set(path, `${kernel.files.get(path) ?? ''}${text}`);
+      return { release: async () => void kernel.files.delete(path) };
+    },
+    async assembleArray(names) {
+      const array = kernel.addMapping('guest', `MD-${hex(16)}`, names);
+      return { name: array.name, release: async () => void kernel.removeMapping(array) };
+    },
     async mount(name, { contained = false, mountPoint = `/mnt/data${hex(4)}` } = {}) {
       return { mountPoint, ...releasing(kernel.open(name, contained ? { mountPoint } : { mountPoint, pid: 1 })) };
     },
@@ -160,14 +194,21 @@ function users(kernel: SimKernel): Users {
 function observer(kernel: SimKernel): Observer {
   return {
     observe: async () => ({
-      disks: [...kernel.disks.values()].map((disk) => ({ ...disk, state: stateOf(kernel, disk) })),
-      maps: [...kernel.mappings.values()].map(({ name, dmName, uuid, slaves, suspended = false }) => ({
-        name,
-        alias: dmName,
-        uuid,
-        slaves: [...slaves],
-        suspended,
+      disks: [...kernel.disks.values()].map((disk) => ({
+        name: disk.name,
+        wwid: disk.nameless ? '' : disk.wwid,
+        state: stateOf(kernel, disk),
       })),
+      arrays: [...kernel.mappings.values()].filter(isArray).map(({ name, slaves }) => ({ name, slaves: [...slaves] })),
+      maps: [...kernel.mappings.values()]
+        .filter((each) => !isArray(each))
+        .map(({ name, dmName, uuid, slaves, suspended = false }) => ({
+          name,
+          alias: dmName,
+          uuid,
+          slaves: [...slaves],
+          suspended,
+        })),
       sessions: [...kernel.sessions].map(([id, target]) => ({ ...target, name: `session${id}` })),
       nodeRecords: [...kernel.nodeRecords.values()],
     }),

@@ -1,5 +1,5 @@
 // unmoor on a simulated host of its own, within a shared deployment.
-import { closeSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
+import { closeSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import { vi } from 'vitest';
@@ -25,6 +25,7 @@ export async function simulatedSite(deployment: Deployment, gates: Gates, killab
   const env = { UNMOOR_STATE_DIR: dir, UNMOOR_SIMULATOR: join(dir, 'host.sock') };
   const simulated = await startSimulatedHost(env.UNMOOR_SIMULATOR);
   const records = new Records(dir);
+  const recordFile = (volume: string) => join(records.dir, 'volumes', `${volume}.json`);
   let log = () => '';
   let stopWorker = async () => {};
 
@@ -61,6 +62,15 @@ export async function simulatedSite(deployment: Deployment, gates: Gates, killab
       rmSync(join(records.dir, 'wwids', wwid));
       symlinkSync(`../volumes/${id}.json`, join(records.dir, 'wwids', wwid));
       for (const fd of locks) closeSync(fd);
+    },
+    async recordFailedConnect(volume, instance) {
+      const connect = { volume, wwid: null, generation: 1, instances: { [instance]: 1 }, connectedAt: Date.now() };
+      await records.save({ format: 1, state: 'connected', ...connect });
+      return { release: async () => rmSync(recordFile(volume)) };
+    },
+    async damageRecord(volume) {
+      writeFileSync(recordFile(volume), '{"format": 1, "vol');
+      return { release: async () => rmSync(recordFile(volume)) };
     },
     killWorker: () => stopWorker(),
     startWorker: killable ? startProcess : startHere,

@@ -64,9 +64,41 @@ export const stacks = [
   scenario('a logical volume that reaches onto another volume is not closed', async (stage) => {
     const { a, b } = await stage.pair();
     const spanning = await stage.rig.activateLvm([a.device, b.device]);
-    await (await stage.start([a])).parks('in-use', spanning);
+    const work = await stage.start([a]);
+    await work.parks('in-use', spanning);
+    await work.reaches({ blocker: { next: expect.stringContaining('dmsetup remove guest') } });
     expect((await stage.rig.observe()).maps.find(({ name }) => name === spanning)?.slaves).toContain(a.device);
     await stage.expectUntouched(a);
+  }),
+
+  scenario('a logical volume over two volumes of one request is closed, once it is unused', async (stage) => {
+    const { a, b } = await stage.pair();
+    const spanning = await stage.rig.activateLvm([a.device, b.device]);
+    const opener = await stage.rig.open(spanning);
+    const work = await stage.start([a, b]);
+    for (const volume of [a, b]) await work.reaches({ state: 'blocked', blocker: { code: 'in-use' } }, volume);
+    await stage.expectUntouched(a);
+    await opener.release();
+    await work.ends();
+    await stage.expectGone(a, b);
+  }),
+
+  scenario("a guest's md array is stopped if it is unused and wholly on what is being detached", async (stage) => {
+    const { a, b } = await stage.pair();
+    const { name } = await stage.rig.assembleArray([a.device, b.device]);
+    const arrays = async () => (await stage.rig.observe()).arrays.filter((array) => array.name === name);
+    const half = await stage.start([a]);
+    await half.reaches({ state: 'blocked', blocker: { next: expect.stringContaining(`mdadm --stop /dev/${name}`) } });
+    await half.handle.terminate();
+
+    const opener = await stage.rig.open(name);
+    const work = await stage.start([a, b]);
+    await work.parks('in-use', name);
+    expect(await arrays()).toHaveLength(1);
+    await opener.release();
+    await work.ends();
+    await stage.expectGone(a, b);
+    expect(await arrays()).toEqual([]);
   }),
 
   blockedBy('an opener in a container', async ({ rig }, a) => byPid(await rig.open(a.device, { contained: true }))),

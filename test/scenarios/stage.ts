@@ -9,7 +9,16 @@ import type { Point } from './gates.ts';
 import { ledger } from './ledger.ts';
 import { type IscsiPort, samePort } from './rig.ts';
 import type { Site } from './site.ts';
-import { type Attached, connectionInfo, devicesOf, eventually, loggedIn, newVolume, type Volume } from './volumes.ts';
+import {
+  type Attached,
+  connectionInfo,
+  devicesOf,
+  eventually,
+  isMapOf,
+  loggedIn,
+  newVolume,
+  type Volume,
+} from './volumes.ts';
 
 export type Stage = ReturnType<typeof stageOn>;
 export type Transport = 'iSCSI' | 'FC';
@@ -38,6 +47,7 @@ export function stageOn(site: Site) {
       volumes: volumes.map((volume) => parseConnectionInfo(connectionInfo(volume))),
       ticket: randomUUID(),
       requestedAt: Date.now(),
+      acceptedAt: 'start',
       origin: { by: 'scenario' },
       ...terms,
     });
@@ -74,7 +84,9 @@ export function stageOn(site: Site) {
   async function expectGone(...volumes: { wwid: string }[]) {
     const [{ disks, maps }, known] = await Promise.all([rig.observe(), rig.daemonPaths()]);
     const left = [...disks, ...maps, ...known].filter((device) =>
-      volumes.some(({ wwid }) => ('uuid' in device ? device.uuid.endsWith(wwid) : device.wwid === wwid)),
+      volumes.some(({ wwid }) =>
+        'uuid' in device ? device.uuid.endsWith(wwid) || isMapOf(wwid, device.uuid) : device.wwid === wwid,
+      ),
     );
     expect(left).toEqual([]);
   }
@@ -120,6 +132,9 @@ export function stageOn(site: Site) {
     expectWorking,
     expectLoggedOut: async (ports: IscsiPort[]) =>
       expect(await loginsTo(ports)).toEqual({ sessions: [], nodeRecords: 0 }),
+    recordFailedConnect: async (volumeId: string, instance: string) =>
+      undoLater(await site.recordFailedConnect(volumeId, instance)),
+    damageRecord: async (volumeId: string) => undoLater(await site.damageRecord(volumeId)),
     shut: (volume: Volume, point: Point) => undoLater(site.gates.shut(volume, point)),
 
     /** Expects every volume to be detached and gone. */

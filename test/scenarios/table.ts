@@ -1,7 +1,10 @@
 // Every scenario. Those that mostly wait for the kernel come first, so that the others run meanwhile.
 import { daemon } from './daemon.ts';
 import { deadPaths } from './dead-paths.ts';
+import { identity } from './identity.ts';
 import { leftovers } from './leftovers.ts';
+import { noIo } from './no-io.ts';
+import { ownership } from './ownership.ts';
 import { quarantine } from './quarantine.ts';
 import { records } from './records.ts';
 import { rescans } from './rescans.ts';
@@ -15,6 +18,9 @@ export const SCENARIOS = [
   runbook,
   topologies,
   reuse,
+  identity,
+  ownership,
+  noIo,
   stacks,
   quarantine,
   rescans,

@@ -1,6 +1,7 @@
 // Exports and attaches volumes on any rig, and describes them as Cinder would.
 import { randomUUID } from 'node:crypto';
 import { vi } from 'vitest';
+import { mapIdOf } from '../../src/sim/host-kernel.ts';
 import { type Address, at, type IscsiPort, type Login, type Policy, type Port, type Rig } from './rig.ts';
 
 /** Tries until `check` stops throwing. */
@@ -64,11 +65,15 @@ export async function newVolume(rig: Rig, ports: Port[], lun: number, options: A
   return attach(rig, volume, { multipath: options.policy !== 'blacklisted', ...options });
 }
 
+/** Under any policy. */
+export const isMapOf = (wwid: string, uuid: string) =>
+  (['multipath', 'by-wwn', 'by-t10'] as const).some((policy) => uuid === `mpath-${mapIdOf(wwid, policy)}`);
+
 export async function devicesOf(rig: Rig, { wwid }: { wwid: string }) {
   const { disks, maps } = await rig.observe();
   return {
     disks: disks.filter((disk) => disk.wwid === wwid).map(({ name }) => name),
-    map: maps.find(({ uuid }) => uuid === `mpath-${wwid}`),
+    map: maps.find(({ uuid }) => isMapOf(wwid, uuid)),
   };
 }
 

@@ -1,8 +1,8 @@
 // Mappings are removed by the kernel's own call. Unlike `multipath -f` it never suspends, it refuses an open device
 // atomically, and no daemon can carry it out late.
-import { lstatSync, openSync, rmSync } from 'node:fs';
+import { openSync, rmSync } from 'node:fs';
 import type { Devices, MappingRef } from '../machine.ts';
-import { devnoOf, ioctl } from './block-device.ts';
+import { devnoOf, ioctl, isNodeOf, restoreNode } from './block-device.ts';
 import { linuxFiles } from './files.ts';
 import { run } from './run.ts';
 
@@ -15,7 +15,8 @@ const DM_DEFERRED_REMOVE = 1 << 17;
 
 let control: number | undefined;
 
-async function call(request: number, { uuid }: MappingRef, flags = 0): Promise<Buffer | undefined> {
+/** Gives the kernel's reply, or undefined if it has no such mapping or that is open. */
+async function call(request: number, { uuid, dmName }: MappingRef, flags = 0): Promise<Buffer | undefined> {
   control ??= openSync('/dev/mapper/control', 'r+');
   const data = Buffer.alloc(SIZE);
   data.writeUInt32LE(4, FIELD.version);
@@ -23,7 +24,10 @@ async function call(request: number, { uuid }: MappingRef, flags = 0): Promise<B
   data.writeUInt32LE(SIZE, FIELD.dataStart);
   data.writeUInt32LE(flags, FIELD.flags);
   data.write(uuid, FIELD.uuid, 128, 'latin1');
-  return (await ioctl(control, request, data)) === 0 ? data : undefined;
+  const { code } = await ioctl(control, request, data);
+  if (code === undefined) return data;
+  if (code === 'ENXIO' || (code === 'EBUSY' && request === DM_DEV_REMOVE)) return undefined;
+  throw new Error(`device-mapper could not ${request === DM_DEV_REMOVE ? 'remove' : 'read'} ${dmName}: ${code}`);
 }
 
 /** Undefined once this uuid no longer names this device. */
@@ -44,11 +48,12 @@ export const deviceMapper = {
 
   async removeMapping(mapping, deferred) {
     if ((await openCount(mapping)) !== undefined) await call(DM_DEV_REMOVE, mapping, deferred ? DM_DEFERRED_REMOVE : 0);
-    if (linuxFiles.read(`/sys/block/${mapping.name}/dm/uuid`)?.trim() === mapping.uuid) return 'open';
+    const stays = linuxFiles.read(`/sys/block/${mapping.name}/dm/uuid`)?.trim() === mapping.uuid;
+    if (!stays || deferred) await restoreNode(mapping.name);
+    if (stays) return 'open';
     // udev removes its own links, but a node made without udev would lead to the next device with this number.
     const node = `/dev/mapper/${mapping.dmName}`;
-    const stat = lstatSync(node, { bigint: true, throwIfNoEntry: false });
-    if (stat?.isBlockDevice() && devnoOf(stat.rdev) === mapping.devno) rmSync(node, { force: true });
+    if (isNodeOf(node, mapping.devno)) rmSync(node, { force: true });
     return 'gone';
   },
 

@@ -1,47 +1,21 @@
 // What flush and remove paths share: survey afresh, decide, and carry out the plan.
-import { callPending, claimed, flushFailed, superseded } from '../blockers.ts';
+import { type Action, describeAction } from '../actions.ts';
+import { callPending, claimed, flushFailed } from '../blockers.ts';
 import { LATE, within } from '../deadline.ts';
-import { type Action, type Decision, decide, describeAction, type Terms } from '../decide.ts';
+import type { Manner } from '../decide.ts';
 import { type Fenced, guarded, type Step, updatePin } from '../fence.ts';
-import { devicesOf, quarantineName } from '../footprint.ts';
-import { withTargets } from '../identify.ts';
-import { type Held, type Job, PASSED, type Result, type Task } from '../job.ts';
-import type { DiskRef } from '../machine.ts';
-import type { Pin } from '../record-formats.ts';
-import { mappingRefOf, refOf, type Survey, survey } from '../survey.ts';
-import { type Disk, Sysfs } from '../sysfs.ts';
-
-export function termsOf({ instance, leftoversOnly }: Job, { force, volume }: Task, pin: Pin): Terms {
-  const { byAddress, provenDead } = pin;
-  return { instance, leftoversOnly, force, multiattach: volume.multiattach, byAddress, provenDead };
-}
-
-/** Each pin's survey, or undefined where the volume has no device. */
-export async function surveyPins(
-  { host, patienceMs }: Pick<Step, 'host' | 'patienceMs'>,
-  pins: Pin[],
-): Promise<(Survey | undefined)[]> {
-  const subjects = pins.flatMap(({ wwid, volume, hadMap }) => (wwid === undefined ? [] : { wwid, volume, hadMap }));
-  const surveys = (await survey(host, new Sysfs(await host.machine.files()), subjects, patienceMs)).values();
-  return pins.map(({ wwid }) => {
-    const seen = wwid === undefined ? undefined : surveys.next().value;
-    return seen && devicesOf(seen).length > 0 ? seen : undefined;
-  });
-}
-
-export function judge(job: Job, task: Task, pin: Pin, seen: Survey): Decision {
-  // Without the hook, nothing tells a rescan from a new attach.
-  if (pin.finished && !(seen.quarantined && seen.paths.length === 0)) {
-    return superseded('it has come back since this detach finished');
-  }
-  return decide(seen, termsOf(job, task, pin));
-}
+import { nameOf } from '../footprint.ts';
+import { withNameless, withTargets } from '../identify.ts';
+import { type Held, PASSED, type Result } from '../job.ts';
+import { diskRefOf, mappingRefOf, refOf, type Survey } from '../survey.ts';
+import { quarantineName } from '../sysfs.ts';
+import { judge, surveyPins } from './surveys.ts';
 
 /** Calls `remove` for each volume that may be removed now. */
 export async function whereAllowed(
   step: Step,
   volumes: Fenced[],
-  remove: (volume: Fenced, seen: Survey, quarantine: boolean) => Promise<Result>,
+  remove: (volume: Fenced, seen: Survey, manner: Manner) => Promise<Result>,
 ): Promise<Result[]> {
   const surveys = await surveyPins(
     step,
@@ -63,10 +37,11 @@ export async function whereAllowed(
         volume.pin.targets,
         seen.paths.map(({ address }) => address),
       ),
+      nameless: withNameless(volume.pin.nameless, seen.paths),
       // A path that is set offline can't be asked again.
       provenDead: step.job.leftoversOnly,
     });
-    return remove(volume, seen, decision.kind === 'quarantine');
+    return remove(volume, seen, decision.kind);
   };
   return Promise.all(
     volumes.map((volume, at) => {
@@ -76,8 +51,6 @@ export async function whereAllowed(
   );
 }
 
-const diskRefOf = ({ name, devno, page83 }: Disk): DiskRef => ({ name, devno, page83 });
-
 /** Gives what holds the volume up, if the action did not complete. */
 export async function perform(
   step: Step,
@@ -86,22 +59,31 @@ export async function perform(
   patienceMs = step.patienceMs,
 ): Promise<Held | undefined> {
   const { task, pin, hold } = volume;
+  const wwid = pin.wwid ?? '';
+  const unwritten = async (names: string): Promise<Held> => {
+    await updatePin(step, volume, { writesLost: true });
+    return flushFailed(wwid, names, 'failed');
+  };
   if (action.do === 'write back') {
-    const names = action.devices.map(({ name }) => name).join(', ');
-    const calls = action.devices.map((device) => step.host.machine.probe('writeBack', refOf(device)));
+    const names = action.devices.map(nameOf).join(', ');
+    // A failure leaves nothing dirty, so after one only a thorough try shows that the target takes writes again.
+    const thorough = action.thorough || pin.writesLost === true;
+    const calls = action.devices.map((device) => step.host.machine.probe('writeBack', refOf(device), thorough));
     const written = await within(patienceMs, Promise.all(calls));
-    if (written === LATE) return flushFailed(names, 'has not finished');
-    return written.includes(true) ? undefined : flushFailed(names, 'failed');
+    if (written === LATE) return flushFailed(wwid, names, 'has not finished');
+    return written.includes(true) ? undefined : unwritten(names);
   }
 
   const what = describeAction(action);
-  step.audit(what, { wwid: pin.wwid, volume: pin.volume, forcedBy: task.force?.by, reason: task.force?.reason });
+  const { force } = task;
+  const order = force && { by: force.by, forcedBy: force.by, reason: force.reason, requestedBy: step.job.origin.by };
+  step.audit(what, { wwid, volume: pin.volume, ...order });
   const call = async (): Promise<Held | undefined> => {
     switch (action.do) {
       case 'offline':
-        return void (await hold.act('offlineDisk', diskRefOf(action.disk)));
+        return void (await hold.act('setDiskState', diskRefOf(action.disk), 'offline'));
       case 'isolate':
-        return void (await hold.act('isolateMapping', mappingRefOf(action.mapping), quarantineName(pin.wwid ?? '')));
+        return void (await hold.act('isolateMapping', mappingRefOf(action.mapping), quarantineName(wwid)));
       case 'remove': {
         const state = await hold.act('removeMapping', mappingRefOf(action.mapping), action.deferred);
         return state === 'gone' || action.deferred ? undefined : claimed(action.mapping.dmName);
@@ -109,7 +91,7 @@ export async function perform(
       case 'delete': {
         const { disk, writeBack, claimed: mayBeClaimed } = action;
         const state = await hold.act('deleteDisk', diskRefOf(disk), { writeBack, claimed: mayBeClaimed });
-        if (state === 'unflushed') return flushFailed(disk.name, 'failed');
+        if (state === 'unflushed') return unwritten(disk.name);
         return state === 'claimed' ? claimed(disk.name) : undefined;
       }
     }

@@ -1,5 +1,6 @@
 // An attach that finds a deleted path still in multipathd gets no map, so a detach waits for the daemon to catch up.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { BINARY_WWID } from '../../names.ts';
 import type { Step } from '../fence.ts';
 import { askMultipathd, parsePaths, SHOW_PATHS } from '../multipathd.ts';
 import { Sysfs } from '../sysfs.ts';
@@ -18,8 +19,9 @@ export async function awaitMultipathd(
     if (reply.kind === 'slow') return 'multipathd did not answer, and may still list its paths';
     if (reply.kind !== 'ok') break;
     const sysfs = new Sysfs(await host.machine.files());
-    const stale = parsePaths(reply.text).filter(
-      ({ name, wwid }) => wwids.has(wwid) && !sysfs.disk(name)?.wwids.includes(wwid),
+    const stale = parsePaths(reply.text).filter(({ name, wwid }) =>
+      // Under another attribute than the WWID, any path whose disk has gone may be one of ours.
+      BINARY_WWID.test(wwid) ? wwids.has(wwid) && !sysfs.disk(name)?.wwids.includes(wwid) : !sysfs.disk(name),
     );
     if (stale.length === 0) break;
     if (Date.now() < until) continue;

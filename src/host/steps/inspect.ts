@@ -1,13 +1,13 @@
 // Inspect: pin each volume's WWID and generation, once for the life of the request.
 import { z } from 'zod';
 import { hostDisk } from '../blockers.ts';
-import { hostsOwn } from '../decide.ts';
 import { guarded, LOCK_BUSY, lockWithin, overtaken, type Step, settle, storedPin } from '../fence.ts';
 import { footprintOf } from '../footprint.ts';
 import type { Host } from '../host.ts';
-import { pinOf, recordName, volumesOf } from '../identify.ts';
+import { hostMounts, hostsOwn } from '../host-disks.ts';
+import { namedSysfs, pinOf, recordName } from '../identify.ts';
+import { volumesOf } from '../instance-volumes.ts';
 import { type Job, type Outcome, PASSED, type Task } from '../job.ts';
-import { hostMounts } from '../survey.ts';
 import { Sysfs } from '../sysfs.ts';
 import { type VolumeRequest, volumeRequest } from '../volume.ts';
 
@@ -29,16 +29,20 @@ export async function inspect(step: Step): Promise<Outcome[]> {
     lockWithin(host, host.records.lockFiles(recordName(host, job, task.volume)), step.patienceMs, step.signal);
   const holds = await Promise.all(job.tasks.map((task) => guarded(async () => (await lock(task)) ?? LOCK_BUSY)));
   try {
-    const sysfs = new Sysfs(await host.machine.files());
+    const sysfs = await namedSysfs(step);
     const mountsOf = hostMounts(sysfs.files);
     const pinTask = async (task: Task): Promise<Outcome> => {
       const stored = storedPin(host, job, task);
-      const pin = stored ?? (await pinOf(host, sysfs, job, task.volume));
+      const pin = stored ?? (await pinOf(step, sysfs, task.volume));
       if ('kind' in pin) return pin;
-      const footprint = pin.wwid === undefined ? undefined : footprintOf(sysfs, pin.wwid);
-      const own = footprint && hostsOwn(footprint, mountsOf(footprint));
+      const footprint = pin.wwid === undefined ? undefined : footprintOf(sysfs, pin.wwid, pin);
+      const own = footprint && hostsOwn(host, sysfs.files, footprint, mountsOf(footprint));
       if (own) return hostDisk(own);
-      if (!stored) await host.records.keep(job.ticket, task.subject, pin);
+      if (!stored) {
+        const others = job.tasks.filter((other) => other !== task).map(({ subject }) => subject);
+        const companions = footprint?.strangers.length ? others : undefined;
+        await host.records.keep(job.ticket, task.subject, { ...pin, companions });
+      }
       return { ...(await settle(step, pin, overtaken(host, job, task, pin) ?? PASSED)), wwid: pin.wwid };
     };
     return await Promise.all(

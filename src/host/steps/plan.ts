@@ -1,16 +1,18 @@
 // A dry run: what a detach would find and do now. It takes no lock and writes nothing.
 import type { Blocker, Ending } from '../../report.ts';
-import { describeAction, planFlush, planRemoval } from '../decide.ts';
-import { overtaken } from '../fence.ts';
+import { describeAction, planFlush, planRemoval } from '../actions.ts';
+import { describeUse } from '../blockers.ts';
+import type { Manner } from '../decide.ts';
+import { guarded, overtaken } from '../fence.ts';
 import { mappingsOf } from '../footprint.ts';
 import type { Host } from '../host.ts';
-import { pinOf } from '../identify.ts';
-import type { Job } from '../job.ts';
+import { namedSysfs, pinOf } from '../identify.ts';
+import type { Job, Result, Task } from '../job.ts';
 import type { Pin } from '../record-formats.ts';
 import type { Survey } from '../survey.ts';
-import { Sysfs, targetKey } from '../sysfs.ts';
-import { judge, surveyPins } from './act.ts';
+import { targetKey } from '../sysfs.ts';
 import { sessionsOf } from './sessions.ts';
+import { judge, surveyPins } from './surveys.ts';
 
 export interface VolumePlan {
   subject: string;
@@ -24,10 +26,18 @@ export interface VolumePlan {
 }
 
 export async function plan(host: Host, job: Job): Promise<VolumePlan[]> {
-  const sysfs = new Sysfs(await host.machine.files());
-  const found = await Promise.all(job.tasks.map((task) => pinOf(host, sysfs, job, task.volume)));
+  const asking = { host, job, patienceMs: 5000 };
+  const sysfs = await namedSysfs(asking);
+  const pinTask = async (task: Task): Promise<Pin | Result> => {
+    const pin = await pinOf(asking, sysfs, task.volume);
+    // Reading the records here keeps a damaged one from failing the survey of the others.
+    if (!('kind' in pin)) overtaken(host, job, task, pin);
+    return pin;
+  };
+  const found = await Promise.all(job.tasks.map((task) => guarded(() => pinTask(task))));
   const pins = found.filter((each): each is Pin => !('kind' in each));
-  const surveys = new Map((await surveyPins({ host, patienceMs: 5000 }, pins)).map((seen, at) => [pins[at], seen]));
+  const allSeen = await surveyPins(asking, pins, (pin) => pins.filter((other) => other !== pin));
+  const surveys = new Map(allSeen.map((seen, at) => [pins[at], seen]));
   const leaving = new Set([...surveys.values()].flatMap((seen) => seen?.paths.map(({ name }) => name) ?? []));
   const staying = sysfs.diskNames().flatMap((name) => (leaving.has(name) ? [] : (sysfs.disk(name)?.address ?? [])));
   const shared = new Set(staying.flatMap((address) => (address.transport === 'iscsi' ? targetKey(address) : [])));
@@ -35,18 +45,23 @@ export async function plan(host: Host, job: Job): Promise<VolumePlan[]> {
   return job.tasks.map((task, at): VolumePlan => {
     const { subject } = task;
     const pin = found[at];
-    if (!pin || 'kind' in pin) return { subject, devices: [], ending: pin?.ending, steps: [] };
+    if (!pin || 'kind' in pin) {
+      const ending = pin?.kind === 'ended' ? pin.ending : undefined;
+      return { subject, devices: [], ending, blocker: pin?.kind === 'held' ? pin.blocker : undefined, steps: [] };
+    }
     const seen = surveys.get(pin);
     const decision = overtaken(host, job, task, pin) ?? (seen && judge(job, task, pin, seen));
     const common = { subject, wwid: pin.wwid, devices: seen ? describeDevices(seen) : [] };
     if (decision?.kind === 'ended') return { ...common, ending: decision.ending, steps: [] };
-    const forced = decision?.kind === 'quarantine';
-    const actions = seen ? [...planFlush(seen, forced), ...planRemoval(seen, forced)] : [];
+    const manner: Manner = decision?.kind === 'quarantine' || decision?.kind === 'release' ? decision.kind : 'remove';
+    const actions = seen ? [...planFlush(seen, manner), ...planRemoval(seen, manner)] : [];
+    const use = seen && manner !== 'remove' && describeUse(seen);
+    const cutOff = use ? [`cut off its users: ${use}`] : [];
     const logouts = pin.targets
       .filter((target) => !shared.has(targetKey(target)) && sessionsOf(sysfs, target).length > 0)
       .map(({ iqn, portal }) => `log out of ${iqn} at ${portal}, and delete its node record`);
     const blocker = decision?.kind === 'held' ? decision.blocker : undefined;
-    return { ...common, blocker, steps: [...new Set(actions.map(describeAction)), ...logouts] };
+    return { ...common, blocker, steps: [...cutOff, ...new Set(actions.map(describeAction)), ...logouts] };
   });
 }
 

@@ -1,13 +1,14 @@
 // Verify: the map is gone only when no device has its uuid. It changes nothing, so it takes no lock.
-import { type Step, storedPin } from '../fence.ts';
+import { guarded, type Step, storedPin } from '../fence.ts';
 import { footprintOf, hasLiveMap } from '../footprint.ts';
-import { type Outcome, PASSED, REVIVED } from '../job.ts';
+import { type Outcome, PASSED, REVIVED, type Task } from '../job.ts';
 import { Sysfs } from '../sysfs.ts';
 
 export async function verify({ host, job }: Step): Promise<Outcome[]> {
   const sysfs = new Sysfs(await host.machine.files());
-  return job.tasks.map((task) => {
-    const wwid = storedPin(host, job, task)?.wwid;
-    return wwid && sysfs.mapOf(wwid) && hasLiveMap(footprintOf(sysfs, wwid)) ? REVIVED : PASSED;
-  });
+  const check = async (task: Task): Promise<Outcome> => {
+    const pin = storedPin(host, job, task);
+    return pin?.wwid && sysfs.mapOf(pin.wwid) && hasLiveMap(footprintOf(sysfs, pin.wwid, pin)) ? REVIVED : PASSED;
+  };
+  return Promise.all(job.tasks.map((task) => guarded(() => check(task))));
 }

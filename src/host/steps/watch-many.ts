@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { overtaken, type Step, storedPin } from '../fence.ts';
 import { type Held, job } from '../job.ts';
-import { judge, surveyPins } from './act.ts';
+import { judge, surveyPins } from './surveys.ts';
 
 const SURVEY_MS = 1000;
 /** The rest between surveys is this many times as long as one took. */

@@ -7,7 +7,7 @@ import { mappingsOf } from '../footprint.ts';
 import type { Held, Task } from '../job.ts';
 import type { Pin } from '../record-formats.ts';
 import { mappingRefOf, type Survey } from '../survey.ts';
-import { judge, surveyPins } from './act.ts';
+import { judge, surveyPins } from './surveys.ts';
 
 const GLANCE_MS = 50;
 const SURVEY_MS = 1000;

@@ -1,0 +1,60 @@
+// What the host worker removes unasked: devices whose target has disowned every path. It changes nothing itself.
+import { domainIndex } from './domain-index.ts';
+import { footprintOf, isCutOff } from './footprint.ts';
+import type { Host } from './host.ts';
+import type { VolumeRecord } from './record-formats.ts';
+import { INQUIRY_MS, isCleanable, type Present, volumesOn } from './scan.ts';
+import { survey } from './survey.ts';
+import { Sysfs } from './sysfs.ts';
+import { isDisowned, judgePaths } from './verdicts.ts';
+
+/** How long a connect that failed before it had a WWID accounts for devices that have no record. */
+const FAILED_CONNECT_MS = 86_400_000;
+
+export interface Leftover {
+  wwid: string;
+  generation?: number;
+  /** It was detached. Any other has been unmapped with no disconnect. */
+  tombstone: boolean;
+}
+
+export async function findLeftovers(host: Host): Promise<Leftover[]> {
+  const sysfs = new Sysfs(await host.machine.files());
+  const { present } = volumesOn(host, sysfs);
+  const tombstones = present.filter(({ record }) => record?.state === 'detached');
+  const [revived, abandoned] = await Promise.all([
+    disowned(host, sysfs, tombstones),
+    disowned(host, sysfs, withoutDomain(host, sysfs, present)),
+  ]);
+  const surveys = await survey(host, sysfs, abandoned, INQUIRY_MS);
+  const unused = new Set(surveys.filter(isCleanable).map(({ wwid }) => wwid));
+  return [...revived, ...abandoned.filter(({ wwid }) => unused.has(wwid))].map(({ wwid, record }) => ({
+    wwid,
+    generation: record?.generation,
+    tombstone: record?.state === 'detached',
+  }));
+}
+
+/** The volumes that Nova has connected and no domain names. A guest's disks are never sent an INQUIRY by the sweep. */
+function withoutDomain(host: Host, sysfs: Sysfs, present: Present[]): Present[] {
+  const untombed = present.filter(({ record }) => record?.state !== 'detached');
+  if (untombed.length === 0) return [];
+  const names = untombed.flatMap(({ volume, wwid }) => [volume, wwid]);
+  const domainsOf = domainIndex(host, sysfs.files, names);
+  const unnamed = untombed.filter(({ wwid, volume }) => domainsOf(footprintOf(sysfs, wwid), volume).length === 0);
+  // A failed connect leaves no WWID to find its devices by. Without one, a disk that has no record is not Nova's.
+  const mayBeNovas = unnamed.some(({ record }) => !record) && host.records.all().some(isFailedConnect);
+  return unnamed.filter(({ record }) => record || mayBeNovas);
+}
+
+function isFailedConnect({ wwid, state, connectedAt }: VolumeRecord): boolean {
+  return wwid === null && (state === 'connected' || Date.now() - connectedAt < FAILED_CONNECT_MS);
+}
+
+async function disowned(host: Host, sysfs: Sysfs, volumes: Present[]): Promise<Present[]> {
+  const checks = volumes.map(async (volume) => {
+    const judged = await judgePaths(host, footprintOf(sysfs, volume.wwid), INQUIRY_MS);
+    return !isCutOff(judged) && Object.values(judged.verdicts).every(isDisowned) ? [volume] : [];
+  });
+  return (await Promise.all(checks)).flat();
+}
