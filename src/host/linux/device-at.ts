@@ -29,7 +29,8 @@ export function deviceAt(path: string): string | undefined {
 /** The same for a path whose look-up can block. Null if it can't be examined. */
 export async function deviceAtSlowPath(path: string): Promise<string | undefined | null> {
   const result = Buffer.alloc(STATX_BYTES);
-  return (await statxOnThread(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, result)) === 0 ? deviceIn(result) : null;
+  const { code } = await statxOnThread(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, result);
+  return code === undefined ? deviceIn(result) : null;
 }
 
 function deviceIn(result: Buffer): string | undefined {

@@ -59,7 +59,7 @@ async function askLoop(name: string): Promise<string | undefined> {
   const devno = files.read(`/sys/block/${name}/dev`)?.trim() ?? '';
   return withDevice({ name, devno }, 0, async ({ fd }) => {
     const info = Buffer.alloc(LOOP_INFO_BYTES);
-    if ((await ioctl(fd, LOOP_GET_STATUS64, info)) !== 0) return undefined;
+    if ((await ioctl(fd, LOOP_GET_STATUS64, info)).result !== 0) return undefined;
     return `block ${devnoOf(info.readBigUInt64LE(LOOP_RDEVICE_AT))}`;
   });
 }
