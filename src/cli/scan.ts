@@ -5,6 +5,7 @@ import { codeOf, InputError, messageOf } from '../errors.ts';
 import { type Finding, scanHost } from '../host/scan.ts';
 import { MAX_VOLUMES, wwid as wwidName } from '../names.ts';
 import { localHost } from '../service/local-host.ts';
+import { isThisMachine } from '../service/this-machine.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
 import { EXIT, type ExitCode, note, print, table } from './output.ts';
 
@@ -14,6 +15,7 @@ interface Options extends WorkOptions {
 
 export async function run(options: Options): Promise<ExitCode> {
   const settings = loadSettings(options);
+  if (options.host !== undefined) requireThisMachine(settings.DEFAULT.host, options);
   const patience = patienceOf(options);
   const requestedAt = Date.now();
   const host = await localHost(settings);
@@ -50,6 +52,15 @@ export async function run(options: Options): Promise<ExitCode> {
   ]);
   return withClient(settings, async (client) =>
     follow(client, [await submit(client, detachRequest(input))], { ...options, patience }),
+  );
+}
+
+/** Under another name, the findings would mislead, and `--clean` would send this machine's WWIDs to that host. */
+function requireThisMachine(name: string, { config }: Options): void {
+  const own = loadSettings({ config });
+  if (isThisMachine(name, own)) return;
+  throw new InputError(
+    `--host: scan sees only the machine that it runs on, which is ${own.DEFAULT.host}. On ${name}, run: unmoor scan`,
   );
 }
 

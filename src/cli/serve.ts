@@ -3,7 +3,6 @@ import { InputError } from '../errors.ts';
 import { createLogger } from '../log.ts';
 import { serveMonitoring } from '../service/monitoring.ts';
 import { type RoleContext, type Service, together } from '../service/role.ts';
-import { rememberHostName } from '../service/this-machine.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print } from './output.ts';
 
@@ -24,7 +23,6 @@ export async function run(named: string[], options: CommonOptions): Promise<Exit
   // The listeners stay, or a repeated signal would cut the drain short.
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   if (roles.some((name) => name !== 'temporal')) (await import('../service/worker.ts')).installRuntime(context.log);
-  if (roles.includes('host')) rememberHostName(settings);
 
   const services: Service[] = [];
   const failure = new Promise<never>((_, reject) => {

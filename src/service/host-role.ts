@@ -10,12 +10,14 @@ import { Progress } from './nova/progress.ts';
 import { serveNovaHook } from './nova-hook.ts';
 import { type RoleContext, type Service, together } from './role.ts';
 import { startSweeper } from './sweeper.ts';
+import { rememberHostName } from './this-machine.ts';
 import { startWorker } from './worker.ts';
 
 export async function startHostRole(context: RoleContext): Promise<Service> {
   const { settings, log } = context;
   const host = await localHost(settings);
   host.records.prepare(groupId(settings.nova_hook.group));
+  rememberHostName(settings);
   if (usesPrivateLock(settings)) {
     log.warn("Nova's lock directory is not known yet, so logouts do not wait for its attaches. Set [host] lock_path.");
   }

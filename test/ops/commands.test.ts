@@ -52,6 +52,8 @@ test.concurrent.for([
   [['status', '--host', 'compute-1.example.org'], 'Did you mean --host compute-1?'],
   [['retry', '--host', 'COMPUTE-1'], 'Did you mean --host compute-1?'],
   [['cancel', '--host', 'compute-99'], 'no host worker has the name compute-99'],
+  [['scan', '--host', 'compute-2'], 'On compute-2, run: unmoor scan'],
+  [['scan', '--clean', '--host', 'compute-2'], 'On compute-2, run: unmoor scan'],
   [['queue', '--array', '000197800999'], 'The arrays are: 000197800123'],
   [['queue', 'pause', '--array', '000197800999'], 'The arrays are: 000197800123'],
   [['queue', 'resume', '--array', '000197800999'], 'The arrays are: 000197800123'],
