@@ -1,5 +1,5 @@
 // How activities reach an array and Cinder. They never reach an array while its queue is paused.
-import { InputError } from '../src/errors.ts';
+import { ifReadable } from '../src/files.ts';
 import type { CloudSource } from '../src/openstack/cinder-check.ts';
 import type { BackendFault } from '../src/openstack/cinder-conf.ts';
 import type { Arrays } from '../src/service/arrays.ts';
@@ -50,14 +50,5 @@ export class ArrayAccess {
   async open(serial: string): Promise<VmaxArray> {
     await this.requireRunning(serial);
     return this.arrays.select(serial)[0];
-  }
-}
-
-function ifReadable<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof InputError) return undefined;
-    throw error;
   }
 }

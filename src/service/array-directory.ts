@@ -6,6 +6,7 @@ import type { Client } from '@temporalio/client';
 
 const DIRECTORY = { name: 'unmoor-array-directory' };
 const ACTIVITY_QUEUE = 2;
+const ALL_PARTITIONS = 1;
 const ANSWER_WITHIN_MS = 5000;
 const LONG_POLL_MS = 70_000;
 const RECONNECT_MS = 1000;
@@ -28,9 +29,17 @@ export async function announceArray(client: Client, serial: string, signal: Abor
 
 /** The serials of the arrays that some control worker has had in the last five minutes. */
 export async function servedArrays(client: Client): Promise<string[]> {
-  const request = { namespace: client.options.namespace, taskQueue: DIRECTORY, taskQueueType: ACTIVITY_QUEUE };
-  const { pollers } = await client.withDeadline(Date.now() + ANSWER_WITHIN_MS, () =>
+  // A plain description lists the pollers of only one of the queue's partitions.
+  const request = {
+    namespace: client.options.namespace,
+    taskQueue: DIRECTORY,
+    apiMode: ALL_PARTITIONS,
+    taskQueueTypes: [ACTIVITY_QUEUE],
+    reportPollers: true,
+  };
+  const { versionsInfo } = await client.withDeadline(Date.now() + ANSWER_WITHIN_MS, () =>
     client.workflowService.describeTaskQueue(request),
   );
+  const pollers = Object.values(versionsInfo).flatMap(({ typesInfo }) => typesInfo?.[ACTIVITY_QUEUE]?.pollers ?? []);
   return [...new Set(pollers.flatMap(({ identity }) => identity?.split(' ')[0] ?? []))].sort();
 }

@@ -19,8 +19,9 @@ const MOST_ACTIVITIES = 64;
 export function startArrayWorkers(context: RoleContext): Service {
   const { settings, log } = context;
   const arrays = arraysOf(settings);
-  // A bad cinder.conf stops the start. Later it only blocks deletes, until it is mended.
+  // A cinder.conf that can't be read stops the start. Later it only blocks deletes, until it is mended.
   log.info({ arrays: arrays.all().map(({ serial }) => serial) }, 'arrays are configured');
+  for (const { message } of arrays.unreachable()) log.warn(`a backend is left out: ${message}`);
   const client = lazyClient(settings);
   const access = new ArrayAccess(arrays, cloudSource(settings), {
     isPaused: (serial) => isPaused(client, serial),

@@ -81,3 +81,8 @@ test("Cinder is asked as cinder.conf's service user, whose 404 counts only if it
   await expect.poll(work.item).toMatchObject({ state: 'refused', blocker: { code: 'cinder-offers-volume' } });
   expect(second.array.groupsOf(device)).toHaveLength(1);
 });
+
+test("every array is listed as served, whichever of Temporal's partitions its worker polls", async () => {
+  const more = await Promise.all(Array.from({ length: 10 }, () => rig.array()));
+  await expect.poll(() => servedArrays(rig.cloud.client)).toHaveLength(2 + more.length);
+});
