@@ -127,7 +127,7 @@ class _QueuedDeletes:
         raise _failure(subject, reason) if cascade else exception.SnapshotIsBusy(snapshot_name=snapshot.name)
 
     def _silence(self) -> str | None:
-        """Cinder's own code takes an array that doesn't answer for one that has nothing to delete."""
+        """Cinder's own code takes an array that Unisphere can't reach for one that has nothing to delete."""
         with contextlib.suppress(exception.CinderException, OSError):
             if self.common.rest.get_array_detail(self._array()):
                 return None

@@ -316,11 +316,11 @@ describe.for(RELEASES)('Cinder %s', (release) => {
       expect([await clone.status(), array.groupsOf(clone.device).length]).toEqual(['available', 1]);
     });
 
-    /** While Unisphere is down, nothing of a cascade is forgotten, and afterwards it can be repeated. */
+    /** While Unisphere can't reach the array, nothing of a cascade is forgotten, and afterwards it can be repeated. */
     async function cascadeInOutage() {
       const { source, snapshot, target } = await snapshotInUse();
       array.finishLink(target.device);
-      const mend = real.unisphere.intercept(/./, () => ({ status: 503 }));
+      const mend = real.unisphere.intercept(new RegExp(array.serial), () => ({ status: 503 }));
       await source.remove('?cascade=true');
       await expect.poll(source.status).toBe('error_deleting');
       mend();
