@@ -39,6 +39,8 @@ const STUCK_MS = 300;
 const NODE_DATABASES = ['/etc/iscsi/nodes', '/var/lib/iscsi/nodes'];
 
 export async function scanHost(host: Host): Promise<Finding[]> {
+  // The time that the device agent takes to start must not count as a target's silence.
+  await host.machine.probe('openCounts', []);
   const sysfs = new Sysfs(await host.machine.files());
   const { present, damaged } = volumesOn(host, sysfs);
   const [surveys, stuck] = await Promise.all([survey(host, sysfs, present, INQUIRY_MS), stuckTasks(host)]);

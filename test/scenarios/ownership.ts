@@ -66,8 +66,8 @@ export const ownership = [
     'a volume that Nova unmapped with no disconnect is swept, unless a domain or a user has it',
     async (stage) => {
       const { rig } = stage;
-      const ports = await loggedIn(rig, { portals: 2 });
-      const volumes = await Promise.all([1, 2, 3, 4].map((lun) => newVolume(rig, ports, lun)));
+      const ports = await loggedIn(rig);
+      const volumes = await Promise.all([0, 1, 2, 3].map((lun) => newVolume(rig, ports, lun)));
       const [abandoned, named, open, halfMapped] = volumes;
       const guest = randomUUID();
       for (const volume of volumes) await stage.recordConnect(volume, volume === named ? guest : randomUUID());
