@@ -4,6 +4,12 @@ import type { Host } from './host.ts';
 import { type DomainDisk, domainDisks, openDevice } from './libvirt.ts';
 import type { Files } from './machine.ts';
 
+/** The definition of every domain, unparsed. */
+export function domainTexts({ libvirtDirs }: Host, files: Files): string[] {
+  const paths = libvirtDirs.flatMap((dir) => files.list(dir).map((name) => `${dir}/${name}`));
+  return paths.filter((path) => path.endsWith('.xml')).flatMap((path) => files.read(path) ?? []);
+}
+
 /** Without `volume`, only the domains that name the devices themselves. */
 export type DomainsOf = (footprint: Footprint, volume?: string) => DomainDisk[];
 

@@ -1,5 +1,5 @@
 // Tells the host's own disks from a guest's disk that somebody has mounted on the host.
-import { domainIndex } from './domain-index.ts';
+import { domainIndex, domainTexts } from './domain-index.ts';
 import { devicesOf, type Footprint, mappingsOf, withPartitions } from './footprint.ts';
 import type { Host } from './host.ts';
 import type { Files } from './machine.ts';
@@ -79,13 +79,11 @@ function declaredMounts(files: Files): Map<string, string> {
 }
 
 /** What unmoor, os-brick and libvirt keep on the host's file systems, with the image files of every domain. */
-function neededFiles({ records, osBrickLock, libvirtDirs }: Host, files: Files): string[] {
-  const domains = libvirtDirs.flatMap((dir) => files.list(dir).map((name) => `${dir}/${name}`));
-  const images = domains
-    .filter((path) => path.endsWith('.xml'))
-    .flatMap((path) => [...(files.read(path) ?? '').matchAll(/<source\b[^>]*\bfile=['"]([^'"]+)/g)])
+function neededFiles(host: Host, files: Files): string[] {
+  const images = domainTexts(host, files)
+    .flatMap((xml) => [...xml.matchAll(/<source\b[^>]*\bfile=['"]([^'"]+)/g)])
     .map(([, file = '']) => file);
-  return [records.dir, osBrickLock, ...libvirtDirs, ...images];
+  return [host.records.dir, host.osBrickLock, ...host.libvirtDirs, ...images];
 }
 
 /** Without fstab's and mountinfo's octal escapes, or a trailing slash. */

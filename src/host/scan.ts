@@ -53,19 +53,24 @@ export interface Present extends Subject {
 }
 
 /** The volumes that have devices here, but for the host's own. One whose record can't be read is set apart. */
-export function volumesOn(host: Host, sysfs: Sysfs): { present: Present[]; damaged: Finding[] } {
+export function volumesOn(
+  host: Host,
+  sysfs: Sysfs,
+  isSkipped: (record: VolumeRecord) => boolean = () => false,
+): { present: Present[]; damaged: Finding[] } {
   const mountsOf = hostMounts(sysfs.files);
   const present: Present[] = [];
   const damaged: Finding[] = [];
   for (const wwid of sysfs.wwids()) {
-    const footprint = footprintOf(sysfs, wwid);
     let record: VolumeRecord | undefined;
     try {
       record = host.records.byWwid(wwid) ?? host.records.byVolume(wwid);
     } catch (error) {
-      damaged.push(damagedRecord(footprint, messageOf(error)));
+      damaged.push(damagedRecord(footprintOf(sysfs, wwid), messageOf(error)));
       continue;
     }
+    if (record && isSkipped(record)) continue;
+    const footprint = footprintOf(sysfs, wwid);
     if (hostsOwn(host, sysfs.files, footprint, mountsOf(footprint))) continue;
     present.push({ wwid, volume: record?.volume ?? wwid, hadMap: footprint.map !== undefined, record });
   }

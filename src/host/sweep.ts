@@ -1,5 +1,5 @@
 // What the host worker removes unasked: devices whose target has disowned every path. It changes nothing itself.
-import { domainIndex } from './domain-index.ts';
+import { domainIndex, domainTexts } from './domain-index.ts';
 import { footprintOf, isCutOff } from './footprint.ts';
 import type { Host } from './host.ts';
 import type { VolumeRecord } from './record-formats.ts';
@@ -20,7 +20,9 @@ export interface Leftover {
 
 export async function findLeftovers(host: Host): Promise<Leftover[]> {
   const sysfs = new Sysfs(await host.machine.files());
-  const { present } = volumesOn(host, sysfs);
+  // Most volumes are a guest's, and a sweep runs every few seconds, so those are set aside without parsing anything.
+  const serials = new Set(domainTexts(host, sysfs.files).flatMap((xml) => xml.match(/(?<=<serial>)[\w-]+/g) ?? []));
+  const { present } = volumesOn(host, sysfs, ({ state, volume }) => state === 'connected' && serials.has(volume));
   const tombstones = present.filter(({ record }) => record?.state === 'detached');
   const [revived, abandoned] = await Promise.all([
     disowned(host, sysfs, tombstones),

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { planSteps } from '../../src/host/detach-steps.ts';
+import { scanHost } from '../../src/host/scan.ts';
 import { jobOf, tasksOf } from '../../workflows/detach-procedure.ts';
 import { blockedBy, refusedAs, test } from './fixture.ts';
 import { domainXml, iscsi, type PlainHost, wwidOf } from './plain-host.ts';
@@ -126,4 +127,15 @@ test("its links go although the next volume has its devices' names, and that vol
   site.kernel.files.set(encryptedLink, `/dev/${map}`);
   expect(await run('logout')).toMatchObject({ ending: { outcome: 'detached' } });
   expect([...site.kernel.files.keys()]).toEqual([encryptedLink]);
+});
+
+test('scan calls a connected volume cleanable once its target has dropped every path', async ({ site, expect }) => {
+  site.kernel.attach(A, iscsi(1));
+  await site.connect(volumeId, A, instance);
+  site.kernel.unexport(A, iscsi(1, 1));
+  expect(await scanHost(site.host)).toMatchObject([{ kind: 'lun-gone', cleanable: false }]);
+  site.kernel.unexport(A);
+  expect(await scanHost(site.host)).toMatchObject([{ kind: 'lun-gone', cleanable: true }]);
+  expect(await site.detach([{ wwid: A }], { leftoversOnly: true })).toMatchObject([{ outcome: 'detached' }]);
+  expect(site.kernel.disksOf(A)).toEqual([]);
 });
