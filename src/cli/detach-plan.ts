@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
 import type { planDetach } from '../../workflows/detach-instance.ts';
@@ -5,8 +6,8 @@ import type { DetachInput } from '../../workflows/detach-request.ts';
 import { CONTROL_QUEUE } from '../../workflows/messages.ts';
 import { UnavailableError } from '../errors.ts';
 import { formatPlan, type VolumePlan } from '../host/steps/plan.ts';
-import { describeWork } from '../service/work.ts';
-import { exitOf, NO_CONTROL } from './follow.ts';
+import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
+import { exitOf } from './follow.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print, worstExit } from './output.ts';
 
@@ -26,18 +27,17 @@ export async function askPlan(client: Client, input: DetachInput): Promise<Volum
     args: [input],
     workflowExecutionTimeout: '1m',
   });
-  let watch: NodeJS.Timeout | undefined;
-  const unattended = new Promise<never>((_, reject) => {
-    const check = async (): Promise<void> => {
-      if ((await describeWork(client, workflowId)).unattended) reject(new UnavailableError(NO_CONTROL));
-    };
-    watch = setInterval(() => check().catch(reject), 1000);
-  });
+  const answered = new AbortController();
+  async function failWithoutControl(): Promise<never> {
+    do await sleep(1000, undefined, { signal: answered.signal });
+    while (!(await client.withAbortSignal(answered.signal, () => controlIsAbsent(client, workflowId))));
+    throw new UnavailableError(NO_CONTROL);
+  }
   try {
-    return await Promise.race([handle.result(), unattended]);
+    return await Promise.race([handle.result(), failWithoutControl()]);
   } catch (error) {
     throw error instanceof WorkflowFailedError ? new UnavailableError(rootCause(error.cause) ?? error.message) : error;
   } finally {
-    clearInterval(watch);
+    answered.abort();
   }
 }

@@ -23,12 +23,7 @@ export interface LiveWork extends Work {
   activity: string[];
   /** It has news that a control worker has yet to act on. */
   deciding: boolean;
-  /** A workflow task has waited for seconds, so no control worker is running. */
-  unattended: boolean;
 }
-
-const UNATTENDED_MS = 5000;
-const TASK_SCHEDULED = 1;
 
 /** Returns once Temporal has durably accepted the request, or has the same work open already. */
 export async function submit(
@@ -101,12 +96,9 @@ export async function describeWork(client: Client, workflowId: string): Promise<
     const heartbeat = payload && defaultPayloadConverter.fromPayload<Heartbeat | undefined>(payload);
     return heartbeat?.progress ?? activityType?.name ?? '';
   });
-  const scheduledAt = Number(pendingWorkflowTask?.originalScheduledTime?.seconds) * 1000;
-  const unattended = pendingWorkflowTask?.state === TASK_SCHEDULED && Date.now() - scheduledAt > UNATTENDED_MS;
   return {
     ...toWork(description),
     activity: [...new Set(activity)],
     deciding: Boolean(pendingWorkflowTask),
-    unattended,
   };
 }

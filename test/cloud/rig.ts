@@ -34,7 +34,7 @@ export async function startRig(world: World, cinderConf: string, conf: Sections 
   deployment.configure(conf);
   const simulatedHost = await startSimulatedHost(join(deployment.dir, 'host.sock'));
   const { kernel } = simulatedHost;
-  const [control] = await Promise.all([deployment.serve(['control']), deployment.serve(['host'])]);
+  const [control, host] = await Promise.all([deployment.serve(['control']), deployment.serve(['host'])]);
   const { cinder } = clientsOf(world);
 
   // Just before the array takes a LUN away, the host rescans it: every unmap leaves dead paths behind.
@@ -95,6 +95,7 @@ export async function startRig(world: World, cinderConf: string, conf: Sections 
     kernel,
     deployment,
     control,
+    host,
     addDisk,
     /** Where the volume is now, by the host's, the array's and Cinder's own accounts. */
     async stateOf({ volumeId, device, wwid }: { volumeId: string; device: string; wwid: string }) {

@@ -12,9 +12,7 @@ const within =
   });
 const client = within('test/cloud/clients.test.ts');
 const rollback = within('test/cloud/rollback.test.ts', true);
-const hook = within('test/cloud/cinder-hook.test.ts', true);
-const realHook = within('test/openstack/real-cinder-hook.test.ts', true);
-const [FLOW, HOOK] = ['workflows/rollback-instance.ts', 'src/service/cinder-hook.ts'];
+const [FLOW, VOLUME] = ['workflows/rollback-instance.ts', 'workflows/rollback-volume.ts'];
 
 // biome-ignore format: a table
 takeOut([
@@ -31,19 +29,17 @@ takeOut([
   client('data: a failed reboot is not a failed delete', 'standing', "actions[0]?.action === 'delete'", 'true', 'counts as'),
   client('identity: no unmap from a host that is not known', 'rollback-plan', 'request && !host', 'false', 'a plan pins'),
   client("secrets: Keystone's complaints are not quoted", 'keystone', 'answered ${status} and no token', 'answered ${text}', 'without the password'),
-  rollback('order: no unmap without a finished detach', FLOW, "else if (end.state !== 'done') return end;\n    else detached", "else if (end.state !== 'done') continue;\n    else detached", 'superseded detach'),
-  rollback('truth: leftovers are cleared', FLOW, 'const site of detached', 'const site of []', 'Nova has forgotten'),
-  rollback('truth: the array has the last word', FLOW, 'deletesFromArray(job.volume, arrays)', 'false', 'driver leaked'),
-  rollback('data: an unknown flag keeps the volume', FLOW, '!volume.deleteOnTermination', 'volume.deleteOnTermination === false', 'Nova has forgotten'),
+  rollback('order: no unmap without a finished detach', VOLUME, "end.state !== 'done') return end;\n    progress.detaches", "end.state !== 'done') continue;\n    progress.detaches", 'superseded detach'),
+  rollback('truth: leftovers are cleared', VOLUME, 'detachedSites(job).slice(progress.cleared)', '[]', 'Nova has forgotten'),
+  rollback('truth: the array has the last word', VOLUME, 'deletesFromArray(job.volume, arrays)', 'false', 'driver leaked'),
+  rollback('data: an unknown flag keeps the volume', VOLUME, '!volume.deleteOnTermination', 'volume.deleteOnTermination === false', 'Nova has forgotten'),
   rollback('stale: the instance is checked before an unmap', 'rollback-steps', 'if (revived) return revived;\n  signal', 'signal', 'once the instance is running again'),
-  rollback('stale: the instance is checked before a delete', 'rollback-steps', 'if (revived) return revived;\n  return', 'return', 'nothing is deleted'),
+  rollback('stale: the instance is checked before a delete', 'rollback-steps', 'if (revived) return revived;\n\n', '', 'nothing is deleted'),
   rollback('stale: a reboot in between counts', 'rollback-steps', 'standing.lastUse !== lastUse', 'false', 'was rebooted'),
   rollback('stale: a skipped host must still be down', 'rollback-steps', 'skippedHost && !(', 'false && !(', 'has come back'),
   rollback('stale: a superseded detach stops the other volumes', FLOW, 'untilRevived.cancel();', '', 'superseded detach'),
-  hook('resumption: no return without acceptance', HOOK, 'await this.#temporal(() => submit(this.#client, work));', '', 'replay joins'),
-  hook('identity: a name that may be reused is waited for', HOOK, 'final && ', '', 'failed create'),
-  hook('never silent: an unconfigured array fails the delete', HOOK, 'arraysOf(this.#context.settings).select(array);', '', 'could never'),
-  hook('truth: a cancelled delete is not a done one', HOOK, "item.state !== 'done'", 'false', 'cancelled'),
-  hook("data: a queued volume's snapshot stays", HOOK, 'if (!queued)', 'if (true)', 'snapshot is held'),
-  realHook('data: the hook passes a refusal on', HOOK, "check.verdict === 'refused'", 'false', 'masked'),
+  rollback('data: delete-on-termination is read again', 'rollback-steps', 'server?.deleteOnTermination.get(volumeId)', 'true', 'is cleared during'),
+  rollback("data: an old plan does not speak for a deleted instance", 'rollback-steps', 'planIsFresh || ', 'true || ', 'Nova then deletes'),
+  rollback('identity: an instance with no trace is not a deleted one', 'standing', '!server && actions.length === 0', 'false', 'no trace'),
+  rollback('truth: an unmap is confirmed', 'rollback-steps', 'left.some(({ id }) => id === attachmentId)', 'false', 'survives its delete'),
 ]);

@@ -8,6 +8,7 @@ import { describeWork } from '../../src/service/work.ts';
 import { startSimulatedHost } from '../../src/sim/host.ts';
 import { iscsi, wwidOf } from '../host/plain-host.ts';
 import { type Deployment, deploy } from '../support/deployment.ts';
+import { skewedBy } from '../workflows/compute.ts';
 
 let cloud: Deployment;
 beforeAll(async () => {
@@ -49,6 +50,11 @@ describe.concurrent('with no worker at all', () => {
   test('the lack of a control worker is said', async ({ expect }) => {
     const result = await cloud.json(['detach', '--wwid', wwidOf(9)]);
     expect(result).toMatchObject({ exitCode: 3, warning: expect.stringContaining('no control worker') });
+  });
+
+  test('a dry run says so too, whatever its own clock shows', async ({ expect }) => {
+    const result = await cloud.json(['detach', '--wwid', wwidOf(9), '--dry-run'], { env: skewedBy(-600_000) });
+    expect(result).toMatchObject({ exitCode: 1, error: expect.stringContaining('no control worker') });
   });
 });
 

@@ -5,7 +5,7 @@ import { Context } from '@temporalio/activity';
 import { afterAll, beforeAll, test } from 'vitest';
 import { MAX_VOLUMES } from '../../src/names.ts';
 import { installRuntime } from '../../src/service/worker.ts';
-import { DELETED, type SimulatedRig, startSimulatedRig, UNTOUCHED } from '../cloud/rig.ts';
+import { DELETED, KEPT, type SimulatedRig, startSimulatedRig, UNTOUCHED } from '../cloud/rig.ts';
 import { iscsi, wwidOf } from '../host/plain-host.ts';
 import { computeHost, operate, silent } from '../workflows/compute.ts';
 
@@ -95,4 +95,20 @@ test('a rollback continues as new with each volume where it was, and restarts no
   const disks = [open, stopped, done, copying];
   expect(await rollback.endings()).toMatchObject(disks.map(({ volumeId }) => ({ subject: volumeId, state: 'done' })));
   for (const disk of disks) expect(await rig.stateOf(disk)).toEqual(DELETED);
+});
+
+test('a rollback with more held volumes than a worker watches at once accounts for each, and finishes', async ({
+  expect,
+}) => {
+  const instance = await rig.world.addServer('failed-delete', 'compute-1');
+  const disks = await Promise.all(
+    Array.from({ length: 36 }, () => rig.addDisk(instance, { deleteOnTermination: false })),
+  );
+  const guests = disks.map(({ map }) => rig.kernel.open(map));
+  const rollback = operate(rig.deployment, (await rig.rollBack(instance)).workflowId);
+  await rollback.parks('in-use');
+  expect(await rollback.items()).toHaveLength(disks.length);
+  for (const guest of guests) await rig.kernel.close(guest);
+  expect(await rollback.endings()).toMatchObject(disks.map(() => ({ outcome: 'kept' })));
+  for (const disk of disks) expect(await rig.stateOf(disk)).toEqual(KEPT);
 });

@@ -8,8 +8,8 @@ import { rescueCase } from '../cloud/rollback-cases.ts';
 import type { Served } from '../support/deployment.ts';
 
 const ONCE = ['planRollback', 'unmapVolume', 'deleteInCinder', 'findQueuedDeletes'];
-/** In order. The last two run in the rollback's delete. */
-const IN_ORDER = [...ONCE, 'checkCinder', 'settleCinder'];
+/** In order. The last runs in the rollback's delete. */
+const IN_ORDER = [...ONCE, 'settleCinder'];
 const ACTIVITIES = [...IN_ORDER, 'watchWork'];
 
 let rig: SimulatedRig;

@@ -44,12 +44,13 @@ export function operate({ client }: Deployment, workflowId: string) {
       await handle.cancel();
       await vi.waitUntil(async () => (await work()).status === 'CANCELLED', PATIENTLY);
     },
-    /** As the Web UI does by default: to the first workflow task, with the signals sent again. */
-    async reset() {
+    /** With the Web UI's defaults, which send the later signals again. `at` counts the workflow tasks. */
+    async reset(at = 0) {
+      const tasks = (await events()).filter((event) => event.workflowTaskCompletedEventAttributes);
       await client.workflowService.resetWorkflowExecution({
         namespace: client.options.namespace,
         workflowExecution: { workflowId },
-        workflowTaskFinishEventId: (await events()).find((event) => event.workflowTaskCompletedEventAttributes).eventId,
+        workflowTaskFinishEventId: tasks.at(at).eventId,
         requestId: randomUUID(),
       });
     },

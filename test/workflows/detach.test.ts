@@ -77,6 +77,21 @@ describe.concurrent('force', () => {
     },
   );
 
+  test('ends with a reset to a point after it, too', async (context) => {
+    const host = await computeHost(rig.deployment, context);
+    const volume = host.heldVolume();
+    const detach = await host.start([volume]);
+    await detach.parks('no-worker');
+    await detach.handle.signal('force', CONSENT);
+    await context.expect.poll(detach.items).toMatchObject([{ forced: CONSENT }]);
+    await detach.handle.signal('retry');
+    await context.expect.poll(async () => (await detach.work()).deciding).toBe(false);
+    await detach.reset(-1);
+    host.work();
+    await detach.parks('in-use');
+    context.expect([await detach.notice(), volume.paths()]).toEqual([containing('before the reset'), 2]);
+  });
+
   test('does not come back with unmoor retry of a cancelled detach', async (context) => {
     const host = await computeHost(rig.deployment, context);
     const volume = host.heldVolume();
