@@ -38,7 +38,7 @@ takeOut([
   worker('truth: superseded is not clean', 'flows', ' && passedOn(item)', '', 'a superseded delete'),
   worker('data: a delete never quarantines', 'messages', 'policy.quarantine ? { reason: policy.quarantine, by } : undefined', '{ reason: flow, by }', 'a blocked delete fails'),
   worker('data: a recent user stays on the record', 'stale-records', ' && connectedAt < hookLoadedAt()', '', 'another instance on the record'),
-  worker('identity: a clean-up forces the workflow that it joins', '../work', ', input.force && { name: FORCE_SIGNAL, input: input.force }', '', 'joins a parked detach'),
+  worker('identity: a clean-up forces the workflow that it joins', '../work', 'force && { name: FORCE_SIGNAL, input: force }', 'undefined', 'joins a parked detach'),
   worker('stale: stock Nova withdraws open detaches', 'upkeep', 'unseen || !nova.hooked', 'unseen', 'outlasts a restart'),
   worker('stale: an old quarantine takes only leftovers', 'upkeep', 'unseen || !nova.hooked', '!nova.hooked', 'a spooled quarantine'),
 ]);
