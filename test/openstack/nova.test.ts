@@ -51,14 +51,25 @@ test('a Fibre Channel volume is recorded, survives a reboot and is detached', as
   await expectGone(disk);
 });
 
+test('a Fibre Channel attach whose connect fails after the scan leaves nothing on the host', async () => {
+  const { nova, rig, boot, volume, expectGone, ended } = cloud;
+  const [{ server }, disk] = [await boot(), await volume(await rig.fcTarget())];
+  await expect(server.run('attach', { volume: cinderVolume(disk), connect_fails: true })).rejects.toThrow(
+    'no good map',
+  );
+  expect(await ended(server)).toMatchObject([{ outcome: 'detached', wwid: disk.wwid }]);
+  await expectGone(disk);
+  expect(nova.hasUnmapped(disk)).toBe(true);
+});
+
 // These change what the whole host is running, so they take turns.
 describe('with parts of unmoor down or switched off', () => {
   test('observe mode logs the plan, keeps the record and leaves the work to os-brick', async () => {
-    const { nova, boot, record, expectGone, workflowsOf } = cloud;
+    const { boot, record, expectGone, workflowsOf } = cloud;
     const { server, disk } = await boot();
-    await nova.reconfigure('mode = observe');
+    await guest.sh('touch /var/lib/unmoor/observe');
     await server.run('delete');
-    await nova.reconfigure('mode = enforce');
+    await guest.sh('rm /var/lib/unmoor/observe');
 
     await expectGone(disk);
     await logged(`observing delete of instance ${server.id}: ${disk.id}.*(\\n  .*)*\\n  would remove`);

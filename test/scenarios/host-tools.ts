@@ -3,11 +3,12 @@ import { randomUUID } from 'node:crypto';
 import { expect } from 'vitest';
 import type { Guest } from '../lab/guest.ts';
 import { KERNEL_HOLDERS, PROCESS_HOLDERS } from '../lab/holders.ts';
-import { labOnly, scenario } from './scenario.ts';
+import { labOnly, type Scenario, scenario } from './scenario.ts';
 import type { Stage } from './stage.ts';
 import { domainXml, eventually, loggedIn, newVolume } from './volumes.ts';
 
 const guestOf = (stage: Stage) => (stage as Stage & { guest: Guest }).guest;
+const upsettingIscsid = (name: string, run: Scenario['run']): Scenario => ({ ...labOnly(name, run), alone: true });
 const OWING = { state: 'done', outcome: 'detached', message: expect.stringContaining('left to the host worker') };
 
 /** The holders take turns on one disk, which must outlast them all. */
@@ -30,41 +31,45 @@ function heldBy(what: string, holders: typeof PROCESS_HOLDERS) {
 }
 
 export const hostTools = [
-  labOnly('open-iscsi 228: a session whose target has gone fails no detach, and is logged out later', async (stage) => {
-    const ports = await loggedIn(stage.rig, { portals: 1 });
-    const a = await newVolume(stage.rig, ports, 1, { multipath: false });
-    const [session] = (await stage.loginsTo(ports)).sessions;
-    const guest = guestOf(stage);
-    // With no map to shorten it, the kernel would wait two minutes for the target.
-    await guest.sh(`echo 1 > /sys/class/iscsi_session/${session}/recovery_tmo`);
-    await stage.rig.cut(ports);
-    await eventually(async () => expect(await guest.sh(`cat /sys/class/iscsi_session/${session}/state`)).toBe('FREE'));
-
-    await (await stage.start([a])).ends(OWING);
-    await stage.expectGone(a);
-    await stage.rig.restore(ports);
-    await eventually(() => stage.expectLoggedOut(ports));
-  }),
-
   heldBy('a process that hides it', PROCESS_HOLDERS),
   heldBy('a holder in the kernel', KERNEL_HOLDERS),
 
-  {
-    ...labOnly("an iscsiadm that never returns is ended, and os-brick's lock is released", async (stage) => {
-      const { a, ports } = await stage.lone();
-      const signal = (name: string) => guestOf(stage).sh(`systemctl kill --signal ${name} iscsid`);
-      await signal('STOP');
-      try {
-        await (await stage.start([a])).ends(OWING);
-        await stage.expectGone(a);
-        await (await stage.rig.holdBrickLock()).release();
-      } finally {
-        await signal('CONT');
-      }
+  upsettingIscsid(
+    'open-iscsi 228: a session whose target has gone fails no detach, and is logged out later',
+    async (stage) => {
+      const ports = await loggedIn(stage.rig, { portals: 1 });
+      const a = await newVolume(stage.rig, ports, 1, { multipath: false });
+      const [session] = (await stage.loginsTo(ports)).sessions;
+      const guest = guestOf(stage);
+      // With no map to shorten it, the kernel would wait two minutes for the target.
+      await guest.sh(`echo 1 > /sys/class/iscsi_session/${session}/recovery_tmo`);
+      await stage.rig.cut(ports);
+      await eventually(async () =>
+        expect(await guest.sh(`cat /sys/class/iscsi_session/${session}/state`)).toBe('FREE'),
+      );
+      // An iscsid that starts now can't take the session over, and refuses to log out of it until it has.
+      await guest.sh('systemctl restart iscsid');
+
+      await (await stage.start([a])).ends(OWING);
+      await stage.expectGone(a);
+      await stage.rig.restore(ports);
       await eventually(() => stage.expectLoggedOut(ports));
-    }),
-    alone: true,
-  },
+    },
+  ),
+
+  upsettingIscsid("an iscsiadm that never returns is ended, and os-brick's lock is released", async (stage) => {
+    const { a, ports } = await stage.lone();
+    const signal = (name: string) => guestOf(stage).sh(`systemctl kill --signal ${name} iscsid`);
+    await signal('STOP');
+    try {
+      await (await stage.start([a])).ends(OWING);
+      await stage.expectGone(a);
+      await (await stage.rig.holdBrickLock()).release();
+    } finally {
+      await signal('CONT');
+    }
+    await eventually(() => stage.expectLoggedOut(ports));
+  }),
 
   scenario('a deep backing chain or a damaged domain file holds up only the volume that it names', async (stage) => {
     const ports = await loggedIn(stage.rig);

@@ -56,6 +56,25 @@ export function flowCases(cloud: () => Cloud) {
       expect(nova.hasUnmapped(disk)).toBe(true);
     });
 
+    test('a blocked refresh of an attachment fails, and quarantines nothing', async () => {
+      const { boot, hold, expectWhole, untilGone } = cloud();
+      const { server, disk } = await boot();
+      const holder = await hold(disk);
+      await server.run('stop');
+      await expect(server.run('refresh', { volume: disk.id })).rejects.toThrow(/DetachFailed.*nova-manage/);
+      await expectWhole(disk);
+      await holder.release();
+      await untilGone(disk);
+    });
+
+    test("a surprise in the hook fails a delete, though Nova's loop ignores exceptions", async () => {
+      const { nova, boot, expectWhole } = cloud();
+      const { server, disk } = await boot();
+      await expect(server.run('delete_with_a_surprise')).rejects.toThrow('surprise');
+      expect(nova.hasUnmapped(disk)).toBe(false);
+      await expectWhole(disk);
+    });
+
     test('a blocked rebuild leaves the array mapped, and has its disk back when repeated', async () => {
       const { nova, boot, hold, expectWhole, ended } = cloud();
       const { server, disk } = await boot();

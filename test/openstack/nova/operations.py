@@ -200,10 +200,43 @@ class Operations:
             self.context, self.instance, {}, None, {}, None, [], [], [], self.bdms, "compute-1"
         )
 
-    def attach(self, volume, cinder_refuses=False):
+    def attach(self, volume, cinder_refuses=False, connect_fails=False):
         if cinder_refuses:
             self.cinder.refusing.add(volume["id"])
+        if connect_fails:
+            self._fail_after_connecting(volume)
         self._attach(volume, plug=True)
+
+    def _fail_after_connecting(self, volume):
+        """As os-brick does from 2023.1, when the map that it has built fails its check."""
+        stock = self.driver._get_volume_driver(volume["connectionInfo"])._stock
+        connect = stock.connect_volume
+
+        def connect_then_fail(info, instance):
+            connect(info, instance)
+            if info["serial"] == volume["id"]:
+                raise RuntimeError("no good map")
+
+        stock.connect_volume = connect_then_fail
+
+    def refresh(self, volume):
+        """The compute host's part of `nova-manage volume_attachment refresh`."""
+        with mock.patch.object(objects.BlockDeviceMapping, "get_by_volume_and_instance", lambda *_: self._bdm(volume)):
+            inspect.unwrap(compute_manager.ComputeManager.remove_volume_connection)(
+                self.manager, self.context, volume, self.instance
+            )
+
+    def delete_with_a_surprise(self):
+        """The hook's own code raises what it does not expect, inside Nova's loop over the volumes."""
+        detach = self.driver._detach
+
+        def surprise(context, infos, instance, *args):
+            if instance is self.instance:
+                raise KeyError("surprise")
+            detach(context, infos, instance, *args)
+
+        self.driver._detach = surprise
+        self.delete()
 
     def detach(self, volume):
         block_device.convert_volume(self._bdm(volume))._do_detach(self.context, self.instance, self.cinder, self.driver)
