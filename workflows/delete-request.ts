@@ -15,7 +15,7 @@ export interface DeleteInput {
    * vouches for a volume that Cinder does not know.
    */
   cinderCheck: 'required' | 'skipped' | 'hook';
-  /** A temporary volume's status when Cinder called the hook. Cinder drops its record only once the hook returns. */
+  /** A status that the volume may have until Cinder drops its record: a temporary volume's own, or else `deleted`. */
   hookStatus?: string;
   dryRun?: boolean;
   origin: Origin;

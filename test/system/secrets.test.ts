@@ -62,7 +62,7 @@ test('no planted secret is in any history, log, metric, state file or output', a
   secrets.push(Buffer.from(`${unisphere.login}:${unisphere.password}`).toString('base64'));
   unisphere.password = 'changed';
   openstack.users.clear();
-  expect(await run(['delete', rig.volume().volumeId, '--skip-cinder-check'])).toBe(3);
+  expect(await run(['delete', rig.volume().volumeId, '--array', array.serial, '--skip-cinder-check'])).toBe(3);
   expect(await run(['doctor'])).toBe(1);
   await run(['status', '--json']);
 
