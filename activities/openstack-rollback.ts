@@ -20,6 +20,8 @@ const ASK_NOVA_EVERY_MS = 10_000;
 const LONGEST_PAUSE_MS = 2000;
 /** Watches beyond this many give up their worker's slot between looks, so that they starve no other step. */
 const MOST_RESIDENT = 32;
+/** They come back in turn, this far apart, so that hundreds of them do not swamp Temporal. */
+const TURN_MS = 50;
 
 const planInput = stepInput.extend({ instance: uuid });
 const volumeInput = planInput.extend({ volumeId: uuid, lastUse: z.string().optional() });
@@ -87,6 +89,7 @@ interface Watched {
 }
 
 let resident = 0;
+let lastTurn = 0;
 
 async function watch(
   client: Client,
@@ -111,7 +114,8 @@ async function watch(
     if (mark !== seen) return { item, mark };
     report({ progress, askedNovaAt });
     if (resident >= MOST_RESIDENT) {
-      const nextRetryDelay = LONGEST_PAUSE_MS;
+      lastTurn = Math.max(lastTurn + TURN_MS, performance.now() + LONGEST_PAUSE_MS);
+      const nextRetryDelay = Math.ceil(lastTurn - performance.now());
       throw ApplicationFailure.create({ type: 'StillWaiting', message: progress, category: 'BENIGN', nextRetryDelay });
     }
     resident++;

@@ -24,5 +24,6 @@ takeOut([
   detach("identity: another host's attachment is not this host's", 'src/openstack/rollback-plan.ts', 'attached_host: host });\n  const connections', '});\n  const connections', "through Cinder's attachments"),
   clocks("stale: a request's time is put in the host's clock", 'activities/host-clock.ts', '(inStep ? 0 : leastLead)', '0', 'connected before'),
   clocks('stale: a resume keeps the first time', 'src/service/resume.ts', "input.acceptedAt === 'start'", 'false', 'connected before'),
-  large('resumption: a large report is paced', 'workflows/status.ts', 'volumes > MANY_VOLUMES', 'false', 'the most volumes'),
+  detach('resumption: many volumes share a watch', 'workflows/detach-procedure.ts', 'held.size > MANY_VOLUMES', 'false', 'share a watch'),
+  large('resumption: a large report is paced', 'workflows/status.ts', 'volumes > MANY_VOLUMES', 'false', 'more held volumes'),
 ]);

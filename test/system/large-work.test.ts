@@ -108,6 +108,12 @@ test('a rollback with more held volumes than a worker watches at once accounts f
   const rollback = operate(rig.deployment, (await rig.rollBack(instance)).workflowId);
   await rollback.parks('in-use');
   expect(await rollback.items()).toHaveLength(disks.length);
+  const reportsByTask = new Map<string, number>();
+  for (const { workflowPropertiesModifiedEventAttributes: report } of await rollback.events()) {
+    const task = String(report?.workflowTaskCompletedEventId);
+    if (report) reportsByTask.set(task, (reportsByTask.get(task) ?? 0) + 1);
+  }
+  expect(Math.max(...reportsByTask.values())).toBeLessThanOrEqual(2);
   for (const guest of guests) await rig.kernel.close(guest);
   expect(await rollback.endings()).toMatchObject(disks.map(() => ({ outcome: 'kept' })));
   for (const disk of disks) expect(await rig.stateOf(disk)).toEqual(KEPT);
