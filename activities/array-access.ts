@@ -1,10 +1,12 @@
 // How activities reach an array and Cinder. They never reach an array while its queue is paused.
+
+import type { BackendFault } from '../src/backends.ts';
 import { ifReadable } from '../src/files.ts';
 import type { CloudSource } from '../src/openstack/cinder-check.ts';
-import type { BackendFault } from '../src/openstack/cinder-conf.ts';
 import type { Arrays } from '../src/service/arrays.ts';
 import type { VmaxArray } from '../src/vmax/array.ts';
-import { ArrayFault, blockers } from '../src/vmax/blockers.ts';
+import { blockers } from '../src/vmax/blockers.ts';
+import { ArrayFault } from '../src/vmax/fault.ts';
 import { SharedReads } from '../src/vmax/shared-reads.ts';
 
 /** What only Temporal knows. */

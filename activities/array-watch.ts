@@ -6,7 +6,7 @@ import { UnavailableError } from '../src/errors.ts';
 import type { Logger } from '../src/log.ts';
 import { isBeingDeleted } from '../src/openstack/cinder-check.ts';
 import type { Blocker } from '../src/report.ts';
-import { ArrayFault } from '../src/vmax/blockers.ts';
+import { ArrayFault } from '../src/vmax/fault.ts';
 import { lookAtAllocation, lookAtLinks, nextInterval, type Reading, type Remaining } from '../src/vmax/progress.ts';
 import type { Held } from './array.ts';
 import type { ArrayAccess } from './array-access.ts';

@@ -4,7 +4,7 @@ import { type ZodType, z } from 'zod';
 import type { Logger } from '../src/log.ts';
 import type { Blocker } from '../src/report.ts';
 import type { VmaxArray } from '../src/vmax/array.ts';
-import { ArrayFault } from '../src/vmax/blockers.ts';
+import { ArrayFault } from '../src/vmax/fault.ts';
 import type { Step, StepResult } from '../src/vmax/guard.ts';
 import * as teardown from '../src/vmax/teardown.ts';
 import type { ArrayAccess } from './array-access.ts';

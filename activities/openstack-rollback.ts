@@ -7,6 +7,7 @@ import { messageOf } from '../src/errors.ts';
 import type { VolumeRequest } from '../src/host/volume.ts';
 import type { Logger } from '../src/log.ts';
 import { hostName, uuid } from '../src/names.ts';
+import type { CloudSource } from '../src/openstack/cinder-check.ts';
 import { required } from '../src/openstack/cloud.ts';
 import { attachedOn, planRollback, type RollbackPlan } from '../src/openstack/rollback-plan.ts';
 import { deleteOnTermination, unmap } from '../src/openstack/rollback-steps.ts';
@@ -14,7 +15,7 @@ import type { Item } from '../src/report.ts';
 import { listQueue } from '../src/service/array-queue.ts';
 import { describeWork } from '../src/service/work.ts';
 import { activity, type StepContext } from './context.ts';
-import { type CloudSource, parkable, stepInput } from './openstack.ts';
+import { parkable, stepInput } from './openstack.ts';
 
 const ASK_NOVA_EVERY_MS = 10_000;
 const LONGEST_PAUSE_MS = 2000;
@@ -39,7 +40,7 @@ const watchInput = stepInput.extend({
 /** What has become of a detach or delete of one volume. */
 export type Sighting = { item: Item; mark: string } | 'host-down';
 
-/** `arrays` are those that this worker can delete from. */
+/** `arrays` are those that some control worker can delete from. */
 export type Plan = RollbackPlan & { arrays: string[] };
 
 export interface RollbackActivities {
@@ -55,7 +56,7 @@ export interface RollbackActivities {
 
 interface Dependencies {
   cloud: CloudSource;
-  arrays(): string[];
+  arrays(): Promise<string[]>;
   client: Client;
   log: Logger;
 }
@@ -64,7 +65,7 @@ export function rollbackActivities({ cloud, arrays, client, log }: Dependencies)
   return {
     planRollback: activity(log, planInput, async ({ instance }) => ({
       ...(await planRollback(cloud(), instance)),
-      arrays: arrays(),
+      arrays: await arrays(),
     })),
     unmapVolume: parkable(log, unmapInput, (input, context) => unmap(required(cloud()), input, context)),
     deleteInCinder: parkable(log, deleteInput, (input, context) =>

@@ -8,8 +8,6 @@ import { dropRecord, type Held } from '../src/openstack/cinder-delete.ts';
 import { required } from '../src/openstack/cloud.ts';
 import { activity, type StepContext } from './context.ts';
 
-export type { CloudSource };
-
 export const stepInput = z.object({
   format: z.literal(1),
   origin,

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { createSecureContext, rootCertificates } from 'node:tls';
 import ipaddr from 'ipaddr.js';
 import { type Dispatcher, Pool, ProxyAgent } from 'undici';
-import { isLoopback } from './config/values.ts';
+import { isLoopback } from './service/ports.ts';
 
 /** Debian's, Red Hat's and SUSE's. */
 const SYSTEM_BUNDLES = [

@@ -48,6 +48,8 @@ export interface Origin {
 export interface Force {
   reason: string;
   by: string;
+  /** It is the Nova hook's policy, and no person's decision. */
+  automatic?: boolean;
 }
 
 const BY_URGENCY: State[] = ['blocked', 'waiting', 'running', 'cancelled', 'refused', 'superseded'];

@@ -8,11 +8,12 @@ import type { DeleteInput } from './delete-request.ts';
 import type { Located } from './delete-routing.ts';
 import { Deletion, type Memory, type Setback } from './delete-steps.ts';
 import { settleCinder } from './openstack-steps.ts';
-import { continueAsNewWithStatus } from './tracker.ts';
+import { continueAsNewWithStatus, requireKnownFormat } from './tracker.ts';
 
 const LONGEST_HISTORY = 1000;
 
 export async function deleteVmaxVolume(input: DeleteInput, memory?: Memory): Promise<Report> {
+  requireKnownFormat(input);
   const deletion = new Deletion(input, memory);
   const { tracker } = deletion;
   return tracker.run(

@@ -1,6 +1,6 @@
 import type { VolumeRequest } from '../src/host/volume.ts';
+import { literal } from '../src/markdown.ts';
 import type { Force, Origin } from '../src/report.ts';
-import { literal } from './details.ts';
 import type { Timed, WorkRequest } from './request.ts';
 
 export interface DetachInput extends Timed {

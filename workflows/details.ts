@@ -1,12 +1,8 @@
+import { literal } from '../src/markdown.ts';
 import { blockedFirst, forceNote, type Item, type Status, situationOf } from '../src/report.ts';
 
 /** Temporal keeps 20 kB of details. */
 const MOST_ITEMS = 15;
-
-/** Names from hosts and users go in a code span, where Markdown, HTML and links are inert. */
-export function literal(text: string): string {
-  return `\`${text.replace(/[`\p{Cc}\p{Cf}]/gu, ' ').slice(0, 400)}\``;
-}
 
 /** The Web UI's "current details": each volume's state in plain words, those that need a person first. */
 export function describeStatus({ items, notice }: Status): string {

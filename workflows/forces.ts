@@ -6,7 +6,7 @@ import type { ForceSignal } from './messages.ts';
 /** What a `force` signal asks for, or why it is ignored. */
 export type Reading = { kind: 'accepted'; force: Force; subjects: string[] } | { kind: 'ignored'; because: string };
 
-const KEYS: string[] = ['reason', 'by', 'volume'] satisfies (keyof ForceSignal)[];
+const KEYS: string[] = ['reason', 'by', 'volume', 'automatic'] satisfies (keyof ForceSignal)[];
 
 export const FORCE_INPUT = '{"reason": "why", "by": "your name", "volume": "volume id or WWID"}';
 
@@ -22,9 +22,10 @@ function named(items: Item[], volume: unknown): Item[] {
 
 /** How unmoor 0.1 read the signal, which its histories need. */
 export function readUnchecked(input: unknown, items: Item[]): Reading {
-  const { reason, by, volume } = fieldsOf(input);
+  const { reason, by, volume, automatic } = fieldsOf(input);
   if (typeof reason !== 'string' || !reason.trim()) return ignored(`it gives no reason. Send ${FORCE_INPUT}`);
-  const force = { reason: reason.slice(0, 1000), by: String(by ?? 'a force signal').slice(0, 300) };
+  const force: Force = { reason: reason.slice(0, 1000), by: String(by ?? 'a force signal').slice(0, 300) };
+  if (automatic === true) force.automatic = true;
   return { kind: 'accepted', force, subjects: named(items, volume).map(({ subject }) => subject) };
 }
 

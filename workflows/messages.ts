@@ -19,6 +19,8 @@ export interface ForceSignal {
   by?: string;
   /** A volume id or WWID, spelt as the report has it, to force that volume alone. */
   volume?: string;
+  /** Set by the Nova hook alone. */
+  automatic?: boolean;
 }
 
 export interface WorkMemo {

@@ -43,7 +43,7 @@ export async function insist<Activities, Result>(
     // Each round adds to the history, so causes that keep changing are followed less and less closely.
     const pause = Math.min(250 * 2 ** changes, 3_600_000);
     const watch = (): Promise<Result | Held> => sleep(pause).then(() => attempt(UNTIL_IT_PASSES, blocker.code));
-    result = (await tracker.park(watch)) ?? (await attempt(FIRST_TRIES));
+    result = (await tracker.park(watch, undefined, [subject])) ?? (await attempt(FIRST_TRIES));
   }
   tracker.show({ subject, state: 'running', step });
   return result;

@@ -1,5 +1,5 @@
+import { literal } from '../src/markdown.ts';
 import type { Origin } from '../src/report.ts';
-import { literal } from './details.ts';
 import type { Timed, WorkRequest } from './request.ts';
 
 export interface RollbackInput extends Timed {

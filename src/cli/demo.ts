@@ -3,8 +3,9 @@ import { loadSettings } from '../config/settings.ts';
 import { type Check, Narrator } from '../demo/narrator.ts';
 import { leaveOneBlocked, SCENES } from '../demo/scenes.ts';
 import { type Stage, withStage } from '../demo/stage.ts';
+import { note } from '../terminal.ts';
 import type { CommonOptions } from './options.ts';
-import { EXIT, type ExitCode, note, print } from './output.ts';
+import { EXIT, type ExitCode, print } from './output.ts';
 
 export async function run(options: CommonOptions & { exit?: boolean }): Promise<ExitCode> {
   const interrupt = new AbortController();

@@ -11,10 +11,11 @@ import { parseConnectionInfoFile } from '../openstack/connection-info.ts';
 import { isOpen } from '../report.ts';
 import { withClient } from '../service/connection.ts';
 import { describeWork, submitDetach, type Work } from '../service/work.ts';
+import { note } from '../terminal.ts';
 import { askPlan, showPlan } from './detach-plan.ts';
 import { follow } from './follow.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
-import { EXIT, type ExitCode, note, worstExit } from './output.ts';
+import { EXIT, type ExitCode, worstExit } from './output.ts';
 
 interface Options extends WorkOptions {
   connectionInfo?: string;

@@ -1,8 +1,9 @@
 // Follows workflows to their end, with progress on standard error, and prints the outcome.
 import type { Client } from '@temporalio/client';
 import { explain, type Item, isOpen, overallState } from '../report.ts';
+import { note } from '../terminal.ts';
 import type { CommonOptions, Patience } from './options.ts';
-import { EXIT, type ExitCode, note, print, table, worstExit } from './output.ts';
+import { EXIT, type ExitCode, print, table, worstExit } from './output.ts';
 import { watch } from './watch.ts';
 
 export { NO_CONTROL } from '../service/control-presence.ts';

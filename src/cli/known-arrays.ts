@@ -9,7 +9,7 @@ import { servedArrays } from '../service/array-directory.ts';
 import { listPauses } from '../service/array-pause.ts';
 import { listQueue } from '../service/array-queue.ts';
 import { lastPolls } from '../service/control-presence.ts';
-import { note } from './output.ts';
+import { note } from '../terminal.ts';
 
 /** A worker takes a moment to notice an array that was just added to its cinder.conf. */
 const NEW_ARRAY_WITHIN_MS = 5000;

@@ -2,7 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError, Option } from 'commander';
 import { InputError, messageOf, RefusedError, UnavailableError } from '../errors.ts';
-import { EXIT, type ExitCode, note, print } from './output.ts';
+import { note } from '../terminal.ts';
+import { EXIT, type ExitCode, print } from './output.ts';
 
 const manifest: { version: string } = JSON.parse(
   readFileSync(new URL('../../../package.json', import.meta.url), 'utf8'),

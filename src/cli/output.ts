@@ -1,5 +1,6 @@
 // What commands print: results on standard output, progress on standard error.
 import Table from 'cli-table3';
+import { printable } from '../terminal.ts';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, waiting: 3, refused: 4 } as const;
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
@@ -9,19 +10,10 @@ export function worstExit(codes: ExitCode[]): ExitCode {
   return [EXIT.failed, EXIT.refused, EXIT.waiting].find((code) => codes.includes(code)) ?? EXIT.done;
 }
 
-/** A process or volume group can be named with escape sequences; the terminal must show them, not obey them. */
-export function printable(text: string): string {
-  return text.replace(/[^\n\P{Cc}]|\p{Cf}/gu, '\uFFFD');
-}
-
 /** One JSON document under `--json`, otherwise the text. */
 export function print(options: { json?: boolean }, document: object, text: string): void {
   const body = options.json ? JSON.stringify(document, null, 2) : printable(text);
   if (body) process.stdout.write(`${body}\n`);
-}
-
-export function note(text: string): void {
-  process.stderr.write(`${printable(text)}\n`);
 }
 
 const BORDERS =

@@ -8,10 +8,11 @@ import { listQueue, type Queued } from '../service/array-queue.ts';
 import { withClient } from '../service/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
 import { describeWork } from '../service/work.ts';
+import { note } from '../terminal.ts';
 import { age } from './age.ts';
 import { knownArrays, requireKnown } from './known-arrays.ts';
 import { type CommonOptions, operator } from './options.ts';
-import { EXIT, type ExitCode, note, print, table } from './output.ts';
+import { EXIT, type ExitCode, print, table } from './output.ts';
 
 export async function run(action: string | undefined, options: CommonOptions & { array?: string }): Promise<ExitCode> {
   if (![undefined, 'pause', 'resume'].includes(action)) throw new InputError('the action must be pause or resume');

@@ -6,8 +6,9 @@ import { type Finding, scanHost } from '../host/scan.ts';
 import { MAX_VOLUMES, wwid as wwidName } from '../names.ts';
 import { localHost } from '../service/local-host.ts';
 import { isThisMachine } from '../service/this-machine.ts';
+import { note } from '../terminal.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
-import { EXIT, type ExitCode, note, print, table } from './output.ts';
+import { EXIT, type ExitCode, print, table } from './output.ts';
 
 interface Options extends WorkOptions {
   clean?: boolean;

@@ -7,8 +7,9 @@ import { withClient } from '../service/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
 import { canonicalName, type FoundWork, findWork } from '../service/find-work.ts';
 import { requireKnownHost } from '../service/known-hosts.ts';
+import { note } from '../terminal.ts';
 import { type CommonOptions, operator } from './options.ts';
-import { EXIT, type ExitCode, note, print } from './output.ts';
+import { EXIT, type ExitCode, print } from './output.ts';
 
 export interface SelectOptions extends CommonOptions {
   all?: boolean;

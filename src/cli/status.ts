@@ -10,10 +10,11 @@ import { requireKnownHost } from '../service/known-hosts.ts';
 import { type LocalDetach, localDetaches } from '../service/nova/journal.ts';
 import { isThisMachine } from '../service/this-machine.ts';
 import { describeWork } from '../service/work.ts';
+import { note } from '../terminal.ts';
 import { age } from './age.ts';
 import { exitOf } from './follow.ts';
 import type { CommonOptions } from './options.ts';
-import { EXIT, type ExitCode, note, print, table, worstExit } from './output.ts';
+import { EXIT, type ExitCode, print, table, worstExit } from './output.ts';
 
 /** Live progress costs a call for each workflow. */
 const MOST_LIVE = 200;
@@ -111,10 +112,11 @@ function formatEntries(entries: Entry[]): string[] {
   ];
 }
 
-function formatEntry({ workflowId, state, items, activity, startedAt, blockedSince, requestId }: Entry): string {
+function formatEntry(entry: Entry): string {
+  const { workflowId, state, items, activity, startedAt, blockedSince, requestId, notice } = entry;
   const since = state === 'blocked' && blockedSince ? ` for ${age(blockedSince)}` : `, started ${age(startedAt)} ago`;
   const heading = `${workflowId}: ${state}${since}${requestId ? ` (${requestId})` : ''}`;
-  return `${heading}\n${itemTable(items, activity.join(', '))}`;
+  return [heading, notice && `  Notice: ${notice}`, itemTable(items, activity.join(', '))].filter(Boolean).join('\n');
 }
 
 /** Sentences go under their row, where a terminal can wrap them and a command in them can be copied. */

@@ -8,7 +8,7 @@ import { explain, isOpen } from '../report.ts';
 import { isOutage } from '../service/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
 import { describeWork, type LiveWork } from '../service/work.ts';
-import { note, printable } from './output.ts';
+import { note, printable } from '../terminal.ts';
 
 const POLL_MS = 200;
 /** A joined workflow may still say "blocked" about a cause that has just gone. */

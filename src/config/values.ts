@@ -59,7 +59,3 @@ export interface Endpoint {
   port: number;
   address: string;
 }
-
-export function isLoopback(host: string): boolean {
-  return /^(localhost|127(\.\d+){3}|::1)$/i.test(host);
-}

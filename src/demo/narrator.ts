@@ -1,10 +1,10 @@
 // Tells a scene as it happens, from what Temporal reports, and keeps the checks on its final state.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { note } from '../cli/output.ts';
 import { UnavailableError } from '../errors.ts';
 import { explain } from '../report.ts';
 import { describeWork, type LiveWork } from '../service/work.ts';
+import { note } from '../terminal.ts';
 
 const POLL_MS = 100;
 const GIVE_UP_MS = 90_000;

@@ -22,10 +22,6 @@ const ADVISED_MULTIPATH = [
   ['skip_kpartx', "guests' partitions become devices on the host"],
 ];
 
-export function isComputeHost({ host }: Settings): boolean {
-  return Boolean(host.lock_path) || isPresent(host.nova_conf);
-}
-
 export async function examineHost(settings: Settings): Promise<Finding[]> {
   const onMachine = (examine: (machine: Machine) => Promise<Verdict | Verdict[]>) => async () => {
     const { machine } = await localHost(settings);

@@ -1,8 +1,8 @@
 import type { Client, Connection } from '@temporalio/client';
 import type { Settings } from '../config/settings.ts';
-import { isLoopback } from '../config/values.ts';
 import { messageOf } from '../errors.ts';
 import { checkTemporal, connectionOptions, readCertificate, withClient } from '../service/connection.ts';
+import { isLoopback } from '../service/ports.ts';
 import { missingSearchAttributes } from '../service/search-attributes.ts';
 import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
 import { examineWorkers } from './workers.ts';

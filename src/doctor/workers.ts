@@ -4,10 +4,10 @@ import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
 import type { planDetach } from '../../workflows/detach-instance.ts';
 import { CONTROL_QUEUE, hostQueue } from '../../workflows/messages.ts';
+import { lastPolls } from '../service/control-presence.ts';
 import { type Finding, fail, ok, skipped, type Verdict } from './finding.ts';
 
 const ANSWER_WITHIN_MS = 5000;
-const QUEUE_TYPE = { control: 1, host: 2 };
 
 const absent = (role: string, message: string): Verdict =>
   fail(message, `systemctl start unmoor-${role}, or: unmoor serve ${role}`);
@@ -19,10 +19,11 @@ export async function examineWorkers(client: Client, host: string, isHost: boole
 
 /** The work is a dry run of the detach of an instance that doesn't exist. */
 async function probe(client: Client, host: string, isHost: boolean): Promise<[control: Verdict, host: Verdict]> {
-  const [controlPolls, hostPolls] = await Promise.all([
-    isPolled(client, CONTROL_QUEUE, 'control'),
-    isPolled(client, hostQueue(host), 'host'),
+  const polls = await Promise.all([
+    lastPolls(client, CONTROL_QUEUE, 'workflow'),
+    lastPolls(client, hostQueue(host), 'activity'),
   ]);
+  const [controlPolls, hostPolls] = polls.map(({ length }) => length > 0);
   const untried = hostPolls
     ? skipped('it can be tried only through a control worker')
     : absent('host', `nothing polls ${hostQueue(host)}`);
@@ -51,13 +52,4 @@ async function probe(client: Client, host: string, isHost: boolean): Promise<[co
     if (!(error instanceof WorkflowFailedError)) throw error;
     return [control, absent('host', rootCause(error.cause) ?? error.message)];
   }
-}
-
-async function isPolled(client: Client, name: string, role: keyof typeof QUEUE_TYPE): Promise<boolean> {
-  const { pollers } = await client.workflowService.describeTaskQueue({
-    namespace: client.options.namespace,
-    taskQueue: { name },
-    taskQueueType: QUEUE_TYPE[role],
-  });
-  return pollers.length > 0;
 }

@@ -1,9 +1,9 @@
 // The detach steps as plain functions of their input, for activities and for the host worker's direct attempt.
 import { z } from 'zod';
-import { type Fenced, type Step, stepOf, underFence } from './fence.ts';
+import { type Attempt, type Fenced, type Step, stepOf, underFence } from './fence.ts';
 import type { Host } from './host.ts';
 import { volumesOf } from './instance-volumes.ts';
-import { type Attempt, type Held, type Job, job, type Outcome, type Result } from './job.ts';
+import { type Held, type Job, job, type Outcome, type Result } from './job.ts';
 import { flush } from './steps/flush.ts';
 import { findVolumes, inspect } from './steps/inspect.ts';
 import { logout } from './steps/logout.ts';

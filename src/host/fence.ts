@@ -1,11 +1,12 @@
 // Every step runs under its volume's locks, and only while no connect has come after its request.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../errors.ts';
+import type { Audit } from '../log.ts';
 import { callPending, done, stepFailed, superseded } from './blockers.ts';
 import { within } from './deadline.ts';
 import { footprintOf } from './footprint.ts';
 import type { Host } from './host.ts';
-import type { Attempt, Ended, Job, Outcome, Result, Task } from './job.ts';
+import type { Ended, Job, Outcome, Result, Task } from './job.ts';
 import type { Hold } from './machine.ts';
 import { type Pin, pin as pinSchema } from './record-formats.ts';
 import { diskRefOf } from './survey.ts';
@@ -18,6 +19,11 @@ export interface Fenced {
   task: Task;
   pin: Pin;
   hold: Hold;
+}
+
+export interface Attempt {
+  audit: Audit;
+  signal: AbortSignal;
 }
 
 export interface Step extends Attempt {

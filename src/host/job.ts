@@ -1,6 +1,5 @@
 // What the detach steps are given, and what they answer.
 import { z } from 'zod';
-import type { Audit } from '../log.ts';
 import { force, MAX_VOLUMES, origin, uuid } from '../names.ts';
 import type { Blocker, Ending } from '../report.ts';
 import { type VolumeRequest, volumeRequest } from './volume.ts';
@@ -60,11 +59,6 @@ export interface Ended {
 export type Result = { kind: 'passed' } | { kind: 'revived' } | Held | Ended;
 
 export type Outcome = { wwid?: string } & Result;
-
-export interface Attempt {
-  audit: Audit;
-  signal: AbortSignal;
-}
 
 export const PASSED: Result = { kind: 'passed' };
 export const REVIVED: Result = { kind: 'revived' };

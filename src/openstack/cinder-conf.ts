@@ -1,5 +1,6 @@
 // The VMAX and PowerMax backends of a cinder.conf, read as Cinder reads them.
 import { z } from 'zod';
+import type { Backend, BackendFault, Backends } from '../backends.ts';
 import { arraySerial } from '../config/array-names.ts';
 import { type Ini, substitute } from '../config/ini.ts';
 import { CINDER_VOLUME, filesOfSetting, mergeFiles } from '../config/oslo.ts';
@@ -7,27 +8,7 @@ import { flag } from '../config/values.ts';
 import { InputError, validate } from '../errors.ts';
 import { untilChanged } from '../files.ts';
 
-export interface Backend {
-  name: string;
-  /** Its `volume_driver`. */
-  driver: string;
-  serial: string;
-  primary: z.infer<typeof server>;
-  backups: z.infer<typeof server>[];
-  symforce: boolean;
-}
-
-/** An enabled backend that can't be used. Cinder starts each backend on its own, so the others still can. */
-export interface BackendFault {
-  name: string;
-  /** Its array, if that much could be read. */
-  serial?: string;
-  message: string;
-}
-
-export interface CinderConf {
-  backends: Backend[];
-  faults: BackendFault[];
+export interface CinderConf extends Backends {
   /** One option's value, with its references expanded. */
   option(section: string, name: string): string | undefined;
 }

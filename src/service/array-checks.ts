@@ -1,12 +1,10 @@
-// Read-only questions to the arrays, for the Cinder hook and for `unmoor doctor`.
-import type { Settings } from '../config/settings.ts';
+// What the Cinder hook asks an array before it answers. Nothing here writes.
 import type { Blocker } from '../report.ts';
-import { ArrayFault } from '../vmax/blockers.ts';
-import type { Dialect } from '../vmax/connection.ts';
+import { ArrayFault } from '../vmax/fault.ts';
 import type { Target } from '../vmax/identity.ts';
 import { inspect } from '../vmax/inspect.ts';
 import { readSessions } from '../vmax/resources.ts';
-import { Arrays, arraysOf } from './arrays.ts';
+import type { Arrays } from './arrays.ts';
 
 export type Verdict =
   { verdict: 'accept' | 'gone' | 'replicated' | 'bare-name' } | { verdict: 'refused'; blocker: Blocker };
@@ -19,8 +17,7 @@ export interface ArrayChecks {
   linkedTargets(snapshot: { array: string; device: string; snapshotName: string }): Promise<string[]>;
 }
 
-export function arrayChecks({ settings }: { settings: Settings }): ArrayChecks {
-  const arrays = arraysOf(settings);
+export function arrayChecks(arrays: Arrays): ArrayChecks {
   return {
     async precheck(target) {
       const found = await inspect(arrays.select(target.array), { ...target, policies: [] }, 'inspection');
@@ -41,21 +38,4 @@ export function arrayChecks({ settings }: { settings: Settings }): ArrayChecks {
 /** The array is down or unwell. Any other fault lies in this worker's settings, and Cinder may not share it. */
 export function isOutage(error: unknown): error is ArrayFault {
   return error instanceof ArrayFault && error.passing;
-}
-
-export type Probe = { array: string } & (({ server: string } & Dialect) | { blocker: Blocker });
-
-/** Asks each configured array for its versions. Throws an InputError if cinder.conf can't be read. */
-export async function probeArrays(settings: Settings): Promise<Probe[]> {
-  const arrays = new Arrays({ ...settings.array, read_timeout: Math.min(settings.array.read_timeout, 5000) });
-  const probes = arrays.all().map(async ({ serial: array, failover }): Promise<Probe> => {
-    try {
-      const { server, dialect } = await failover.probe();
-      return { array, server: server.name, ...dialect };
-    } catch (error) {
-      if (error instanceof ArrayFault) return { array, blocker: error.blocker };
-      throw error;
-    }
-  });
-  return Promise.all(probes).finally(() => arrays.close());
 }

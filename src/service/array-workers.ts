@@ -7,7 +7,7 @@ import { stepQueue, watchQueue } from '../../workflows/delete-request.ts';
 import { announceArray, servedArrays } from './array-directory.ts';
 import { isPaused } from './array-pause.ts';
 import { wasSeenInCloud } from './array-queue.ts';
-import { arraysOf } from './arrays.ts';
+import type { Arrays } from './arrays.ts';
 import { cloudSource } from './cloud-source.ts';
 import { lazyClient } from './connection.ts';
 import { type RoleContext, type Service, together } from './role.ts';
@@ -16,9 +16,8 @@ import { polling, startWorker } from './worker.ts';
 /** Enough to fill Unisphere's slots and a storage-group batch. The rest of a backlog waits in Temporal. */
 const MOST_ACTIVITIES = 64;
 
-export function startArrayWorkers(context: RoleContext): Service {
+export function startArrayWorkers(context: RoleContext, arrays: Arrays): Service {
   const { settings, log } = context;
-  const arrays = arraysOf(settings);
   // A cinder.conf that can't be read stops the start. Later it only blocks deletes, until it is mended.
   log.info({ arrays: arrays.all().map(({ serial }) => serial) }, 'arrays are configured');
   for (const { message } of arrays.unreachable()) log.warn(`a backend is left out: ${message}`);

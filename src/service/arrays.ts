@@ -1,36 +1,33 @@
 // The arrays that this process can reach, kept in step with cinder.conf.
-import { Histogram } from 'prom-client';
-import type { Settings } from '../config/settings.ts';
-import { InputError } from '../errors.ts';
-import { type Backend, type BackendFault, type CinderConf, readCinderConf } from '../openstack/cinder-conf.ts';
-import { VmaxArray } from '../vmax/array.ts';
-import { ArrayFault, blockers } from '../vmax/blockers.ts';
-import { type Address, type ArraySettings, type Observer, Server } from '../vmax/server.ts';
 
-const latency = new Histogram({
-  name: 'unmoor_unisphere_request_seconds',
-  help: 'Requests to Unisphere; status is "none" when no reply came',
-  labelNames: ['server', 'method', 'status'],
-  buckets: [0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 180],
-});
-const observe: Observer = ({ seconds, ...labels }) => latency.observe(labels, seconds);
+import type { Backend, BackendFault, Backends, UnisphereAccount } from '../backends.ts';
+import { InputError } from '../errors.ts';
+import { VmaxArray } from '../vmax/array.ts';
+import { blockers } from '../vmax/blockers.ts';
+import { ArrayFault } from '../vmax/fault.ts';
+import { type ArraySettings, type Observer, Server } from '../vmax/server.ts';
 
 export class Arrays {
   readonly settings: ArraySettings;
+  readonly #readConf: (files: string) => Backends;
+  readonly #observe: Observer;
   /** Both by their configuration, so that an edit elsewhere in the file resets no limit and no rejected login. */
   readonly #servers = new Map<string, Server>();
   readonly #arrays = new Map<string, VmaxArray>();
-  #loaded: { conf: CinderConf; arrays: VmaxArray[] } | undefined;
+  #loaded: { conf: Backends; arrays: VmaxArray[] } | undefined;
 
-  constructor(settings: ArraySettings) {
+  /** `readConf` gives the same object for as long as the files are unchanged. */
+  constructor(settings: ArraySettings, readConf: (files: string) => Backends, observe: Observer = () => undefined) {
     this.settings = settings;
+    this.#readConf = readConf;
+    this.#observe = observe;
   }
 
   /** Throws an InputError if cinder.conf can't be read. */
   all(): VmaxArray[] {
     const file = this.settings.cinder_conf;
     if (!file) return [];
-    const conf = readCinderConf(file);
+    const conf = this.#readConf(file);
     if (this.#loaded?.conf !== conf) {
       const { backends } = conf;
       const firsts = backends.filter((one) => backends.find(({ serial }) => serial === one.serial) === one);
@@ -43,7 +40,7 @@ export class Arrays {
   unreachable(): BackendFault[] {
     const file = this.settings.cinder_conf;
     if (!file) return [];
-    const { backends, faults } = readCinderConf(file);
+    const { backends, faults } = this.#readConf(file);
     return faults.filter((fault) => !backends.some(({ serial }) => serial === fault.serial));
   }
 
@@ -67,11 +64,12 @@ export class Arrays {
   }
 
   /** Backends on one array, such as an iSCSI and an FC one, share a client. It forces only if they all allow it. */
-  #build({ serial, primary, backups }: Backend, { backends, faults }: CinderConf): VmaxArray {
+  #build({ serial, primary, backups }: Backend, { backends, faults }: Backends): VmaxArray {
     const symforce =
       backends.every((backend) => backend.serial !== serial || backend.symforce) &&
       faults.every((fault) => fault.serial !== serial);
-    const server = (at: Address): Server => kept(this.#servers, at, () => new Server(at, this.settings, observe));
+    const server = (at: UnisphereAccount): Server =>
+      kept(this.#servers, at, () => new Server(at, this.settings, this.#observe));
     const make = (): VmaxArray => new VmaxArray(serial, [server(primary), ...backups.map(server)], symforce);
     return kept(this.#arrays, [serial, primary, backups, symforce], make);
   }
@@ -82,13 +80,4 @@ function kept<T>(known: Map<string, T>, configuration: object, make: () => T): T
   const value = known.get(key) ?? make();
   known.set(key, value);
   return value;
-}
-
-const shared = new WeakMap<Settings, Arrays>();
-
-/** The activities and the Cinder hook of one process share its limits. */
-export function arraysOf(settings: Settings): Arrays {
-  const arrays = shared.get(settings) ?? new Arrays(settings.array);
-  shared.set(settings, arrays);
-  return arrays;
 }

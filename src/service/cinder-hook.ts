@@ -4,9 +4,9 @@ import { type DeleteInput, deleteRequest } from '../../workflows/delete-request.
 import { messageOf, RefusedError, UnavailableError } from '../errors.ts';
 import { parseProviderLocation, parseSnapshotLocation } from '../openstack/provider-location.ts';
 import { explain, isOpen } from '../report.ts';
-import { ArrayFault } from '../vmax/blockers.ts';
+import { ArrayFault } from '../vmax/fault.ts';
 import type { Target } from '../vmax/identity.ts';
-import { type ArrayChecks, arrayChecks, isOutage, type Verdict } from './array-checks.ts';
+import { type ArrayChecks, isOutage, type Verdict } from './array-checks.ts';
 import type { DeleteVolume, HookReply, ReleaseSnapshot } from './cinder-hook-messages.ts';
 import type { HookQueue } from './cinder-hook-queue.ts';
 import { cloudOf } from './cloud-source.ts';
@@ -23,10 +23,10 @@ export class CinderHook {
   readonly #queue: HookQueue;
   readonly #checks: ArrayChecks;
 
-  constructor(context: RoleContext, queue: HookQueue) {
+  constructor(context: RoleContext, queue: HookQueue, checks: ArrayChecks) {
     this.#context = context;
     this.#queue = queue;
-    this.#checks = arrayChecks(context);
+    this.#checks = checks;
   }
 
   async handle(request: DeleteVolume | ReleaseSnapshot): Promise<HookReply> {

@@ -8,9 +8,9 @@ import {
   type TLSConfig,
 } from '@temporalio/client';
 import type { Settings } from '../config/settings.ts';
-import { isLoopback } from '../config/values.ts';
 import { InputError, messageOf, UnavailableError } from '../errors.ts';
 import { readText } from '../files.ts';
+import { isLoopback } from './ports.ts';
 import { isComputeHost } from './this-machine.ts';
 
 const CONNECT_TIMEOUT_MS = 3000;

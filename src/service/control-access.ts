@@ -2,7 +2,11 @@
 import { z } from 'zod';
 import type { Settings } from '../config/settings.ts';
 import { messageOf } from '../errors.ts';
-import { probeArrays } from './array-checks.ts';
+import { readCinderConf } from '../openstack/cinder-conf.ts';
+import type { Blocker } from '../report.ts';
+import type { Dialect } from '../vmax/connection.ts';
+import { ArrayFault } from '../vmax/fault.ts';
+import { Arrays } from './arrays.ts';
 import { cloudOf } from './cloud-source.ts';
 
 const fault = z.object({ fault: z.string() });
@@ -38,4 +42,24 @@ export async function probeAccess(settings: Settings): Promise<Access> {
 
 function orFault<T>(probe: () => Promise<T>): Promise<T | { fault: string }> {
   return probe().catch((error: unknown) => ({ fault: messageOf(error) }));
+}
+
+type Probe = { array: string } & (({ server: string } & Dialect) | { blocker: Blocker });
+
+/** Asks each configured array for its versions. Throws an InputError if cinder.conf can't be read. */
+async function probeArrays(settings: Settings): Promise<Probe[]> {
+  const arrays = new Arrays(
+    { ...settings.array, read_timeout: Math.min(settings.array.read_timeout, 5000) },
+    readCinderConf,
+  );
+  const probes = arrays.all().map(async ({ serial: array, failover }): Promise<Probe> => {
+    try {
+      const { server, dialect } = await failover.probe();
+      return { array, server: server.name, ...dialect };
+    } catch (error) {
+      if (error instanceof ArrayFault) return { array, blocker: error.blocker };
+      throw error;
+    }
+  });
+  return Promise.all(probes).finally(() => arrays.close());
 }

@@ -1,24 +1,34 @@
 // The control role: all workflow code, the array and OpenStack activities, and the Cinder hook's socket.
 import { fileURLToPath } from 'node:url';
+import { cinderActivities } from '../../activities/openstack.ts';
+import { rollbackActivities } from '../../activities/openstack-rollback.ts';
 import { CONTROL_QUEUE } from '../../workflows/messages.ts';
+import { readCinderConf } from '../openstack/cinder-conf.ts';
+import { servedArrays } from './array-directory.ts';
 import { startArrayWorkers } from './array-workers.ts';
+import { Arrays } from './arrays.ts';
+import { serveCinderHook } from './cinder-hook-server.ts';
+import { cloudSource } from './cloud-source.ts';
+import { lazyClient } from './connection.ts';
 import { probeAccess } from './control-access.ts';
-import { openstackActivities, serveCinderHook } from './openstack-services.ts';
 import { type RoleContext, type Service, together } from './role.ts';
 import { registerSearchAttributes } from './search-attributes.ts';
 import { serveSelfReport } from './self-report.ts';
+import { timeRequest } from './unisphere-metrics.ts';
 import { startWorker } from './worker.ts';
 
 export async function startControlRole(context: RoleContext): Promise<Service> {
+  // The steps and the Cinder hook share one set of limits on each Unisphere.
+  const arrays = new Arrays(context.settings.array, readCinderConf, timeRequest);
   // The sockets come first, so that a worker that says it is ready also answers there.
-  const hook = await serveCinderHook(context);
+  const hook = await serveCinderHook(context, arrays);
   const selfReport = await serveSelfReport(context, 'control', () => probeAccess(context.settings));
   const worker = startWorker(
     context,
     {
       taskQueue: CONTROL_QUEUE,
       workflowBundle: { codePath: fileURLToPath(new URL('../../workflow-bundle.js', import.meta.url)) },
-      activities: { ...openstackActivities(context) },
+      activities: openstackActivities(context, arrays),
       // A long deallocation queue is mostly asleep, and is replayed as it wakes.
       maxCachedWorkflows: 300,
       // A killed worker's workflows move to another after this long.
@@ -26,5 +36,15 @@ export async function startControlRole(context: RoleContext): Promise<Service> {
     },
     (connection) => registerSearchAttributes(connection, context.settings.temporal.namespace),
   );
-  return together([worker, startArrayWorkers(context), selfReport, hook]);
+  return together([worker, startArrayWorkers(context, arrays), selfReport, hook]);
+}
+
+function openstackActivities({ settings, log }: RoleContext, own: Arrays): object {
+  const client = lazyClient(settings);
+  const cloud = cloudSource(settings);
+  const arrays = async (): Promise<string[]> => {
+    const ownSerials = own.all().map(({ serial }) => serial);
+    return [...new Set([...ownSerials, ...(await servedArrays(client))])];
+  };
+  return { ...cinderActivities(cloud, log), ...rollbackActivities({ cloud, arrays, client, log }) };
 }

@@ -9,6 +9,7 @@ import { startLogoutRetries } from './logout-retries.ts';
 import { Progress } from './nova/progress.ts';
 import { serveNovaHook } from './nova-hook.ts';
 import { type RoleContext, type Service, together } from './role.ts';
+import { serveSelfReport } from './self-report.ts';
 import { startSweeper } from './sweeper.ts';
 import { rememberHostName } from './this-machine.ts';
 import { startWorker } from './worker.ts';
@@ -26,6 +27,7 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
   const hook = await serveNovaHook(context, host, client, progress);
   return together([
     { stop: async () => host.machine.close() },
+    await serveSelfReport(context, 'host'),
     startWorker(context, {
       taskQueue: hostQueue(host.name),
       activities: hostActivities(host, log, progress.note),

@@ -2,8 +2,7 @@ import { Gauge } from 'prom-client';
 import type { Settings } from '../config/settings.ts';
 import type { Host } from '../host/host.ts';
 import { type Finding, scanHost } from '../host/scan.ts';
-import { localHost } from './local-host.ts';
-import type { Collector } from './monitoring-server.ts';
+import type { Collector } from './collector.ts';
 
 const leftovers = new Gauge({
   name: 'unmoor_leftovers',
@@ -11,12 +10,12 @@ const leftovers = new Gauge({
   labelNames: ['host', 'kind'],
 });
 
-export function leftoverCollector(settings: Settings): Collector {
+export function leftoverCollector(settings: Settings, openHost: () => Promise<Host>): Collector {
   let own: Host | undefined;
   let last: { at: number; findings: Finding[] } | undefined;
   async function collect(): Promise<void> {
     if (!last || performance.now() - last.at >= settings.monitoring.scan_interval) {
-      own ??= await localHost(settings);
+      own ??= await openHost();
       last = { findings: await scanHost(own), at: performance.now() };
       // Closing gives the device agent's memory back. One that may be stuck is kept, or each scan would strand another.
       if (!last.findings.some(({ kind }) => kind === 'd-state')) own.machine.close();

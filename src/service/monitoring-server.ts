@@ -4,10 +4,11 @@ import { createServer, type RequestListener, type Server } from 'node:http';
 import { AggregatorRegistry, Gauge, register } from 'prom-client';
 import type { Endpoint } from '../config/values.ts';
 import { codeOf, messageOf, UnavailableError } from '../errors.ts';
+import type { Host } from '../host/host.ts';
+import type { Collector } from './collector.ts';
 import { checkTemporal, lazyClient } from './connection.ts';
 import { Peers, type Reading } from './monitoring-peers.ts';
 import type { RoleContext, Service } from './role.ts';
-import { polling } from './worker.ts';
 
 /** Under Prometheus's default scrape timeout, so that one slow source doesn't lose the rest. */
 const COLLECT_TIMEOUT_MS = 5000;
@@ -22,19 +23,26 @@ const collected = new Gauge({
 
 type Answer = [status: number, type: string, body: string];
 
-/** Sets gauges from a source that may fail or hang. */
-export interface Collector {
-  name: string;
-  gauges: Gauge[];
-  collect(): Promise<void>;
+/** What this process has to report. */
+export interface Monitored {
+  roles: string[];
+  /** Its task queues, and whether each is being polled. */
+  polling: Map<string, boolean>;
+  openHost(): Promise<Host>;
 }
 
-export async function startMonitoringServer(context: RoleContext, listen: Endpoint, roles: string[]): Promise<Service> {
+export async function startMonitoringServer(
+  context: RoleContext,
+  listen: Endpoint,
+  monitored: Monitored,
+): Promise<Service> {
+  const { roles, polling, openHost } = monitored;
   const { settings, log } = context;
   const client = lazyClient(settings);
   const collectors: Collector[] = [];
   if (roles.includes('control')) collectors.push((await import('./work-metrics.ts')).workCollector(client));
-  if (roles.includes('host')) collectors.push((await import('./leftover-metrics.ts')).leftoverCollector(settings));
+  if (roles.includes('host'))
+    collectors.push((await import('./leftover-metrics.ts')).leftoverCollector(settings, openHost));
   const refreshers = collectors.map((collector) => refresher(collector, context));
 
   async function problems(): Promise<string[]> {

@@ -1,3 +1,4 @@
+import type { Host } from '../host/host.ts';
 import { type RoleContext, type Service, together } from './role.ts';
 
 /**
@@ -7,5 +8,8 @@ import { type RoleContext, type Service, together } from './role.ts';
 export async function serveMonitoring(context: RoleContext, roles: string[]): Promise<Service> {
   const { listen } = context.settings.monitoring;
   if (!listen || roles.every((role) => role === 'temporal')) return together([]);
-  return (await import('./monitoring-server.ts')).startMonitoringServer(context, listen, roles);
+  const { startMonitoringServer } = await import('./monitoring-server.ts');
+  const { polling } = await import('./worker.ts');
+  const openHost = async (): Promise<Host> => (await import('./local-host.ts')).localHost(context.settings);
+  return startMonitoringServer(context, listen, { roles, polling, openHost });
 }

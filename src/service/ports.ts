@@ -21,3 +21,7 @@ export async function freePort(): Promise<number> {
   await once(server.close(), 'close');
   return port;
 }
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d+){3}|::1)$/i.test(host);
+}

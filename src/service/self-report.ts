@@ -3,7 +3,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { type ZodType, z } from 'zod';
-import type { Settings } from '../config/settings.ts';
+import { runtimeDir, type Settings } from '../config/settings.ts';
 import { codeOf, messageOf, UnavailableError, validate } from '../errors.ts';
 import { serveHookSocket } from './hook-socket.ts';
 import { type RoleContext, type Service, together } from './role.ts';
@@ -18,13 +18,8 @@ const SECTIONS: Record<WorkerRole, (keyof Settings)[]> = {
   host: ['DEFAULT', 'temporal', 'host', 'nova_hook', 'monitoring'],
 };
 
-/** A deployment with a state directory of its own must not take the machine's sockets. */
-export function runtimePath({ DEFAULT: { state_dir } }: Settings, name: string): string {
-  return join(state_dir === '/var/lib/unmoor' ? '/run/unmoor' : state_dir, name);
-}
-
 export function selfReportPath(settings: Settings, role: WorkerRole): string {
-  return runtimePath(settings, `${role}-worker.sock`);
+  return join(runtimeDir(settings), `${role}-worker.sock`);
 }
 
 /** The role's options that are set, as JSON by `[section] option`. */

@@ -5,9 +5,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { ATTRIBUTES } from '../../workflows/messages.ts';
 import type { Settings } from '../config/settings.ts';
-import { isLoopback } from '../config/values.ts';
 import { InputError, UnavailableError } from '../errors.ts';
-import { isListening } from './ports.ts';
+import { isListening, isLoopback } from './ports.ts';
 import type { RoleContext, Service } from './role.ts';
 import { temporalBinary } from './temporal-binary.ts';
 

@@ -3,8 +3,8 @@ import type { Client } from '@temporalio/client';
 import { Gauge } from 'prom-client';
 import type { QueueEntry } from '../../workflows/delete-request.ts';
 import { isOpen, overallState } from '../report.ts';
+import type { Collector } from './collector.ts';
 import { type FoundWork, openExecutions, toFound, WORKFLOW_TYPES } from './find-work.ts';
-import type { Collector } from './monitoring-server.ts';
 
 const LISTING_TIMEOUT_MS = 10_000;
 

@@ -1,11 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NativeConnection, Runtime, TransportError, Worker, type WorkerOptions } from '@temporalio/worker';
-import { hostQueue } from '../../workflows/messages.ts';
 import { messageOf } from '../errors.ts';
 import type { Logger } from '../log.ts';
 import { connectionOptions } from './connection.ts';
 import type { RoleContext, Service } from './role.ts';
-import { serveSelfReport } from './self-report.ts';
 
 const RECONNECT_MS = 1000;
 
@@ -97,15 +95,12 @@ export function startWorker(
     await connection.close();
   }
 
-  const isHostWorker = taskQueue === hostQueue(settings.DEFAULT.host);
-  const selfReport = isHostWorker ? serveSelfReport({ settings, log }, 'host') : undefined;
   const failed = run();
   return {
     failed,
     async stop() {
       stopping = true;
       polling.set(taskQueue, false);
-      await (await selfReport)?.stop();
       // Until it has a worker there is nothing to drain, and a connection attempt can take minutes to time out.
       if (!worker) return;
       if (worker.getState() === 'RUNNING') worker.shutdown();

@@ -1,20 +1,8 @@
 // The simulator's system and provisioning routes.
 import { z } from 'zod';
 import { GENERATIONS, Refusal, type SimArray, type SimView } from './unisphere-array.ts';
+import type { Call, Route } from './unisphere-call.ts';
 import { privateVolume, SNAPVX_ROUTES } from './unisphere-snapvx.ts';
-
-export interface Call {
-  array: SimArray;
-  /** The path's parts that matched a `*`. */
-  params: string[];
-  query: URLSearchParams;
-  body: unknown;
-  /** Wraps rows in an iterator of this server. */
-  iterate(rows: object[]): object;
-}
-
-/** Gives the reply's body, or nothing for a 204, or throws a Refusal. */
-export type Route = (call: Call) => object | undefined;
 
 const volumeId = z.array(z.string());
 

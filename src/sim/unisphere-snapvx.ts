@@ -1,7 +1,7 @@
 // The simulator's per-volume SnapVX routes, which Unisphere keeps under /private.
 import { z } from 'zod';
 import { Refusal, type SimArray, type SimLink, type SimSnapshot, share } from './unisphere-array.ts';
-import type { Call, Route } from './unisphere-routes.ts';
+import type { Call, Route } from './unisphere-call.ts';
 
 const truth = z.union([z.boolean(), z.stringbool()]).default(false);
 const devices = z.array(z.object({ name: z.string() })).transform((list) => list.map(({ name }) => name));

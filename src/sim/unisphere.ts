@@ -10,7 +10,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { generate } from 'selfsigned';
 import { messageOf } from '../errors.ts';
 import { type Api, Refusal, SimArray } from './unisphere-array.ts';
-import { type Call, ROUTES, type Route, supportedApis } from './unisphere-routes.ts';
+import type { Call, Route } from './unisphere-call.ts';
+import { ROUTES, supportedApis } from './unisphere-routes.ts';
 
 export interface UnisphereOptions {
   /** Where the certificate is written. */

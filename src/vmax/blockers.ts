@@ -1,22 +1,6 @@
 // Everything that can hold a delete up, with what to do about it.
 import type { Blocker } from '../report.ts';
 
-/** A request that gave no usable answer. If it was a write, it may still have taken effect. */
-export class ArrayFault extends Error {
-  override name = 'ArrayFault';
-  readonly blocker: Blocker;
-
-  constructor(blocker: Blocker) {
-    super(blocker.message);
-    this.blocker = blocker;
-  }
-
-  /** Whether trying again at once may help. */
-  get passing(): boolean {
-    return ['unisphere-unreachable', 'unisphere-error', 'write-refused'].includes(this.blocker.code);
-  }
-}
-
 const list = (names: string[]): string =>
   names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
 

@@ -1,7 +1,8 @@
 // One array through one Unisphere: its API version, and reads, writes, jobs and iterators in that version.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ZodType, z } from 'zod';
-import { ArrayFault, blockers } from './blockers.ts';
+import { blockers } from './blockers.ts';
+import { ArrayFault } from './fault.ts';
 import type { Method, Reply, Server, Urgency } from './server.ts';
 
 export interface Dialect {

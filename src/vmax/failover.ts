@@ -1,6 +1,7 @@
 // Chooses the Unisphere through which an array is managed.
-import { ArrayFault, blockers } from './blockers.ts';
+import { blockers } from './blockers.ts';
 import { type Connection, discover } from './connection.ts';
+import { ArrayFault } from './fault.ts';
 import type { Server } from './server.ts';
 
 /** The primary, then the backups in order. */

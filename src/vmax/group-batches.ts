@@ -1,7 +1,8 @@
 // Takes volumes out of a storage group, many in one request. The group itself is never deleted.
-import { ArrayFault } from './blockers.ts';
+
 import type { Connection } from './connection.ts';
 import type { Failover } from './failover.ts';
+import { ArrayFault } from './fault.ts';
 import { CHECK_KEEPS_MS, check, DONE, record, type Step, type StepResult } from './guard.ts';
 import type { Volume } from './resources.ts';
 

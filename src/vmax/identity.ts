@@ -1,6 +1,7 @@
 // Whose a device is. Device ids and WWNs are reused, so the identifier is the only evidence.
-import { ArrayFault, blockers } from './blockers.ts';
+import { blockers } from './blockers.ts';
 import type { Connection } from './connection.ts';
+import { ArrayFault } from './fault.ts';
 import { listByIdentifier, readVolume, type Volume } from './resources.ts';
 import type { Urgency } from './server.ts';
 

@@ -1,7 +1,8 @@
 // Finds a volume and reads all that its delete depends on. Nothing here writes.
 import type { VmaxArray } from './array.ts';
-import { ArrayFault, blockers } from './blockers.ts';
+import { blockers } from './blockers.ts';
 import type { Connection } from './connection.ts';
+import { ArrayFault } from './fault.ts';
 import { lookUp, type Owner, ownership, sight } from './identity.ts';
 import { type Decision, decide, refusal, type Survey, type Terms } from './plan.ts';
 import type { Sessions, Volume } from './resources.ts';

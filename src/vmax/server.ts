@@ -2,20 +2,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Dispatcher } from 'undici';
+import type { UnisphereAccount } from '../backends.ts';
 import type { Settings } from '../config/settings.ts';
 import { codeOf, messageOf } from '../errors.ts';
 import { dispatcherFor, readAuthorities } from '../http.ts';
-import { ArrayFault, blockers } from './blockers.ts';
+import { blockers } from './blockers.ts';
+import { ArrayFault } from './fault.ts';
 
 export type ArraySettings = Settings['array'];
-
-export interface Address {
-  host: string;
-  port: number;
-  login: string;
-  password: string;
-  caPath?: string;
-}
 
 export type Method = 'GET' | 'PUT' | 'POST' | 'DELETE';
 
@@ -38,7 +32,7 @@ export class Server {
   readonly settings: ArraySettings;
   /** A write holds its slot from the start of its check, so that the check is never stale. */
   readonly writeSlot: LimitFunction;
-  readonly #address: Address;
+  readonly #address: UnisphereAccount;
   readonly #observe: Observer;
   readonly #readSlot: LimitFunction;
   readonly #lanes: Record<Urgency, LimitFunction>;
@@ -47,7 +41,7 @@ export class Server {
   #outage: { at: number; fault: ArrayFault } | undefined;
   #throttledUntil = 0;
 
-  constructor(address: Address, settings: ArraySettings, observe: Observer) {
+  constructor(address: UnisphereAccount, settings: ArraySettings, observe: Observer) {
     this.name = `${address.host.includes(':') ? `[${address.host}]` : address.host}:${address.port}`;
     this.settings = settings;
     this.#address = address;

@@ -1,7 +1,8 @@
 // The writes of a delete. Each looks afresh, does nothing if its work is done, and can be run twice.
 import type { VmaxArray } from './array.ts';
-import { ArrayFault, blockers } from './blockers.ts';
+import { blockers } from './blockers.ts';
 import type { Connection } from './connection.ts';
+import { ArrayFault } from './fault.ts';
 import { CHANGED, check, DONE, record, type Step, type StepResult } from './guard.ts';
 import { ownership, type Target } from './identity.ts';
 import { readSessions, readVolume, type Snapshot, type Volume } from './resources.ts';

@@ -4,7 +4,7 @@ import { statSync } from 'node:fs';
 import { defaultPayloadConverter } from '@temporalio/common';
 import { afterAll, beforeAll, test } from 'vitest';
 import { listQueue } from '../../src/service/array-queue.ts';
-import { cinderHookSocketPath } from '../../src/service/openstack-services.ts';
+import { cinderHookSocketPath } from '../../src/service/cinder-hook-server.ts';
 import { BRISK, gate, type Rig, startRig } from '../vmax/rig.ts';
 import { askHook } from './hook-client.ts';
 

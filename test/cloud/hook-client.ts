@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { json } from 'node:stream/consumers';
-import { cinderHookSocketPath } from '../../src/service/openstack-services.ts';
+import { cinderHookSocketPath } from '../../src/service/cinder-hook-server.ts';
 import type { Deployment } from '../support/deployment.ts';
 
 /** Sends one request to the control worker, as the Cinder hook does. */

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { CINDER_VOLUME, filesOfSetting } from '../../src/config/oslo.ts';
 import { loadSettings } from '../../src/config/settings.ts';
-import { readBackends } from '../../src/openstack/cinder-conf.ts';
+import { readBackends, readCinderConf } from '../../src/openstack/cinder-conf.ts';
 import { readLockPath } from '../../src/openstack/nova-conf.ts';
 import { Arrays } from '../../src/service/arrays.ts';
 import { directoryWith } from './files.ts';
@@ -45,7 +45,7 @@ test('a backend may be in a fragment, and a new fragment is noticed', () => {
 test('an incomplete backend stops only its own array, which names the fault', () => {
   const sections = `${backend('bad', '000197800456')}${backend('good', '000197800123')}san_password = x`;
   const dir = directoryWith({ 'cinder.conf': `[DEFAULT]\nenabled_backends = bad,good\n${sections}` });
-  const arrays = new Arrays(settingsFor(join(dir, 'cinder.conf')));
+  const arrays = new Arrays(settingsFor(join(dir, 'cinder.conf')), readCinderConf);
   expect(arrays.select('000197800123')).toMatchObject([{ serial: '000197800123' }]);
   expect(arrays.unreachable()).toMatchObject([{ name: 'bad', serial: '000197800456' }]);
   expect(() => arrays.select('000197800456')).toThrow('[bad]: san_password: must be set');

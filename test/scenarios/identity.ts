@@ -55,6 +55,22 @@ export const identity = [
     await stage.expectUntouched(both);
   }),
 
+  scenario('genestack 451: of two volumes with one WWID and no map, only the named one goes', async (stage) => {
+    const { a, ours, twin } = await twins(stage, false);
+    const [instance, other] = [randomUUID(), randomUUID()];
+    await stage.recordConnect(a, instance);
+    await stage.recordConnect(twin, other);
+    const guest = await stage.rig.open(twin.disk);
+    await stage.rig.defineDomain(other, domainXml(other, twin, `/dev/${twin.disk}`), 'running');
+    await (await stage.start([a], { instance, force: FORCE })).ends();
+    await stage.expectLoggedOut(ours);
+    await (await stage.start([a], { instance, force: FORCE })).ends({ outcome: 'already-gone' });
+
+    expect((await devicesOf(stage.rig, a)).disks).toEqual([twin.disk]);
+    await guest.write('still here');
+    expect([await guest.fsync(), await stage.rig.stored(twin.store)]).toEqual(['ok', 'still here']);
+  }),
+
   scenario('a path on a target that the request does not name goes, if it is another port of it', async (stage) => {
     const ports = (await Promise.all([1, 1].map((portals) => loggedIn(stage.rig, { portals })))).flat();
     const a = await newVolume(stage.rig, ports, 1);

@@ -1,6 +1,7 @@
 // Every scenario. Those that mostly wait for the kernel come first, so that the others run meanwhile.
 import { daemon } from './daemon.ts';
 import { deadPaths } from './dead-paths.ts';
+import { hostTools } from './host-tools.ts';
 import { identity } from './identity.ts';
 import { leftovers } from './leftovers.ts';
 import { noIo } from './no-io.ts';
@@ -14,6 +15,7 @@ import { stacks } from './stacks.ts';
 import { topologies } from './topologies.ts';
 
 export const SCENARIOS = [
+  hostTools,
   deadPaths,
   runbook,
   topologies,

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, type TestContext } from 'vitest';
 import { arraySection } from '../../src/config/sections/array.ts';
+import { readCinderConf } from '../../src/openstack/cinder-conf.ts';
 import { Arrays } from '../../src/service/arrays.ts';
 import { startUnisphere, type Unisphere, type UnisphereOptions } from '../../src/sim/unisphere.ts';
 import type { Step } from '../../src/vmax/guard.ts';
@@ -24,7 +25,7 @@ export async function direct({ onTestFinished }: TestContext, { settings, backen
   const unisphere = await startUnisphere({ dir, ...options });
   const { array } = unisphere;
   const cinder_conf = unisphere.writeCinderConf(backend);
-  const arrays = new Arrays(arraySection.parse({ cinder_conf, poll_interval: '1ms', ...settings }));
+  const arrays = new Arrays(arraySection.parse({ cinder_conf, poll_interval: '1ms', ...settings }), readCinderConf);
   onTestFinished(async () => {
     await Promise.all([arrays.close(), unisphere.close()]);
     rmSync(dir, { recursive: true });

@@ -58,7 +58,7 @@ function isBack(sysfs: Sysfs, { pin, task }: Fenced): boolean {
   // Sessions are read first: a LUN that gets its disk in between is then seen by one check or the other.
   const sessions = pin.targets.flatMap((target) => sessionsOf(sysfs, target));
   const probing = sessions.filter(({ id }) => sysfs.occupancy(id) === 'probing').length > 0;
-  return (probing && task.round < PROBING_ROUNDS) || !isCutOff(footprintOf(sysfs, pin.wwid));
+  return (probing && task.round < PROBING_ROUNDS) || !isCutOff(footprintOf(sysfs, pin.wwid, pin));
 }
 
 async function finish(step: Step, volume: Fenced, remarks: (string | undefined)[]): Promise<Result> {
@@ -74,7 +74,7 @@ async function finish(step: Step, volume: Fenced, remarks: (string | undefined)[
     return done('quarantined', say(`it is cut off, and ${writes}`, users), writesLost);
   }
   if (!pin.hadDevices) return done('already-gone', say('this host has no device of it'));
-  const map = pin.wwid && new Sysfs(await step.host.machine.files()).mapOf(pin.wwid);
+  const map = pin.wwid && footprintOf(new Sysfs(await step.host.machine.files()), pin.wwid, pin).map;
   if (map) return done('quarantined', say(`${map.dmName} leads nowhere, and goes at its last close`));
   return done('detached', say(`${pin.wwid} is gone from ${step.host.name}`));
 }

@@ -11,6 +11,7 @@ import type { Followed, Progress } from './progress.ts';
 /** The end is learnt at once. This is only how often a workflow that is not moving is looked at. */
 const LOOK_MS = 1000;
 const ACTIVITY_STARTED = 2;
+const WATCHES = ['watch', 'watchMany'];
 
 export interface Patience {
   /** When to answer with whatever is known, in milliseconds since the epoch. */
@@ -119,5 +120,5 @@ function isAttended({ raw }: WorkflowExecutionDescription): boolean {
 
 /** A volume is still shown as blocked while its step is tried again, or forced. */
 function isOnlyWatching({ raw }: WorkflowExecutionDescription): boolean {
-  return (raw.pendingActivities ?? []).every(({ activityType }) => activityType?.name === 'watch');
+  return (raw.pendingActivities ?? []).every(({ activityType }) => WATCHES.includes(activityType?.name ?? ''));
 }

@@ -48,7 +48,7 @@ export function toDetachInput(host: string, message: DetachMessage): DetachInput
     volumes,
     ticket,
     requestedAt,
-    force: policy.quarantine ? { reason: policy.quarantine, by } : undefined,
+    force: policy.quarantine ? { reason: policy.quarantine, by, automatic: true } : undefined,
     thenRepeat: policy.repeat?.(instance, volumes[0]?.volumeId ?? ''),
     origin: { by, requestId: message.requestId },
   };
