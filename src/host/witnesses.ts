@@ -84,7 +84,7 @@ function disputed(evidence: Evidence, known: string, record: VolumeRecord | unde
 }
 
 function byAddress(evidence: Evidence): Identity | Ended {
-  const { sysfs, request, volume, disks } = evidence;
+  const { sysfs, job, request, volume, disks } = evidence;
   if (disks.length === 0) return { volume, byAddress: true };
   const named = disks.filter(({ wwids }) => wwids.length > 0);
   const wwid = sysfs.bestOf(named[0]?.wwids ?? []);
@@ -101,6 +101,12 @@ function byAddress(evidence: Evidence): Identity | Ended {
   if (!request.volumeId) return { volume: owner?.volume ?? volume, wwid, byAddress: true };
   if (confirmed && owner && !tenant) {
     return unidentified(`its domain has ${wwid} as this volume, but the records give that to volume ${owner.volume}`);
+  }
+  // Nova unmaps on this answer, and a record that no domain bears out may date from before the hook was off.
+  if (owner && !tenant && isFromNova(job, request)) {
+    return unidentified(
+      `its address has ${wwid}, which the records give to volume ${owner.volume}, but no domain does`,
+    );
   }
   const successor = owner?.volume ?? tenant;
   return successor

@@ -49,7 +49,7 @@ export async function submitDetach(client: Client, input: DetachInput): Promise<
   const forcing = force && { name: FORCE_SIGNAL, input: force };
   if (!thenRepeat) return submit(client, detachRequest(input), forcing);
   // Only the Nova hook has something to repeat, and it stamps its requests by this machine's clock.
-  const request = detachRequest({ ...input, late: Date.now() - requestedAt > LATE_AFTER_MS });
+  const request = detachRequest({ ...input, late: input.late || Date.now() - requestedAt > LATE_AFTER_MS });
   if (!force && (await startAfresh(client, request))) return request.workflowId;
   await submit(client, request, { name: REPEAT_SIGNAL, input: thenRepeat });
   return forcing ? submit(client, request, forcing) : request.workflowId;

@@ -36,7 +36,7 @@ takeOut([
   worker('truth: a blocked delete fails', 'flows', "FLOWS[flow].repeat ? 'fail' : 'proceed'", "'proceed'", 'a blocked delete fails'),
   worker('truth: clean means every volume', 'progress', 'all.length === subjects.length', 'all.length > 0', 'one held volume of two'),
   worker('truth: superseded is not clean', 'flows', ' && passedOn(item)', '', 'a superseded delete'),
-  worker('data: a delete never quarantines', 'messages', 'policy.quarantine ? { reason: policy.quarantine, by } : undefined', '{ reason: flow, by }', 'a blocked delete fails'),
+  worker('data: a delete never quarantines', 'messages', 'policy.quarantine ? { reason: policy.quarantine, by, automatic: true } : undefined', '{ reason: flow, by }', 'a blocked delete fails'),
   worker('data: a recent user stays on the record', 'stale-records', ' && connectedAt < hookLoadedAt()', '', 'another instance on the record'),
   worker('identity: a clean-up forces the workflow that it joins', '../work', 'force && { name: FORCE_SIGNAL, input: force }', 'undefined', 'joins a parked detach'),
   worker('stale: stock Nova withdraws open detaches', 'upkeep', 'unseen || !nova.hooked', 'unseen', 'outlasts a restart'),

@@ -82,6 +82,17 @@ test('the request and its address outvote a stale record', async ({ site, expect
   expect([site.kernel.disksOf(A).length, site.kernel.disksOf(B).length]).toEqual([0, 2]);
 });
 
+test("Nova is not told that a volume is gone on the word of another volume's record alone", async ({
+  site,
+  expect,
+}) => {
+  site.kernel.attach(A, iscsi(1));
+  await site.connect(randomUUID(), A, other);
+  const request = [{ volumeId, generation: 0, addresses: iscsi(1) }];
+  expect(await site.detach(request, { instance })).toMatchObject(refusedAs('unidentified'));
+  expect(site.kernel.removals).toEqual([]);
+});
+
 test("Nova is not told that a volume is gone on a tombstone's word", async ({ site, expect }) => {
   site.kernel.attach(A, iscsi(1));
   await site.connect(volumeId, A, instance);

@@ -118,7 +118,7 @@ export class Upkeep {
     const { workflowId } = detachRequest(entry.input);
     const unfinished = entry.direct?.some(isOpen);
     if (unfinished && !entry.accepted) {
-      await submitDetach(client, entry.input);
+      await submitDetach(client, { ...entry.input, late: true });
       return { ...entry, accepted: true };
     }
     try {
