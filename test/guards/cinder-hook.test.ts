@@ -1,34 +1,109 @@
-import { type Mutant, takeOut } from './mutant.ts';
+import { takeOut } from './mutant.ts';
 
-const within =
-  (test: string, prefix = '') =>
-  (guard: string, file: string, from: string, to: string, name: string): Mutant => ({
-    guard,
-    file,
-    change: [from, to],
-    caughtBy: [test, '-t', `${prefix}(${name})`],
-    built: true,
-  });
-const worker = within('test/cloud/cinder-hook.test.ts');
-const real = within('test/openstack/real-cinder-hook.test.ts', '2025.*');
-const doctor = within('test/system/doctor.test.ts');
-const [HOOK, DRIVER] = ['src/service/cinder-hook.ts', 'hooks/unmoor_hooks/cinder_driver.py'];
-
-// biome-ignore format: a table
 takeOut([
-  worker('resumption: no return without acceptance', HOOK, 'await this.#queue.add(work, device, request.expiresAt);', '', 'replay joins'),
-  worker('identity: a name that may be reused is not queued', HOOK, " && status !== 'creating'", '', 'nothing is queued'),
-  worker('data: a volume whose record stays is not queued', HOOK, "standing === 'kept'", 'false', 'nothing is queued'),
-  worker('stale: a request that the hook gave up on is not queued', HOOK, ', request.expiresAt', '', 'nothing is queued'),
-  worker('never worse: a worker that cannot reach the array hands over', HOOK, "check.verdict === 'unable'", 'false', 'backend has'),
-  worker('never worse: no thread waits without end', HOOK, 'waitedSeconds * 1000 >= this.#context.settings.cinder_hook.max_wait', 'false', 'max_wait'),
-  worker('truth: a cancelled delete is not a done one', HOOK, '!isOpen(item)', 'false', 'cancelled'),
-  worker('data: a reset ends a delete that cannot ask Cinder', HOOK, '!(await this.#canAskCinder())', 'false', 'a reset'),
-  worker("data: a queued volume's snapshot stays", HOOK, 'if (!workflowId)', 'if (true)', 'snapshot is held'),
-  real('data: the hook passes a refusal on', HOOK, "check.verdict === 'refused'", 'false', 'masked'),
-  real('truth: the flag is read by its new name', 'hooks/unmoor_hooks/cinder_fit.py', '"failedover", ', '"failover", ', 'no write refused'),
-  real('truth: an array that is silent has not lost the snapshot', DRIVER, 'if self.common.rest.get_array_detail(self._array()):', 'if True:', 'Unisphere is down|worker is down too'),
-  real('data: a reset volume is not marked for deletion again', DRIVER, 'and status() not in BEING_DELETED', 'and False', 'with wait'),
-  doctor('truth: a hook that does not fit is not a working one', 'src/doctor/cinder-hook.ts', 'misfits.length > 0', 'false', 'does not fit'),
-  doctor("truth: the running worker's settings count", 'src/doctor/running-settings.ts', 'differing.length === 0', 'true', 'other settings'),
+  {
+    guard: 'resumption: no return without acceptance',
+    file: 'src/service/cinder-hook.ts',
+    change: ['await this.#queue.add(work, device, request.expiresAt);', ''],
+    caughtBy: ['test/cloud/cinder-hook.test.ts', '-t', '(replay joins)'],
+    built: true,
+  },
+  {
+    guard: 'identity: a name that may be reused is not queued',
+    file: 'src/service/cinder-hook.ts',
+    change: [" && status !== 'creating'", ''],
+    caughtBy: ['test/cloud/cinder-hook.test.ts', '-t', '(nothing is queued)'],
+    built: true,
+  },
+  {
+    guard: 'data: a volume whose record stays is not queued',
+    file: 'src/service/cinder-hook.ts',
+    change: ["standing === 'kept'", 'false'],
+    caughtBy: ['test/cloud/cinder-hook.test.ts', '-t', '(nothing is queued)'],
+    built: true,
+  },
+  {
+    guard: 'stale: a request that the hook gave up on is not queued',
+    file: 'src/service/cinder-hook.ts',
+    change: [', request.expiresAt', ''],
+    caughtBy: ['test/cloud/cinder-hook.test.ts', '-t', '(nothing is queued)'],
+    built: true,
+  },
+  {
+    guard: 'never worse: a worker that cannot reach the array hands over',
+    file: 'src/service/cinder-hook.ts',
+    change: ["check.verdict === 'unable'", 'false'],
+    caughtBy: ['test/cloud/cinder-hook.test.ts', '-t', '(backend has)'],
+    built: true,
+  },
+  {
+    guard: 'never worse: no thread waits without end',
+    file: 'src/service/cinder-hook.ts',
+    change: ['waitedSeconds * 1000 >= this.#context.settings.cinder_hook.max_wait', 'false'],
+    caughtBy: ['test/cloud/cinder-hook.test.ts', '-t', '(max_wait)'],
+    built: true,
+  },
+  {
+    guard: 'truth: a cancelled delete is not a done one',
+    file: 'src/service/cinder-hook.ts',
+    change: ['!isOpen(item)', 'false'],
+    caughtBy: ['test/cloud/cinder-hook.test.ts', '-t', '(cancelled)'],
+    built: true,
+  },
+  {
+    guard: 'data: a reset ends a delete that cannot ask Cinder',
+    file: 'src/service/cinder-hook.ts',
+    change: ['!(await this.#canAskCinder())', 'false'],
+    caughtBy: ['test/cloud/cinder-hook.test.ts', '-t', '(a reset)'],
+    built: true,
+  },
+  {
+    guard: "data: a queued volume's snapshot stays",
+    file: 'src/service/cinder-hook.ts',
+    change: ['if (!workflowId)', 'if (true)'],
+    caughtBy: ['test/cloud/cinder-hook.test.ts', '-t', '(snapshot is held)'],
+    built: true,
+  },
+  {
+    guard: 'data: the hook passes a refusal on',
+    file: 'src/service/cinder-hook.ts',
+    change: ["check.verdict === 'refused'", 'false'],
+    caughtBy: ['test/openstack/real-cinder-hook.test.ts', '-t', '2025.*(masked)'],
+    built: true,
+  },
+  {
+    guard: 'truth: the flag is read by its new name',
+    file: 'hooks/unmoor_hooks/cinder_fit.py',
+    change: ['"failedover", ', '"failover", '],
+    caughtBy: ['test/openstack/real-cinder-hook.test.ts', '-t', '2025.*(no write refused)'],
+    built: true,
+  },
+  {
+    guard: 'truth: an array that is silent has not lost the snapshot',
+    file: 'hooks/unmoor_hooks/cinder_driver.py',
+    change: ['if self.common.rest.get_array_detail(self._array()):', 'if True:'],
+    caughtBy: ['test/openstack/real-cinder-hook.test.ts', '-t', '2025.*(Unisphere is down|worker is down too)'],
+    built: true,
+  },
+  {
+    guard: 'data: a reset volume is not marked for deletion again',
+    file: 'hooks/unmoor_hooks/cinder_driver.py',
+    change: ['and status() not in BEING_DELETED', 'and False'],
+    caughtBy: ['test/openstack/real-cinder-hook.test.ts', '-t', '2025.*(with wait)'],
+    built: true,
+  },
+  {
+    guard: 'truth: a hook that does not fit is not a working one',
+    file: 'src/doctor/cinder-hook.ts',
+    change: ['misfits.length > 0', 'false'],
+    caughtBy: ['test/system/doctor.test.ts', '-t', '(does not fit)'],
+    built: true,
+  },
+  {
+    guard: "truth: the running worker's settings count",
+    file: 'src/doctor/running-settings.ts',
+    change: ['differing.length === 0', 'true'],
+    caughtBy: ['test/system/doctor.test.ts', '-t', '(other settings)'],
+    built: true,
+  },
 ]);

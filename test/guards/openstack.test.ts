@@ -1,45 +1,177 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: the strings are source code
-import { type Mutant, takeOut } from './mutant.ts';
+import { takeOut } from './mutant.ts';
 
-const within =
-  (test: string, built = false) =>
-  (guard: string, file: string, from: string, to: string, name: string): Mutant => ({
-    guard,
-    file: file.includes('/') ? file : `src/openstack/${file}.ts`,
-    change: [from, to],
-    caughtBy: [test, '-t', name],
-    built,
-  });
-const client = within('test/cloud/clients.test.ts');
-const rollback = within('test/cloud/rollback.test.ts', true);
-const [FLOW, VOLUME] = ['workflows/rollback-instance.ts', 'workflows/rollback-volume.ts'];
-
-// biome-ignore format: a table
 takeOut([
-  client("truth: only the service's own 404 means gone", 'keystone', ' && this.fault.includes(id)', '', 'never read as'),
-  client("truth: an unmap needs Cinder's own answer", 'cinder', 'answer.read(z.object({ attachments: z.array(z.unknown()) }))', 'answer.expectSuccess()', 'never read as'),
-  client('truth: a region is not guessed', 'keystone', 'regions.length > 1', 'false', 'never guessed'),
-  client('truth: a list is read to its end', 'cinder', 'if (page.length === 0)', 'if (page.length === 0 || marker)', 'several pages'),
-  client("truth: Nova's 404 counts only for an admin", 'rollback-plan', 'nova.computeHosts()', 'nova.computeHosts().catch(() => [])', 'other projects'),
-  client('data: a volume that Cinder offers stays', 'cinder-check', 'volume && !isBeingDeleted(volume)', 'false', 'a volume that is'),
-  client("data: another cloud's Cinder has no say", 'cinder-check', "seen || cinderTold || cinderCheck === 'skipped'", 'true', 'does not know'),
-  client("data: a migrated volume's device stays", 'cinder-check', 'if (heir)', 'if (false)', 'migrat'),
-  client('data: the record of a volume that was reset stays', 'cinder-delete', 'if (!isBeingDeleted(volume))', 'if (false)', 'was reset'),
-  client('data: a build in progress is not a failed one', 'standing', "server.vmState === 'error' && server.taskState === null", 'true', 'counts as'),
-  client('data: a failed reboot is not a failed delete', 'standing', "actions[0]?.action === 'delete'", 'true', 'counts as'),
-  client('identity: no unmap from a host that is not known', 'rollback-plan', 'request && !host', 'false', 'a plan pins'),
-  client("secrets: Keystone's complaints are not quoted", 'keystone', 'answered ${status} and no token', 'answered ${text}', 'without the password'),
-  rollback('order: no unmap without a finished detach', VOLUME, "end.state !== 'done') return end;\n    progress.detaches", "end.state !== 'done') continue;\n    progress.detaches", 'superseded detach'),
-  rollback('truth: leftovers are cleared', VOLUME, 'detachedSites(job).slice(progress.cleared)', '[]', 'Nova has forgotten'),
-  rollback('truth: the array has the last word', VOLUME, 'deletesFromArray(job.volume, arrays)', 'false', 'driver leaked'),
-  rollback('data: an unknown flag keeps the volume', VOLUME, '!volume.deleteOnTermination', 'volume.deleteOnTermination === false', 'Nova has forgotten'),
-  rollback('stale: the instance is checked before an unmap', 'rollback-steps', 'if (revived) return revived;\n  signal', 'signal', 'once the instance is running again'),
-  rollback('stale: the instance is checked before a delete', 'rollback-steps', 'if (revived) return revived;\n\n', '', 'nothing is deleted'),
-  rollback('stale: a reboot in between counts', 'rollback-steps', 'standing.lastUse !== lastUse', 'false', 'was rebooted'),
-  rollback('stale: a skipped host must still be down', 'rollback-steps', 'skippedHost && !(', 'false && !(', 'has come back'),
-  rollback('stale: a superseded detach stops the other volumes', FLOW, 'untilRevived.cancel();', '', 'superseded detach'),
-  rollback('data: delete-on-termination is read again', 'rollback-steps', 'server?.deleteOnTermination.get(volumeId)', 'true', 'is cleared during'),
-  rollback("data: an old plan does not speak for a deleted instance", 'rollback-steps', 'planIsFresh || ', 'true || ', 'Nova then deletes'),
-  rollback('identity: an instance with no trace is not a deleted one', 'standing', '!server && actions.length === 0', 'false', 'no trace'),
-  rollback('truth: an unmap is confirmed', 'rollback-steps', 'left.some(({ id }) => id === attachmentId)', 'false', 'survives its delete'),
+  {
+    guard: "truth: only the service's own 404 means gone",
+    file: 'src/openstack/keystone.ts',
+    change: [' && this.fault.includes(id)', ''],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'never read as'],
+  },
+  {
+    guard: "truth: an unmap needs Cinder's own answer",
+    file: 'src/openstack/cinder.ts',
+    change: ['answer.read(z.object({ attachments: z.array(z.unknown()) }))', 'answer.expectSuccess()'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'never read as'],
+  },
+  {
+    guard: 'truth: a region is not guessed',
+    file: 'src/openstack/keystone.ts',
+    change: ['regions.length > 1', 'false'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'never guessed'],
+  },
+  {
+    guard: 'truth: a list is read to its end',
+    file: 'src/openstack/cinder.ts',
+    change: ['if (page.length === 0)', 'if (page.length === 0 || marker)'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'several pages'],
+  },
+  {
+    guard: "truth: Nova's 404 counts only for an admin",
+    file: 'src/openstack/rollback-plan.ts',
+    change: ['nova.computeHosts()', 'nova.computeHosts().catch(() => [])'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'other projects'],
+  },
+  {
+    guard: 'data: a volume that Cinder offers stays',
+    file: 'src/openstack/cinder-check.ts',
+    change: ['volume && !isBeingDeleted(volume)', 'false'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'a volume that is'],
+  },
+  {
+    guard: "data: another cloud's Cinder has no say",
+    file: 'src/openstack/cinder-check.ts',
+    change: ["seen || cinderTold || cinderCheck === 'skipped'", 'true'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'does not know'],
+  },
+  {
+    guard: "data: a migrated volume's device stays",
+    file: 'src/openstack/cinder-check.ts',
+    change: ['if (heir)', 'if (false)'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'migrat'],
+  },
+  {
+    guard: 'data: the record of a volume that was reset stays',
+    file: 'src/openstack/cinder-delete.ts',
+    change: ['if (!isBeingDeleted(volume))', 'if (false)'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'was reset'],
+  },
+  {
+    guard: 'data: a build in progress is not a failed one',
+    file: 'src/openstack/standing.ts',
+    change: ["server.vmState === 'error' && server.taskState === null", 'true'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'counts as'],
+  },
+  {
+    guard: 'data: a failed reboot is not a failed delete',
+    file: 'src/openstack/standing.ts',
+    change: ["actions[0]?.action === 'delete'", 'true'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'counts as'],
+  },
+  {
+    guard: 'identity: no unmap from a host that is not known',
+    file: 'src/openstack/rollback-plan.ts',
+    change: ['request && !host', 'false'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'a plan pins'],
+  },
+  {
+    guard: "secrets: Keystone's complaints are not quoted",
+    file: 'src/openstack/keystone.ts',
+    change: ['answered ${status} and no token', 'answered ${text}'],
+    caughtBy: ['test/cloud/clients.test.ts', '-t', 'without the password'],
+  },
+  {
+    guard: 'order: no unmap without a finished detach',
+    file: 'workflows/rollback-volume.ts',
+    change: [
+      "end.state !== 'done') return end;\n    progress.detaches",
+      "end.state !== 'done') continue;\n    progress.detaches",
+    ],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'superseded detach'],
+    built: true,
+  },
+  {
+    guard: 'truth: leftovers are cleared',
+    file: 'workflows/rollback-volume.ts',
+    change: ['detachedSites(job).slice(progress.cleared)', '[]'],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'Nova has forgotten'],
+    built: true,
+  },
+  {
+    guard: 'truth: the array has the last word',
+    file: 'workflows/rollback-volume.ts',
+    change: ['deletesFromArray(job.volume, arrays)', 'false'],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'driver leaked'],
+    built: true,
+  },
+  {
+    guard: 'data: an unknown flag keeps the volume',
+    file: 'workflows/rollback-volume.ts',
+    change: ['!volume.deleteOnTermination', 'volume.deleteOnTermination === false'],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'Nova has forgotten'],
+    built: true,
+  },
+  {
+    guard: 'stale: the instance is checked before an unmap',
+    file: 'src/openstack/rollback-steps.ts',
+    change: ['if (revived) return revived;\n  signal', 'signal'],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'once the instance is running again'],
+    built: true,
+  },
+  {
+    guard: 'stale: the instance is checked before a delete',
+    file: 'src/openstack/rollback-steps.ts',
+    change: ['if (revived) return revived;\n\n', ''],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'nothing is deleted'],
+    built: true,
+  },
+  {
+    guard: 'stale: a reboot in between counts',
+    file: 'src/openstack/rollback-steps.ts',
+    change: ['standing.lastUse !== lastUse', 'false'],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'was rebooted'],
+    built: true,
+  },
+  {
+    guard: 'stale: a skipped host must still be down',
+    file: 'src/openstack/rollback-steps.ts',
+    change: ['skippedHost && !(', 'false && !('],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'has come back'],
+    built: true,
+  },
+  {
+    guard: 'stale: a superseded detach stops the other volumes',
+    file: 'workflows/rollback-instance.ts',
+    change: ['untilRevived.cancel();', ''],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'superseded detach'],
+    built: true,
+  },
+  {
+    guard: 'data: delete-on-termination is read again',
+    file: 'src/openstack/rollback-steps.ts',
+    change: ['server?.deleteOnTermination.get(volumeId)', 'true'],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'is cleared during'],
+    built: true,
+  },
+  {
+    guard: 'data: an old plan does not speak for a deleted instance',
+    file: 'src/openstack/rollback-steps.ts',
+    change: ['planIsFresh || ', 'true || '],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'Nova then deletes'],
+    built: true,
+  },
+  {
+    guard: 'identity: an instance with no trace is not a deleted one',
+    file: 'src/openstack/standing.ts',
+    change: ['!server && actions.length === 0', 'false'],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'no trace'],
+    built: true,
+  },
+  {
+    guard: 'truth: an unmap is confirmed',
+    file: 'src/openstack/rollback-steps.ts',
+    change: ['left.some(({ id }) => id === attachmentId)', 'false'],
+    caughtBy: ['test/cloud/rollback.test.ts', '-t', 'survives its delete'],
+    built: true,
+  },
 ]);

@@ -1,29 +1,81 @@
-import { type Mutant, takeOut } from './mutant.ts';
+import { takeOut } from './mutant.ts';
 
-const within =
-  (test: string) =>
-  (guard: string, file: string, from: string, to: string, name: string): Mutant => ({
-    guard,
-    file,
-    change: [from, to],
-    caughtBy: [test, '-t', name],
-    built: true,
-  });
-const detach = within('test/workflows/detach.test.ts');
-const clocks = within('test/system/clocks.test.ts');
-const large = within('test/system/large-work.test.ts');
-
-// biome-ignore format: a table
 takeOut([
-  detach('data: an unknown key forces nothing', 'workflows/forces.ts', 'unknownKey !== undefined && volume === undefined', 'false', 'unclear about its volume'),
-  detach('stale: a reset does not send a force again', 'workflows/tracker.ts', 'this.#resetAt === Date.now()', 'false', 'a signal is shown'),
-  detach("stale: a reset drops the request's force", 'workflows/tracker.ts', 'this.#forces.delete(subject)', ';', 'the request is shown'),
-  detach('stale: a resume drops the force', 'src/service/resume.ts', 'force: _, ...stored', '...stored', 'does not come back'),
-  detach('never silent: a signal during an attempt counts', 'workflows/tracker.ts', "missed && patched('missed-signals')", 'false', 'lands during an attempt'),
-  detach('truth: volumes with no owner are not "none"', 'workflows/detach-search.ts', 'unowned.length === 0', 'true', 'volumes are unknown'),
-  detach("identity: another host's attachment is not this host's", 'src/openstack/rollback-plan.ts', 'attached_host: host });\n  const connections', '});\n  const connections', "through Cinder's attachments"),
-  clocks("stale: a request's time is put in the host's clock", 'activities/host-clock.ts', '(inStep ? 0 : leastLead)', '0', 'connected before'),
-  clocks('stale: a resume keeps the first time', 'src/service/resume.ts', "input.acceptedAt === 'start'", 'false', 'connected before'),
-  detach('resumption: many volumes share a watch', 'workflows/detach-procedure.ts', 'held.size > MANY_VOLUMES', 'false', 'share a watch'),
-  large('resumption: a large report is paced', 'workflows/status.ts', 'volumes > MANY_VOLUMES', 'false', 'more held volumes'),
+  {
+    guard: 'data: an unknown key forces nothing',
+    file: 'workflows/forces.ts',
+    change: ['unknownKey !== undefined && volume === undefined', 'false'],
+    caughtBy: ['test/workflows/detach.test.ts', '-t', 'unclear about its volume'],
+    built: true,
+  },
+  {
+    guard: 'stale: a reset does not send a force again',
+    file: 'workflows/tracker.ts',
+    change: ['this.#resetAt === Date.now()', 'false'],
+    caughtBy: ['test/workflows/detach.test.ts', '-t', 'a signal is shown'],
+    built: true,
+  },
+  {
+    guard: "stale: a reset drops the request's force",
+    file: 'workflows/tracker.ts',
+    change: ['this.#forces.delete(subject)', ';'],
+    caughtBy: ['test/workflows/detach.test.ts', '-t', 'the request is shown'],
+    built: true,
+  },
+  {
+    guard: 'stale: a resume drops the force',
+    file: 'src/service/resume.ts',
+    change: ['force: _, ...stored', '...stored'],
+    caughtBy: ['test/workflows/detach.test.ts', '-t', 'does not come back'],
+    built: true,
+  },
+  {
+    guard: 'never silent: a signal during an attempt counts',
+    file: 'workflows/tracker.ts',
+    change: ["missed && patched('missed-signals')", 'false'],
+    caughtBy: ['test/workflows/detach.test.ts', '-t', 'lands during an attempt'],
+    built: true,
+  },
+  {
+    guard: 'truth: volumes with no owner are not "none"',
+    file: 'workflows/detach-search.ts',
+    change: ['unowned.length === 0', 'true'],
+    caughtBy: ['test/workflows/detach.test.ts', '-t', 'volumes are unknown'],
+    built: true,
+  },
+  {
+    guard: "identity: another host's attachment is not this host's",
+    file: 'src/openstack/rollback-plan.ts',
+    change: ['attached_host: host });\n  const connections', '});\n  const connections'],
+    caughtBy: ['test/workflows/detach.test.ts', '-t', "through Cinder's attachments"],
+    built: true,
+  },
+  {
+    guard: "stale: a request's time is put in the host's clock",
+    file: 'activities/host-clock.ts',
+    change: ['(inStep ? 0 : leastLead)', '0'],
+    caughtBy: ['test/system/clocks.test.ts', '-t', 'connected before'],
+    built: true,
+  },
+  {
+    guard: 'stale: a resume keeps the first time',
+    file: 'src/service/resume.ts',
+    change: ["input.acceptedAt === 'start'", 'false'],
+    caughtBy: ['test/system/clocks.test.ts', '-t', 'connected before'],
+    built: true,
+  },
+  {
+    guard: 'resumption: many volumes share a watch',
+    file: 'workflows/detach-procedure.ts',
+    change: ['held.size > MANY_VOLUMES', 'false'],
+    caughtBy: ['test/workflows/detach.test.ts', '-t', 'share a watch'],
+    built: true,
+  },
+  {
+    guard: 'resumption: a large report is paced',
+    file: 'workflows/status.ts',
+    change: ['volumes > MANY_VOLUMES', 'false'],
+    caughtBy: ['test/system/large-work.test.ts', '-t', 'more held volumes'],
+    built: true,
+  },
 ]);
