@@ -3,13 +3,15 @@ import { defineConfig } from 'vitest/config';
 const MINUTE = 60_000;
 const HEAVY = ['lab', 'openstack', 'system', 'bench', 'soak', 'guards', 'histories'];
 
+const filesOf = (name: string) => `test/${name === 'histories' ? 'compat' : 'e2e'}/${name}/**/*.test.ts`;
+
 /** These mostly wait, and at most one of their files boots a guest. The others run one file at a time. */
 const TWO_AT_A_TIME = ['system', 'openstack'];
 
 const heavy = (name: string) => ({
   test: {
     name,
-    include: [`test/${name}/**/*.test.ts`],
+    include: [filesOf(name)],
     env: name === 'guards' ? { TAKE_GUARDS_OUT: '1' } : {},
     maxWorkers: TWO_AT_A_TIME.includes(name) ? 2 : 1,
     testTimeout: (name === 'bench' || name === 'soak' ? 90 : 5) * MINUTE,
@@ -25,7 +27,7 @@ export default defineConfig({
         test: {
           name: 'default',
           include: ['test/**/*.test.ts'],
-          exclude: HEAVY.filter((name) => name !== 'guards').map((name) => `test/${name}/**`),
+          exclude: HEAVY.filter((name) => name !== 'guards').map(filesOf),
           globalSetup: ['test/support/global-setup.ts'],
           // Most of these tests wait on other processes, so more workers than cores pays.
           maxWorkers: 3,

@@ -1,9 +1,9 @@
 // What every activity does around its work: check its input, keep its heartbeat going, and log under its workflow.
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { ZodType } from 'zod';
-import { InputError, validate } from '../src/errors.ts';
-import { type Audit, auditor, type Logger } from '../src/log.ts';
-import type { Origin } from '../src/report.ts';
+import type { Origin } from '../src/contract/report.ts';
+import { InputError, validate } from '../src/util/errors.ts';
+import { type Audit, auditor, type Logger } from '../src/util/log.ts';
 
 const HEARTBEAT_MS = 1000;
 

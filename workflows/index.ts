@@ -1,3 +1,3 @@
-export * from './delete-vmax-volume.ts';
-export * from './detach-instance.ts';
-export * from './rollback-instance.ts';
+export * from './delete/workflow.ts';
+export * from './detach/workflow.ts';
+export * from './rollback/workflow.ts';

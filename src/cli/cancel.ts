@@ -1,9 +1,9 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
-import { explain, type Item, isOpen } from '../report.ts';
-import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
-import { type FoundWork, isRunning } from '../service/find-work.ts';
-import { describeWork } from '../service/work.ts';
+import { explain, type Item, isOpen } from '../contract/report.ts';
+import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
+import { type FoundWork, isRunning } from '../work/find-work.ts';
+import { describeWork } from '../work/work.ts';
 import type { ExitCode } from './output.ts';
 import { type Action, performAll, printActions, type SelectOptions, withSelection } from './selection.ts';
 

@@ -1,14 +1,14 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
-import { type DeleteInput, deleteRequest } from '../../workflows/delete-request.ts';
-import { arraySerial, deviceId } from '../config/array-names.ts';
 import { loadSettings, type Settings } from '../config/settings.ts';
-import { InputError, validate } from '../errors.ts';
-import { uuid } from '../names.ts';
+import { arraySerial, deviceId } from '../contract/array-names.ts';
+import { type DeleteInput, deleteRequest } from '../contract/delete-request.ts';
+import { uuid } from '../contract/names.ts';
 import { readBackends } from '../openstack/cinder-conf.ts';
-import { listQueue, type Queued } from '../service/array-queue.ts';
-import { withClient } from '../service/connection.ts';
-import { submit } from '../service/work.ts';
+import { InputError, validate } from '../util/errors.ts';
+import { listQueue, type Queued } from '../work/array-queue.ts';
+import { withClient } from '../work/connection.ts';
+import { submit } from '../work/work.ts';
 import { follow } from './follow.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
 import { EXIT, type ExitCode, print } from './output.ts';
@@ -64,7 +64,7 @@ export async function run(names: string[], options: DeleteOptions): Promise<Exit
 
 async function findStuck(settings: Settings, arrays: string[] | undefined): Promise<Wanted[]> {
   const [{ cloudOf }, { required }, { stuckVolumes }] = await Promise.all([
-    import('../service/cloud-source.ts'),
+    import('../openstack/cloud-source.ts'),
     import('../openstack/cloud.ts'),
     import('../openstack/cinder-check.ts'),
   ]);

@@ -3,7 +3,7 @@ import { loadSettings } from '../config/settings.ts';
 import { type Check, Narrator } from '../demo/narrator.ts';
 import { leaveOneBlocked, SCENES } from '../demo/scenes.ts';
 import { type Stage, withStage } from '../demo/stage.ts';
-import { note } from '../terminal.ts';
+import { note } from '../util/terminal.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print } from './output.ts';
 

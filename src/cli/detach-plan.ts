@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
-import type { planDetach } from '../../workflows/detach-instance.ts';
-import type { DetachInput } from '../../workflows/detach-request.ts';
-import { CONTROL_QUEUE } from '../../workflows/messages.ts';
-import { UnavailableError } from '../errors.ts';
-import { formatPlan, type VolumePlan } from '../host/steps/plan.ts';
-import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
+import type { planDetach } from '../../workflows/detach/workflow.ts';
+import type { DetachInput } from '../contract/detach-request.ts';
+import { CONTROL_QUEUE } from '../contract/messages.ts';
+import { formatPlan, type VolumePlan } from '../host/detach/steps/plan.ts';
+import { UnavailableError } from '../util/errors.ts';
+import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
 import { exitOf } from './follow.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print, worstExit } from './output.ts';

@@ -1,9 +1,9 @@
 import { loadSettings } from '../config/settings.ts';
+import { isComputeHost } from '../config/this-machine.ts';
 import { examineControl } from '../doctor/control.ts';
 import { type Finding, skipped } from '../doctor/finding.ts';
 import { examineHost } from '../doctor/host.ts';
 import { examineTemporal } from '../doctor/temporal.ts';
-import { isComputeHost } from '../service/this-machine.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print, table } from './output.ts';
 

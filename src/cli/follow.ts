@@ -1,12 +1,12 @@
 // Follows workflows to their end, with progress on standard error, and prints the outcome.
 import type { Client } from '@temporalio/client';
-import { explain, type Item, isOpen, overallState } from '../report.ts';
-import { note } from '../terminal.ts';
+import { explain, type Item, isOpen, overallState } from '../contract/report.ts';
+import { note } from '../util/terminal.ts';
 import type { CommonOptions, Patience } from './options.ts';
 import { EXIT, type ExitCode, print, table, worstExit } from './output.ts';
 import { watch } from './watch.ts';
 
-export { NO_CONTROL } from '../service/control-presence.ts';
+export { NO_CONTROL } from '../work/control-presence.ts';
 
 export interface Following extends CommonOptions {
   patience: Patience;

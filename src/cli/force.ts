@@ -1,8 +1,8 @@
-import { FORCE_SIGNAL, type ForceSignal } from '../../workflows/messages.ts';
-import { InputError, RefusedError, validate } from '../errors.ts';
-import { force } from '../names.ts';
-import { isOpen } from '../report.ts';
-import { isRunning } from '../service/find-work.ts';
+import { FORCE_SIGNAL, type ForceSignal } from '../contract/messages.ts';
+import { force } from '../contract/names.ts';
+import { isOpen } from '../contract/report.ts';
+import { InputError, RefusedError, validate } from '../util/errors.ts';
+import { isRunning } from '../work/find-work.ts';
 import { operator } from './options.ts';
 import type { ExitCode } from './output.ts';
 import { asPending, confirmSignals, performAll, type SelectOptions, withSelection } from './selection.ts';

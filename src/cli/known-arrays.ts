@@ -1,15 +1,15 @@
 // A mistyped serial has no queue to pause, resume or show, which would otherwise pass for success.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { stepQueue } from '../../workflows/delete-request.ts';
 import type { Settings } from '../config/settings.ts';
-import { InputError } from '../errors.ts';
+import { stepQueue } from '../contract/delete-request.ts';
 import { readCinderConf } from '../openstack/cinder-conf.ts';
-import { servedArrays } from '../service/array-directory.ts';
-import { listPauses } from '../service/array-pause.ts';
-import { listQueue } from '../service/array-queue.ts';
-import { lastPolls } from '../service/control-presence.ts';
-import { note } from '../terminal.ts';
+import { InputError } from '../util/errors.ts';
+import { note } from '../util/terminal.ts';
+import { servedArrays } from '../work/array-directory.ts';
+import { listPauses } from '../work/array-pause.ts';
+import { listQueue } from '../work/array-queue.ts';
+import { lastPolls } from '../work/control-presence.ts';
 
 /** A worker takes a moment to notice an array that was just added to its cinder.conf. */
 const NEW_ARRAY_WITHIN_MS = 5000;

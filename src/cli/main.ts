@@ -1,8 +1,8 @@
 // The command line's grammar. Each command's code loads only when it runs, which keeps --help quick.
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError, Option } from 'commander';
-import { InputError, messageOf, RefusedError, UnavailableError } from '../errors.ts';
-import { note } from '../terminal.ts';
+import { InputError, messageOf, RefusedError, UnavailableError } from '../util/errors.ts';
+import { note } from '../util/terminal.ts';
 import { EXIT, type ExitCode, print } from './output.ts';
 
 const manifest: { version: string } = JSON.parse(

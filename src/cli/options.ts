@@ -1,8 +1,8 @@
 import { hostname, userInfo } from 'node:os';
 import type { SettingFlags } from '../config/settings.ts';
 import { duration } from '../config/values.ts';
-import { validate } from '../errors.ts';
-import type { Origin } from '../report.ts';
+import type { Origin } from '../contract/report.ts';
+import { validate } from '../util/errors.ts';
 
 export interface CommonOptions extends SettingFlags {
   json?: boolean;

@@ -1,6 +1,6 @@
 // What commands print: results on standard output, progress on standard error.
 import Table from 'cli-table3';
-import { printable } from '../terminal.ts';
+import { printable } from '../util/terminal.ts';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, waiting: 3, refused: 4 } as const;
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];

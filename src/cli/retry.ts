@@ -1,8 +1,8 @@
-import { RETRY_SIGNAL } from '../../workflows/messages.ts';
-import { RefusedError } from '../errors.ts';
-import { explain } from '../report.ts';
-import { isRunning } from '../service/find-work.ts';
-import { resumable, resume } from '../service/resume.ts';
+import { RETRY_SIGNAL } from '../contract/messages.ts';
+import { explain } from '../contract/report.ts';
+import { RefusedError } from '../util/errors.ts';
+import { isRunning } from '../work/find-work.ts';
+import { resumable, resume } from '../work/resume.ts';
 import { exitOf } from './follow.ts';
 import { operator } from './options.ts';
 import { EXIT, type ExitCode } from './output.ts';

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { keptBecause, nothingToDo } from '../../workflows/rollback-outcomes.ts';
-import { rollbackRequest } from '../../workflows/rollback-request.ts';
+import { keptBecause, nothingToDo } from '../../workflows/rollback/outcomes.ts';
 import { loadSettings, type Settings } from '../config/settings.ts';
-import { validate } from '../errors.ts';
-import { uuid } from '../names.ts';
+import { uuid } from '../contract/names.ts';
+import type { Item } from '../contract/report.ts';
+import { rollbackRequest } from '../contract/rollback-request.ts';
 import type { PlannedVolume } from '../openstack/rollback-plan.ts';
-import type { Item } from '../report.ts';
-import { withClient } from '../service/connection.ts';
-import { submit } from '../service/work.ts';
+import { validate } from '../util/errors.ts';
+import { withClient } from '../work/connection.ts';
+import { submit } from '../work/work.ts';
 import { exitOf, follow, formatItems } from './follow.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
 import { type ExitCode, print, worstExit } from './output.ts';
@@ -33,7 +33,7 @@ export async function run(named: string, options: WorkOptions): Promise<ExitCode
 /** Reads Nova and Cinder with this command's own credentials, and needs no Temporal. */
 async function dryRun(settings: Settings, instance: string, options: WorkOptions): Promise<ExitCode> {
   const { required } = await import('../openstack/cloud.ts');
-  const { cloudOf } = await import('../service/cloud-source.ts');
+  const { cloudOf } = await import('../openstack/cloud-source.ts');
   const { planRollback } = await import('../openstack/rollback-plan.ts');
   const { standing, volumes } = await planRollback(required(cloudOf(settings)), instance);
   const items = volumes.length > 0 ? volumes.map(foresee) : [nothingToDo(instance, standing)];

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { type DetachInput, detachRequest } from '../../workflows/detach-request.ts';
 import { loadSettings } from '../config/settings.ts';
-import { codeOf, InputError, messageOf } from '../errors.ts';
+import { isThisMachine } from '../config/this-machine.ts';
+import { type DetachInput, detachRequest } from '../contract/detach-request.ts';
+import { MAX_VOLUMES, wwid as wwidName } from '../contract/names.ts';
 import { type Finding, scanHost } from '../host/scan.ts';
-import { MAX_VOLUMES, wwid as wwidName } from '../names.ts';
-import { localHost } from '../service/local-host.ts';
-import { isThisMachine } from '../service/this-machine.ts';
-import { note } from '../terminal.ts';
+import { localHost } from '../roles/local-host.ts';
+import { codeOf, InputError, messageOf } from '../util/errors.ts';
+import { note } from '../util/terminal.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
 import { EXIT, type ExitCode, print, table } from './output.ts';
 
@@ -47,8 +47,8 @@ export async function run(options: Options): Promise<ExitCode> {
   };
   // A plain scan loads nothing of Temporal.
   const [{ withClient }, { submit }, { follow }] = await Promise.all([
-    import('../service/connection.ts'),
-    import('../service/work.ts'),
+    import('../work/connection.ts'),
+    import('../work/work.ts'),
     import('./follow.ts'),
   ]);
   return withClient(settings, async (client) =>

@@ -2,12 +2,12 @@
 import { Client, WorkflowNotFoundError } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { loadSettings } from '../config/settings.ts';
-import { InputError } from '../errors.ts';
-import { withClient } from '../service/connection.ts';
-import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
-import { canonicalName, type FoundWork, findWork } from '../service/find-work.ts';
-import { requireKnownHost } from '../service/known-hosts.ts';
-import { note } from '../terminal.ts';
+import { InputError } from '../util/errors.ts';
+import { note } from '../util/terminal.ts';
+import { withClient } from '../work/connection.ts';
+import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
+import { canonicalName, type FoundWork, findWork } from '../work/find-work.ts';
+import { requireKnownHost } from '../work/known-hosts.ts';
 import { type CommonOptions, operator } from './options.ts';
 import { EXIT, type ExitCode, print } from './output.ts';
 

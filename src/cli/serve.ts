@@ -1,16 +1,16 @@
 import { loadSettings } from '../config/settings.ts';
-import { InputError } from '../errors.ts';
-import { createLogger } from '../log.ts';
-import { serveMonitoring } from '../service/monitoring.ts';
-import { type RoleContext, type Service, together } from '../service/role.ts';
+import { type RoleContext, type Service, together } from '../daemon/service.ts';
+import { serveMonitoring } from '../roles/monitoring.ts';
+import { InputError } from '../util/errors.ts';
+import { createLogger } from '../util/log.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print } from './output.ts';
 
 // Each role loads only its own code: a host worker never holds the array client.
 const ROLES: Record<string, (context: RoleContext) => Promise<Service>> = {
-  temporal: async (context) => (await import('../service/temporal-role.ts')).startTemporalRole(context),
-  control: async (context) => (await import('../service/control-role.ts')).startControlRole(context),
-  host: async (context) => (await import('../service/host-role.ts')).startHostRole(context),
+  temporal: async (context) => (await import('../roles/temporal.ts')).startTemporalRole(context),
+  control: async (context) => (await import('../roles/control.ts')).startControlRole(context),
+  host: async (context) => (await import('../roles/host.ts')).startHostRole(context),
 };
 
 export async function run(named: string[], options: CommonOptions): Promise<ExitCode> {
@@ -22,7 +22,7 @@ export async function run(named: string[], options: CommonOptions): Promise<Exit
   const context = { settings, log: createLogger(settings.DEFAULT.log_level) };
   // The listeners stay, or a repeated signal would cut the drain short.
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
-  if (roles.some((name) => name !== 'temporal')) (await import('../service/worker.ts')).installRuntime(context.log);
+  if (roles.some((name) => name !== 'temporal')) (await import('../roles/worker.ts')).installRuntime(context.log);
 
   const services: Service[] = [];
   const failure = new Promise<never>((_, reject) => {

@@ -4,11 +4,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { createLogUpdate } from 'log-update';
 import pLimit from 'p-limit';
-import { explain, isOpen } from '../report.ts';
-import { isOutage } from '../service/connection.ts';
-import { controlIsAbsent, NO_CONTROL } from '../service/control-presence.ts';
-import { describeWork, type LiveWork } from '../service/work.ts';
-import { note, printable } from '../terminal.ts';
+import { explain, isOpen } from '../contract/report.ts';
+import { note, printable } from '../util/terminal.ts';
+import { isOutage } from '../work/connection.ts';
+import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
+import { describeWork, type LiveWork } from '../work/work.ts';
 
 const POLL_MS = 200;
 /** A joined workflow may still say "blocked" about a cause that has just gone. */

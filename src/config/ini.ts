@@ -1,4 +1,4 @@
-import { InputError } from '../errors.ts';
+import { InputError } from '../util/errors.ts';
 
 /** Section to option to every value given for it, in order. */
 export type Ini = Map<string, Map<string, string[]>>;

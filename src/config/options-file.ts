@@ -1,6 +1,6 @@
 // Reads unmoor.conf into options that know their line, and says what an unknown name was probably meant to be.
-import { InputError } from '../errors.ts';
-import { readText } from '../files.ts';
+import { InputError } from '../util/errors.ts';
+import { readText } from '../util/files.ts';
 import { type IniPlace, parseIni } from './ini.ts';
 import { nearest } from './nearest.ts';
 

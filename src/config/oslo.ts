@@ -2,8 +2,8 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { InputError } from '../errors.ts';
-import { readPlainFile, unreadable } from '../files.ts';
+import { InputError } from '../util/errors.ts';
+import { readPlainFile, unreadable } from '../util/files.ts';
 import { type Ini, parseIni } from './ini.ts';
 import { splitPaths } from './values.ts';
 

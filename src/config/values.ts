@@ -1,7 +1,7 @@
 // The kinds of value that unmoor.conf holds.
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import { expandHome } from '../files.ts';
+import { expandHome } from '../util/files.ts';
 
 const UNITS: [spellings: RegExp, ms: number][] = [
   [/^(ms|msecs?|milliseconds?)$/, 1],

@@ -1,10 +1,10 @@
 // Tells a scene as it happens, from what Temporal reports, and keeps the checks on its final state.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { UnavailableError } from '../errors.ts';
-import { explain } from '../report.ts';
-import { describeWork, type LiveWork } from '../service/work.ts';
-import { note } from '../terminal.ts';
+import { explain } from '../contract/report.ts';
+import { UnavailableError } from '../util/errors.ts';
+import { note } from '../util/terminal.ts';
+import { describeWork, type LiveWork } from '../work/work.ts';
 
 const POLL_MS = 100;
 const GIVE_UP_MS = 90_000;

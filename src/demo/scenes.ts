@@ -1,13 +1,13 @@
 // The three field reports, and a rollback that fails partway. Each is judged by the state of the host and the array.
 import { randomUUID } from 'node:crypto';
-import { deleteRequest } from '../../workflows/delete-request.ts';
-import { detachRequest } from '../../workflows/detach-request.ts';
-import { RETRY_SIGNAL } from '../../workflows/messages.ts';
-import { rollbackRequest } from '../../workflows/rollback-request.ts';
-import type { Address, IscsiTarget } from '../host/volume.ts';
-import type { Origin } from '../report.ts';
-import { type LiveWork, submit } from '../service/work.ts';
-import type { SimKernel } from '../sim/host-kernel.ts';
+import { deleteRequest } from '../contract/delete-request.ts';
+import { detachRequest } from '../contract/detach-request.ts';
+import { RETRY_SIGNAL } from '../contract/messages.ts';
+import type { Origin } from '../contract/report.ts';
+import { rollbackRequest } from '../contract/rollback-request.ts';
+import type { Address, IscsiTarget } from '../contract/volume.ts';
+import type { SimKernel } from '../sim/host/kernel.ts';
+import { type LiveWork, submit } from '../work/work.ts';
 import type { Narrator } from './narrator.ts';
 import { HOST, type Stage } from './stage.ts';
 

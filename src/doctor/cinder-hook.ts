@@ -1,11 +1,11 @@
 // Whether each backend's deletes really go through the hook. The running hooks are asked, through the worker.
 import { z } from 'zod';
-import type { Backend } from '../backends.ts';
+import { type HookReport, hookReport } from '../cinder-hook/messages.ts';
+import { cinderHookSocketPath } from '../cinder-hook/server.ts';
 import type { Settings } from '../config/settings.ts';
+import type { Backend } from '../contract/backends.ts';
 import { readCinderConf } from '../openstack/cinder-conf.ts';
-import { type HookReport, hookReport } from '../service/cinder-hook-messages.ts';
-import { cinderHookSocketPath } from '../service/cinder-hook-server.ts';
-import { askWorker } from '../service/self-report.ts';
+import { askWorker } from '../roles/self-report.ts';
 import { fail, ok, type Verdict, warn } from './finding.ts';
 import { socketFault } from './hooks.ts';
 

@@ -1,9 +1,9 @@
 // The controller's side. What it can reach is asked of the running worker, and tried from here only if there is none.
 import type { Settings } from '../config/settings.ts';
 import { HOW_TO_CONFIGURE } from '../openstack/cloud.ts';
-import { type Access, accessSchema, probeAccess } from '../service/control-access.ts';
-import { isListening } from '../service/ports.ts';
-import { askWorker, selfReportPath } from '../service/self-report.ts';
+import { type Access, accessSchema, probeAccess } from '../roles/control-access.ts';
+import { askWorker, selfReportPath } from '../roles/self-report.ts';
+import { isListening } from '../util/ports.ts';
 import { cinderHook } from './cinder-hook.ts';
 import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
 import { runningSettings } from './running-settings.ts';

@@ -1,4 +1,4 @@
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../util/errors.ts';
 
 export type Verdict =
   { state: 'ok' | 'skipped'; message: string } | { state: 'warn' | 'fail'; message: string; fix: string };

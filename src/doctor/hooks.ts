@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Settings } from '../config/settings.ts';
-import { groupId } from '../service/hook-socket.ts';
-import { hookSocketPath, Journal } from '../service/nova/journal.ts';
-import { findNova, HOOK_DRIVER, loadsHook, type NovaProcess } from '../service/nova/nova-process.ts';
-import { isListening } from '../service/ports.ts';
+import { groupId } from '../daemon/hook-socket.ts';
+import { hookSocketPath, Journal } from '../nova-hook/journal.ts';
+import { findNova, HOOK_DRIVER, loadsHook, type NovaProcess } from '../nova-hook/nova-process.ts';
+import { isListening } from '../util/ports.ts';
 import { fail, ok, type Verdict, warn } from './finding.ts';
 
 /** Any user can give a process nova-compute's name, so only Nova's group is believed. */

@@ -1,7 +1,7 @@
 // Whether the worker on this machine runs with the settings that the other checks examine.
 import { z } from 'zod';
 import type { Settings } from '../config/settings.ts';
-import { askWorker, optionsOf, selfReportPath, type WorkerRole } from '../service/self-report.ts';
+import { askWorker, optionsOf, selfReportPath, type WorkerRole } from '../roles/self-report.ts';
 import { fail, ok, type Verdict, warn } from './finding.ts';
 
 /** A flag or a variable can give a worker these, so the file may rightly lack them. */

@@ -1,9 +1,9 @@
 import type { Client, Connection } from '@temporalio/client';
 import type { Settings } from '../config/settings.ts';
-import { messageOf } from '../errors.ts';
-import { checkTemporal, connectionOptions, readCertificate, withClient } from '../service/connection.ts';
-import { isLoopback } from '../service/ports.ts';
-import { missingSearchAttributes } from '../service/search-attributes.ts';
+import { messageOf } from '../util/errors.ts';
+import { isLoopback } from '../util/ports.ts';
+import { checkTemporal, connectionOptions, readCertificate, withClient } from '../work/connection.ts';
+import { missingSearchAttributes } from '../work/search-attributes.ts';
 import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
 import { examineWorkers } from './workers.ts';
 

@@ -2,9 +2,9 @@
 import { randomUUID } from 'node:crypto';
 import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
-import type { planDetach } from '../../workflows/detach-instance.ts';
-import { CONTROL_QUEUE, hostQueue } from '../../workflows/messages.ts';
-import { lastPolls } from '../service/control-presence.ts';
+import type { planDetach } from '../../workflows/detach/workflow.ts';
+import { CONTROL_QUEUE, hostQueue } from '../contract/messages.ts';
+import { lastPolls } from '../work/control-presence.ts';
 import { type Finding, fail, ok, skipped, type Verdict } from './finding.ts';
 
 const ANSWER_WITHIN_MS = 5000;

@@ -1,5 +1,5 @@
-import type { Machine } from './machine.ts';
-import type { Records } from './records.ts';
+import type { Machine } from './machine/machine.ts';
+import type { Records } from './state/records.ts';
 
 /** A compute host, as the detach steps see it. */
 export interface Host {

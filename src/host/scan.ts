@@ -1,15 +1,15 @@
 // What is left over on a host, with its cause and remedy. It changes nothing.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../errors.ts';
-import { describeUse } from './blockers.ts';
-import { decide } from './decide.ts';
-import { type Footprint, footprintOf, mappingsOf, nameOf } from './footprint.ts';
+import { messageOf } from '../util/errors.ts';
+import { describeUse } from './detach/blockers.ts';
+import { decide } from './detach/decide.ts';
 import type { Host } from './host.ts';
-import { hostMounts, hostsOwn } from './host-disks.ts';
-import type { Files } from './machine.ts';
-import type { VolumeRecord } from './record-formats.ts';
-import { type Subject, type Survey, survey } from './survey.ts';
-import { Sysfs } from './sysfs.ts';
+import type { Files } from './machine/machine.ts';
+import type { VolumeRecord } from './state/record-formats.ts';
+import { type Footprint, footprintOf, mappingsOf, nameOf } from './topology/footprint.ts';
+import { hostMounts, hostsOwn } from './topology/host-disks.ts';
+import { type Subject, type Survey, survey } from './topology/survey.ts';
+import { Sysfs } from './topology/sysfs.ts';
 
 export interface Finding {
   kind:

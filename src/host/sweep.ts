@@ -1,12 +1,13 @@
 // What the host worker removes unasked: devices whose target has disowned every path. It changes nothing itself.
-import { domainIndex, domainTexts } from './domain-index.ts';
-import { footprintOf, isCutOff } from './footprint.ts';
+
 import type { Host } from './host.ts';
-import type { VolumeRecord } from './record-formats.ts';
 import { INQUIRY_MS, isCleanable, type Present, volumesOn } from './scan.ts';
-import { survey } from './survey.ts';
-import { Sysfs } from './sysfs.ts';
-import { isDisowned, judgePaths } from './verdicts.ts';
+import type { VolumeRecord } from './state/record-formats.ts';
+import { domainIndex, domainTexts } from './topology/domain-index.ts';
+import { footprintOf, isCutOff } from './topology/footprint.ts';
+import { survey } from './topology/survey.ts';
+import { Sysfs } from './topology/sysfs.ts';
+import { isDisowned, judgePaths } from './topology/verdicts.ts';
 
 /** How long a connect that failed before it had a WWID accounts for devices that have no record. */
 const FAILED_CONNECT_MS = 86_400_000;

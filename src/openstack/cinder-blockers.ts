@@ -1,5 +1,5 @@
 // Why Cinder's answer does not let a volume be erased, with what to do about it.
-import type { Blocker } from '../report.ts';
+import type { Blocker } from '../contract/report.ts';
 import type { Replication, Volume } from './cinder.ts';
 import { HOW_TO_CONFIGURE } from './cloud.ts';
 

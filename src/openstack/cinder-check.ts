@@ -1,6 +1,7 @@
 // Whether Cinder has given a volume up. A detached, healthy volume passes every check that the array can make.
-import { messageOf, UnavailableError } from '../errors.ts';
-import type { Blocker } from '../report.ts';
+
+import type { Blocker } from '../contract/report.ts';
+import { messageOf, UnavailableError } from '../util/errors.ts';
 import type { Volume } from './cinder.ts';
 import { cinderBlockers as blockers } from './cinder-blockers.ts';
 import type { Cloud } from './cloud.ts';

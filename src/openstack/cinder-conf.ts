@@ -1,12 +1,12 @@
 // The VMAX and PowerMax backends of a cinder.conf, read as Cinder reads them.
 import { z } from 'zod';
-import type { Backend, BackendFault, Backends } from '../backends.ts';
-import { arraySerial } from '../config/array-names.ts';
 import { type Ini, substitute } from '../config/ini.ts';
 import { CINDER_VOLUME, filesOfSetting, mergeFiles } from '../config/oslo.ts';
 import { flag } from '../config/values.ts';
-import { InputError, validate } from '../errors.ts';
-import { untilChanged } from '../files.ts';
+import { arraySerial } from '../contract/array-names.ts';
+import type { Backend, BackendFault, Backends } from '../contract/backends.ts';
+import { InputError, validate } from '../util/errors.ts';
+import { untilChanged } from '../util/files.ts';
 
 export interface CinderConf extends Backends {
   /** One option's value, with its references expanded. */

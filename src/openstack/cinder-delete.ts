@@ -1,7 +1,7 @@
 // Deleting a volume's record through Cinder, which alone keeps its database and quotas right.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Audit } from '../log.ts';
-import type { Blocker } from '../report.ts';
+import type { Blocker } from '../contract/report.ts';
+import type { Audit } from '../util/log.ts';
 import type { Cinder, Volume } from './cinder.ts';
 import { isBeingDeleted } from './cinder-check.ts';
 

@@ -1,6 +1,6 @@
 // Cinder's API, as far as unmoor uses it.
 import { type ZodType, z } from 'zod';
-import { uuid } from '../names.ts';
+import { uuid } from '../contract/names.ts';
 import type { Answer, Call, Session } from './keystone.ts';
 
 const PAGE = 200;

@@ -1,4 +1,4 @@
-import { InputError } from '../errors.ts';
+import { InputError } from '../util/errors.ts';
 import { Cinder } from './cinder.ts';
 import type { CloudChoice } from './clouds-file.ts';
 import { type Credentials, loadCredentials } from './credentials.ts';

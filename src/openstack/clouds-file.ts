@@ -4,8 +4,8 @@ import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
-import { InputError, validate } from '../errors.ts';
-import { readText, untilChanged } from '../files.ts';
+import { InputError, validate } from '../util/errors.ts';
+import { readText, untilChanged } from '../util/files.ts';
 
 export interface CloudChoice {
   cloud?: string;

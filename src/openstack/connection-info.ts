@@ -1,8 +1,8 @@
 // Cinder's and Nova's `connection_info`, reduced to what a detach needs. CHAP secrets are never copied out of it.
 import { z } from 'zod';
-import { InputError, validate } from '../errors.ts';
-import { ENCRYPTED_LINK, IQN, MAX_PATHS, MAX_VOLUMES, uuid, wwid } from '../names.ts';
-import { canonicalPortal } from '../portal.ts';
+import { ENCRYPTED_LINK, IQN, MAX_PATHS, MAX_VOLUMES, uuid, wwid } from '../contract/names.ts';
+import { canonicalPortal } from '../contract/portal.ts';
+import { InputError, validate } from '../util/errors.ts';
 
 type IscsiPort = { transport: 'iscsi'; portal: string; iqn: string };
 type FcPort = { transport: 'fc'; wwpn: string };

@@ -1,8 +1,8 @@
 // Turns a cloud's options into what a Keystone session needs.
 import { z } from 'zod';
 import { flag } from '../config/values.ts';
-import { InputError, validate } from '../errors.ts';
-import { expandHome, readText } from '../files.ts';
+import { InputError, validate } from '../util/errors.ts';
+import { expandHome, readText } from '../util/files.ts';
 import { type CloudChoice, findCloud, type Options } from './clouds-file.ts';
 
 export type ServiceType = 'compute' | 'block-storage';

@@ -1,8 +1,8 @@
 // A Keystone session: one token shared by all callers, renewed in time, and requests to the catalog's services.
 import { type Dispatcher, request } from 'undici';
 import { type ZodType, z } from 'zod';
-import { codeOf, messageOf, UnavailableError, validate } from '../errors.ts';
-import { dispatcherFor } from '../http.ts';
+import { codeOf, messageOf, UnavailableError, validate } from '../util/errors.ts';
+import { dispatcherFor } from '../util/http.ts';
 import type { Credentials, ServiceType } from './credentials.ts';
 
 const READ_TIMEOUT_MS = 30_000;

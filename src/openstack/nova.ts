@@ -1,6 +1,6 @@
 // Nova's API, as far as unmoor uses it. Nothing here changes anything.
 import { z } from 'zod';
-import { uuid } from '../names.ts';
+import { uuid } from '../contract/names.ts';
 import type { Answer, Call, Session } from './keystone.ts';
 
 // A server in an unreachable cell comes without these fields, and so fails to parse: "cannot tell" is an error.

@@ -1,7 +1,7 @@
 // Cinder's `provider_location` is a Python literal. Only its quoted keys and values are read; nothing is evaluated.
 import { z } from 'zod';
-import { arraySerial, deviceId } from '../config/array-names.ts';
-import { InputError, validate } from '../errors.ts';
+import { arraySerial, deviceId } from '../contract/array-names.ts';
+import { InputError, validate } from '../util/errors.ts';
 
 const MOST_CHARACTERS = 4096;
 

@@ -1,7 +1,7 @@
 // What a rollback pins before it changes anything, since Cinder forgets an attachment once it is deleted.
 import pLimit from 'p-limit';
-import { InputError } from '../errors.ts';
-import type { Blocker } from '../report.ts';
+import type { Blocker } from '../contract/report.ts';
+import { InputError } from '../util/errors.ts';
 import type { Attachment, Cinder, Volume } from './cinder.ts';
 import { type Cloud, HOW_TO_CONFIGURE } from './cloud.ts';
 import { type Attachment as Connection, parseConnectionInfo } from './connection-info.ts';

@@ -1,5 +1,5 @@
 // The Keystone user that Cinder itself logs in as.
-import { InputError } from '../errors.ts';
+import { InputError } from '../util/errors.ts';
 import type { CinderConf } from './cinder-conf.ts';
 import { type Credentials, credentialsOf } from './credentials.ts';
 

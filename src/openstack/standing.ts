@@ -1,5 +1,5 @@
 // Whether an instance may be rolled back: only if it never launched, is being deleted or has been deleted.
-import type { Blocker } from '../report.ts';
+import type { Blocker } from '../contract/report.ts';
 import type { Action, Nova, Server } from './nova.ts';
 
 export type Standing =

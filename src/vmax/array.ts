@@ -1,11 +1,12 @@
 // What a control worker keeps for one array. All of it is a saving: two workers that share nothing stay correct.
-import type { Connection } from './connection.ts';
-import { Failover, type Servers } from './failover.ts';
-import { GroupBatches } from './group-batches.ts';
-import { type Group, readGroup, readSessions, type Sessions } from './resources.ts';
-import type { Urgency } from './server.ts';
-import { SharedReads } from './shared-reads.ts';
-import type { SnapshotRef } from './snapvx.ts';
+
+import { GroupBatches } from './delete/group-batches.ts';
+import type { SnapshotRef } from './delete/snapvx.ts';
+import type { Connection } from './unisphere/connection.ts';
+import { Failover, type Servers } from './unisphere/failover.ts';
+import { type Group, readGroup, readSessions, type Sessions } from './unisphere/resources.ts';
+import type { Urgency } from './unisphere/server.ts';
+import { SharedReads } from './unisphere/shared-reads.ts';
 
 export class VmaxArray {
   readonly serial: string;

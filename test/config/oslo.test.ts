@@ -6,8 +6,8 @@ import { CINDER_VOLUME, filesOfSetting } from '../../src/config/oslo.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { readBackends, readCinderConf } from '../../src/openstack/cinder-conf.ts';
 import { readLockPath } from '../../src/openstack/nova-conf.ts';
-import { Arrays } from '../../src/service/arrays.ts';
-import { directoryWith } from './files.ts';
+import { Arrays } from '../../src/vmax/arrays.ts';
+import { directoryWith } from '../support/config-files.ts';
 
 const backend = (name: string, serial: string) =>
   `[${name}]\nvolume_driver = PowerMaxFCDriver\npowermax_array = ${serial}\nsan_ip = 192.0.2.1\nsan_login = smc\n`;

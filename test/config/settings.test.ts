@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadSettings } from '../../src/config/settings.ts';
-import { directoryWith } from './files.ts';
+import { directoryWith } from '../support/config-files.ts';
 
 const load = (text: string, env: NodeJS.ProcessEnv = {}) =>
   loadSettings({ config: join(directoryWith({ 'unmoor.conf': text }), 'unmoor.conf') }, env);

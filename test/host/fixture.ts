@@ -1,6 +1,6 @@
 // Tests that each get a plain host of their own.
 import { test as base } from 'vitest';
-import { type PlainHost, plainHost } from './plain-host.ts';
+import { type PlainHost, plainHost } from '../support/plain-host.ts';
 
 export const test = base.extend<{ site: PlainHost }>({
   site: async ({ task: _ }, use) => {

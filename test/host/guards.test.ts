@@ -2,11 +2,11 @@
 import { randomUUID } from 'node:crypto';
 import { closeSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { tryLockFile } from '../../src/host/file-lock.ts';
 import { scanHost } from '../../src/host/scan.ts';
+import { tryLockFile } from '../../src/host/state/file-lock.ts';
 import { findLeftovers } from '../../src/host/sweep.ts';
+import { domainXml, iscsi, type PlainHost, wwidOf } from '../support/plain-host.ts';
 import { blockedBy, refusedAs, test } from './fixture.ts';
-import { domainXml, iscsi, type PlainHost, wwidOf } from './plain-host.ts';
 
 const [A, B] = [wwidOf(1), wwidOf(2)];
 const [volumeId, instance, other] = [randomUUID(), randomUUID(), randomUUID()];

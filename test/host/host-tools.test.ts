@@ -1,17 +1,17 @@
-// The quick half of test/scenarios/host-tools.ts: what can be shown without a real SCSI stack.
+// The quick half of test/host/scenarios/host-tools.ts: what can be shown without a real SCSI stack.
 import { randomUUID } from 'node:crypto';
 import { closeSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { execa } from 'execa';
 import { pino } from 'pino';
 import { test as base, expect } from 'vitest';
-import { tryLockFile } from '../../src/host/file-lock.ts';
-import { ISCSIADM_LATE } from '../../src/host/iscsiadm-codes.ts';
-import { threadsOf } from '../../src/host/linux/processes.ts';
-import { run } from '../../src/host/linux/run.ts';
-import { OwedLogouts } from '../../src/host/owed-logouts.ts';
+import { ISCSIADM_LATE } from '../../src/host/machine/iscsiadm-codes.ts';
+import { threadsOf } from '../../src/host/machine/linux/processes.ts';
+import { run } from '../../src/host/machine/linux/run.ts';
 import { scanHost } from '../../src/host/scan.ts';
-import { startLogoutRetries } from '../../src/service/logout-retries.ts';
-import { domainXml, iscsi, type PlainHost, plainHost, wwidOf } from './plain-host.ts';
+import { tryLockFile } from '../../src/host/state/file-lock.ts';
+import { OwedLogouts } from '../../src/host/state/owed-logouts.ts';
+import { startLogoutRetries } from '../../src/roles/logout-retries.ts';
+import { domainXml, iscsi, type PlainHost, plainHost, wwidOf } from '../support/plain-host.ts';
 
 const [A, B] = [wwidOf(1), wwidOf(2)];
 

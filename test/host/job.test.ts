@@ -1,9 +1,9 @@
 // What a host takes from a control worker that is newer than itself, or that knows little of a volume.
 import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { validate } from '../../src/errors.ts';
-import { job } from '../../src/host/job.ts';
-import { iscsi, plainHost, wwidOf } from './plain-host.ts';
+import { job } from '../../src/contract/job.ts';
+import { validate } from '../../src/util/errors.ts';
+import { iscsi, plainHost, wwidOf } from '../support/plain-host.ts';
 
 function jobWith(extra: object) {
   const volume = { wwid: wwidOf(1), addresses: iscsi(1).map((address) => ({ ...address, ...extra })), ...extra };

@@ -4,8 +4,8 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { multipathdSocket } from '../../src/host/linux/multipathd-socket.ts';
-import { askMultipathd, parsePaths, parseReply } from '../../src/host/multipathd.ts';
+import { multipathdSocket } from '../../src/host/machine/linux/multipathd-socket.ts';
+import { askMultipathd, parsePaths, parseReply } from '../../src/host/topology/multipathd.ts';
 
 test.each([
   ['0.7 to 0.9.7', 'ok\n', 0, { kind: 'ok' }],

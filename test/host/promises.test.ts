@@ -1,9 +1,9 @@
 // Random topologies, users, faults and races. A monitor on the simulated kernel checks every removal as it happens.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { Address } from '../../src/host/volume.ts';
-import type { SimUse } from '../../src/sim/host-kernel.ts';
-import { domainXml, iscsi, type PlainHost, plainHost, wwidOf } from './plain-host.ts';
+import type { Address } from '../../src/contract/volume.ts';
+import type { SimUse } from '../../src/sim/host/kernel.ts';
+import { domainXml, iscsi, type PlainHost, plainHost, wwidOf } from '../support/plain-host.ts';
 
 const uuidOf = (n: number) => `00000000-0000-4000-8000-${String(n).padStart(12, '0')}`;
 const [OURS, THEIRS] = [uuidOf(901), uuidOf(902)];

@@ -2,11 +2,11 @@
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { planSteps } from '../../src/host/detach-steps.ts';
+import { planSteps } from '../../src/host/detach/detach-steps.ts';
 import { scanHost } from '../../src/host/scan.ts';
-import { jobOf, tasksOf } from '../../workflows/detach-procedure.ts';
+import { jobOf, tasksOf } from '../../workflows/detach/procedure.ts';
+import { domainXml, iscsi, type PlainHost, wwidOf } from '../support/plain-host.ts';
 import { blockedBy, refusedAs, test } from './fixture.ts';
-import { domainXml, iscsi, type PlainHost, wwidOf } from './plain-host.ts';
 
 const [A, B, C] = [1, 2, 3].map(wwidOf);
 const [volumeId, instance] = [randomUUID(), randomUUID()];

@@ -8,11 +8,11 @@ import { pino } from 'pino';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { loadSettings } from '../../src/config/settings.ts';
-import { tryLockFile } from '../../src/host/file-lock.ts';
-import { Records } from '../../src/host/records.ts';
-import { groupId, serveHookSocket } from '../../src/service/hook-socket.ts';
-import { localHost } from '../../src/service/local-host.ts';
-import { Journal } from '../../src/service/nova/journal.ts';
+import { groupId, serveHookSocket } from '../../src/daemon/hook-socket.ts';
+import { tryLockFile } from '../../src/host/state/file-lock.ts';
+import { Records } from '../../src/host/state/records.ts';
+import { Journal } from '../../src/nova-hook/journal.ts';
+import { localHost } from '../../src/roles/local-host.ts';
 
 const GID = process.getuid() === 0 ? 4242 : process.getgid();
 const recordOf = (volume: string, more = {}) =>

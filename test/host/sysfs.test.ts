@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { detachSteps } from '../../src/host/detach-steps.ts';
-import { wwidsOf } from '../../src/host/vpd.ts';
-import { jobOf, tasksOf } from '../../workflows/detach-procedure.ts';
-import { iscsi, plainHost, wwidOf } from './plain-host.ts';
+import { detachSteps } from '../../src/host/detach/detach-steps.ts';
+import { wwidsOf } from '../../src/host/topology/vpd.ts';
+import { jobOf, tasksOf } from '../../workflows/detach/procedure.ts';
+import { iscsi, plainHost, wwidOf } from '../support/plain-host.ts';
 
 test("a page's names come in multipath's order, and a port's names are left out", () => {
   const designator = (type: number, name: Buffer) => Buffer.concat([Buffer.from([1, type, 0, name.length]), name]);

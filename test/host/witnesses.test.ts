@@ -1,14 +1,14 @@
 // Disagreements about which devices are a volume's, in the forms that the lab's target can't produce or seldom does.
 import { randomUUID } from 'node:crypto';
 import { expect as expectNow, test as plainTest } from 'vitest';
-import { volumesOf } from '../../src/host/instance-volumes.ts';
+import { wwid } from '../../src/contract/names.ts';
+import type { Address } from '../../src/contract/volume.ts';
 import { scanHost } from '../../src/host/scan.ts';
-import { Sysfs } from '../../src/host/sysfs.ts';
-import type { Address } from '../../src/host/volume.ts';
-import { wwid } from '../../src/names.ts';
-import { page83 } from '../../src/sim/host-files.ts';
+import { volumesOf } from '../../src/host/topology/instance-volumes.ts';
+import { Sysfs } from '../../src/host/topology/sysfs.ts';
+import { page83 } from '../../src/sim/host/files.ts';
+import { domainXml, iscsi, type PlainHost, wwidOf } from '../support/plain-host.ts';
 import { blockedBy, refusedAs, test } from './fixture.ts';
-import { domainXml, iscsi, type PlainHost, wwidOf } from './plain-host.ts';
 
 const [A, B] = [wwidOf(1), wwidOf(2)];
 const [volumeId, instance, other] = [randomUUID(), randomUUID(), randomUUID()];

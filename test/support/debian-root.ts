@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, mkdtempSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { cacheDir } from '../../src/service/temporal-binary.ts';
+import { cacheDir } from '../../src/roles/temporal-binary.ts';
 
 /** Runs mmdebstrap with this machine's network settings and sources. Needs root. */
 export async function bootstrap(suite: string, root: string, packages: string[], options: string[]) {

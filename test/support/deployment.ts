@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
 import { loadSettings } from '../../src/config/settings.ts';
-import { lazyClient } from '../../src/service/connection.ts';
-import { freePort } from '../../src/service/ports.ts';
+import { freePort } from '../../src/util/ports.ts';
+import { lazyClient } from '../../src/work/connection.ts';
 
 export const UNMOOR = fileURLToPath(new URL('../../bin/unmoor.js', import.meta.url));
 

@@ -1,4 +1,4 @@
-import { temporalBinary } from '../../src/service/temporal-binary.ts';
+import { temporalBinary } from '../../src/roles/temporal-binary.ts';
 
 /** Fetches Temporal once, before the test files race to. */
 export async function setup() {

@@ -6,11 +6,11 @@ import { join } from 'node:path';
 import { expect, type TestContext } from 'vitest';
 import { arraySection } from '../../src/config/sections/array.ts';
 import { readCinderConf } from '../../src/openstack/cinder-conf.ts';
-import { Arrays } from '../../src/service/arrays.ts';
-import { startUnisphere, type Unisphere, type UnisphereOptions } from '../../src/sim/unisphere.ts';
-import type { Step } from '../../src/vmax/guard.ts';
-import { inspect, type Question } from '../../src/vmax/inspect.ts';
-import { idOf } from './rig.ts';
+import { startUnisphere, type Unisphere, type UnisphereOptions } from '../../src/sim/unisphere/server.ts';
+import { Arrays } from '../../src/vmax/arrays.ts';
+import type { Step } from '../../src/vmax/delete/guard.ts';
+import { inspect, type Question } from '../../src/vmax/delete/inspect.ts';
+import { idOf } from '../support/array-rig.ts';
 
 interface Options extends Partial<UnisphereOptions> {
   settings?: Record<string, string>;

@@ -2,9 +2,9 @@
 import { randomUUID } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { arraySection } from '../../src/config/sections/array.ts';
-import { ownership } from '../../src/vmax/identity.ts';
-import { lookAtLinks, nextInterval } from '../../src/vmax/progress.ts';
-import { isWhole } from '../../src/vmax/snapvx.ts';
+import { ownership } from '../../src/vmax/delete/identity.ts';
+import { lookAtLinks, nextInterval } from '../../src/vmax/delete/progress.ts';
+import { isWhole } from '../../src/vmax/delete/snapvx.ts';
 import { blockedBy, type Direct, direct } from './direct.ts';
 
 const HELD = { readyInMs: Number.POSITIVE_INFINITY };

@@ -1,11 +1,11 @@
 // Each write checks, at the last moment, that it is still safe.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { DEFAULT_GROUP } from '../../src/sim/unisphere-array.ts';
-import { CHECK_KEEPS_MS, type Step, type StepResult } from '../../src/vmax/guard.ts';
-import * as teardown from '../../src/vmax/teardown.ts';
+import { DEFAULT_GROUP } from '../../src/sim/unisphere/array.ts';
+import { CHECK_KEEPS_MS, type Step, type StepResult } from '../../src/vmax/delete/guard.ts';
+import * as teardown from '../../src/vmax/delete/teardown.ts';
+import { gate, idOf } from '../support/array-rig.ts';
 import { blockedBy, type Direct, direct } from './direct.ts';
-import { gate, idOf } from './rig.ts';
 
 const HELD = { readyInMs: Number.POSITIVE_INFINITY };
 const DONE = { kind: 'done' };

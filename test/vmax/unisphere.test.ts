@@ -3,10 +3,10 @@ import { randomUUID } from 'node:crypto';
 import { copyFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { type Reply, startUnisphere } from '../../src/sim/unisphere.ts';
-import { deleteDevice, leaveGroups } from '../../src/vmax/teardown.ts';
+import { type Reply, startUnisphere } from '../../src/sim/unisphere/server.ts';
+import { deleteDevice, leaveGroups } from '../../src/vmax/delete/teardown.ts';
+import { gate } from '../support/array-rig.ts';
 import { blockedBy, direct, failoverTarget } from './direct.ts';
-import { gate } from './rig.ts';
 
 const never = () => new Promise<Reply>(() => undefined);
 const html = (status: number) => ({ status, body: '<html><body>nginx</body></html>' });

@@ -1,0 +1,166 @@
+// The waits of a delete. They only read, and however long they last they add nothing to the history.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ApplicationFailure } from '@temporalio/activity';
+import { type ZodType, z } from 'zod';
+import type { Blocker } from '../../src/contract/report.ts';
+import { isBeingDeleted } from '../../src/openstack/cinder-check.ts';
+import { UnavailableError } from '../../src/util/errors.ts';
+import type { Logger } from '../../src/util/log.ts';
+import {
+  lookAtAllocation,
+  lookAtLinks,
+  nextInterval,
+  type Reading,
+  type Remaining,
+} from '../../src/vmax/delete/progress.ts';
+import { ArrayFault } from '../../src/vmax/unisphere/fault.ts';
+import { activity, type StepContext } from '../context.ts';
+import type { ArrayAccess } from './access.ts';
+import * as inputs from './inputs.ts';
+import { inspectDelete } from './inspection.ts';
+import type { Held } from './steps.ts';
+
+/** A wait that keeps its slot costs Temporal a heartbeat every two seconds, so only a few brisk ones do. */
+const MOST_RESIDENT = 16;
+const LONGEST_RESIDENT_SLEEP_MS = 10_000;
+/** The others wake in turn, this far apart, so that a long queue leaves Temporal time for the deletes that are ready. */
+const TURN_MS = 100;
+const FAULTS_TOLERATED = 3;
+
+/** `since` is when the wait began. `flagged` means that it has been reported as overdue already. */
+const wait = inputs.base.extend({
+  since: z.number(),
+  flagged: z.boolean(),
+  volumeId: inputs.target.shape.volumeId.optional(),
+});
+const linksWait = wait.extend({ array: inputs.target.shape.array, links: z.array(inputs.link) });
+const deallocationWait = wait.extend({ target: inputs.target });
+const blockerWait = wait.extend({ question: inputs.question, code: z.string() });
+
+const arrayQuestion = inputs.base.extend({ array: inputs.target.shape.array });
+
+export type WaitInput = z.infer<typeof wait>;
+
+/** `unknown` means that only an inspection can tell: the array could not be read, or Cinder offers the volume. */
+export type WaitResult = 'over' | 'overdue' | 'unknown';
+
+export interface WatchActivities {
+  waitForLinks(input: z.infer<typeof linksWait>): Promise<WaitResult>;
+  waitForDeallocation(input: z.infer<typeof deallocationWait>): Promise<WaitResult>;
+  watchBlocker(input: z.infer<typeof blockerWait>): Promise<WaitResult>;
+  /** Whether any control worker has the array. */
+  isServed(input: z.infer<typeof arrayQuestion>): Promise<boolean>;
+}
+
+/** The heartbeat, from which the next attempt goes on. */
+interface Watched extends Remaining {
+  lookedAt: number;
+  first?: Reading;
+  faults: number;
+  /** Cinder no longer has the volume, and so can't come to offer it. */
+  forgotten?: boolean;
+}
+
+type Look<Input> = (input: Input, notBefore: number) => Promise<Remaining | undefined>;
+
+export function watchActivities(log: Logger, access: ArrayAccess): WatchActivities {
+  const { settings } = access.arrays;
+  let resident = 0;
+  let lastTurn = 0;
+
+  async function rest(interval: number, { progress }: Watched, signal: AbortSignal): Promise<void> {
+    if (resident < MOST_RESIDENT && interval <= LONGEST_RESIDENT_SLEEP_MS) {
+      resident++;
+      return sleep(interval, undefined, { signal }).finally(() => resident--);
+    }
+    // Temporal's retry timer takes the sleep over: no slot, no heartbeat and no event.
+    lastTurn = Math.min(Math.max(lastTurn + TURN_MS, Date.now()), Date.now() + settings.max_poll_interval);
+    throw ApplicationFailure.create({
+      type: 'StillWaiting',
+      message: progress,
+      category: 'BENIGN',
+      nextRetryDelay: Math.max(interval, lastTurn - Date.now()),
+    });
+  }
+
+  /** This only ends a delete early. What keeps a live volume safe is the gate before each write. */
+  async function inCinder({ volumeId, grounds }: WaitInput): Promise<'offered' | 'forgotten' | 'undecided'> {
+    try {
+      const cloud = access.cloud();
+      if (!cloud || !volumeId) return 'undecided';
+      const volume = await cloud.cinder.volume(volumeId);
+      if (!volume) return 'forgotten';
+      return isBeingDeleted(volume) || volume.status === grounds?.hookStatus ? 'undecided' : 'offered';
+    } catch (error) {
+      if (error instanceof UnavailableError) return 'undecided';
+      throw error;
+    }
+  }
+
+  async function poll<Input extends WaitInput>(
+    input: Input,
+    { resumed, report, signal }: StepContext<Watched>,
+    look: Look<Input>,
+  ): Promise<WaitResult> {
+    let watched: Watched = resumed ?? { progress: 'waiting', lookedAt: Date.now(), faults: 0 };
+    if (!resumed) {
+      report(watched);
+      await rest(settings.poll_interval, watched, signal);
+    }
+    for (;;) {
+      const standing = watched.forgotten ? 'forgotten' : await inCinder(input);
+      if (standing === 'offered') return 'unknown';
+      try {
+        const remaining = await look(input, watched.lookedAt);
+        if (!remaining) return 'over';
+        const { percent } = remaining;
+        const first = watched.first ?? (percent === undefined ? undefined : { at: Date.now(), percent });
+        watched = { ...remaining, first, lookedAt: Date.now(), faults: 0, forgotten: standing === 'forgotten' };
+      } catch (error) {
+        if (!(error instanceof ArrayFault)) throw error;
+        if (!error.passing || ++watched.faults >= FAULTS_TOLERATED) return 'unknown';
+      }
+      report(watched);
+      const { first, percent, lookedAt: at } = watched;
+      const waited = Date.now() - input.since;
+      if (!input.flagged && waited > (settings.wait_deadline ?? Number.POSITIVE_INFINITY)) return 'overdue';
+      const latest = percent === undefined ? undefined : { at, percent };
+      await rest(nextInterval(settings, waited, first, latest), watched, signal);
+    }
+  }
+
+  const watch = <Input extends WaitInput>(
+    schema: ZodType<Input>,
+    look: Look<Input>,
+  ): ((input: Input) => Promise<WaitResult>) =>
+    activity(log, schema, (input, context: StepContext<Watched>) => poll(input, context, look));
+
+  return {
+    waitForLinks: watch(linksWait, async ({ array, links }, notBefore) =>
+      lookAtLinks(await access.open(array), links, notBefore),
+    ),
+    waitForDeallocation: watch(deallocationWait, async ({ target }) =>
+      lookAtAllocation(await access.open(target.array), target),
+    ),
+    watchBlocker: watch(blockerWait, async ({ question, grounds, code }) => {
+      const found = grounds && (await lookAtBlocker(access, question, grounds));
+      return found?.code === code ? { progress: found.message } : undefined;
+    }),
+    isServed: activity(log, arrayQuestion, async ({ array }) => (await access.fleet.servedArrays()).includes(array)),
+  };
+}
+
+async function lookAtBlocker(
+  access: ArrayAccess,
+  question: inputs.Question,
+  grounds: inputs.Grounds,
+): Promise<Blocker | undefined> {
+  const held = (error: unknown): Held => {
+    if (error instanceof ArrayFault) return { kind: 'held', blocker: error.blocker };
+    throw error;
+  };
+  // A long paused queue must not keep Cinder busy.
+  const paused = question.array && (await access.requireRunning(question.array).catch(held));
+  const found = paused || (await inspectDelete(access, question, grounds, 'watch', held));
+  return 'blocker' in found && found.kind !== 'alive' ? found.blocker : undefined;
+}

@@ -1,0 +1,83 @@
+// The detach steps, as activities on the host's own task queue.
+import { Context } from '@temporalio/activity';
+import { type ZodType, z } from 'zod';
+import { type Job, job } from '../../src/contract/job.ts';
+import type { VolumeRequest } from '../../src/contract/volume.ts';
+import {
+  type Answers,
+  type DetachSteps,
+  detachSteps,
+  type PlanSteps,
+  planSteps,
+  type RunbookStep,
+  watchJob,
+} from '../../src/host/detach/detach-steps.ts';
+import { stepOf } from '../../src/host/detach/fence.ts';
+import { type Change, type WatchManyJob, watchMany, watchManyJob } from '../../src/host/detach/steps/watch-many.ts';
+import type { Host } from '../../src/host/host.ts';
+import { unownedWwids } from '../../src/host/topology/unowned.ts';
+import type { Logger } from '../../src/util/log.ts';
+import { activity, type StepContext } from '../context.ts';
+import { HostClock } from './clock.ts';
+
+/** When Temporal accepted the request, by Temporal's clock. Without it, `requestedAt` is already this host's time. */
+const timing = { acceptedAt: z.number().optional() };
+const timedJob = job.extend(timing);
+const searchJob = timedJob.extend({ listUnowned: z.boolean().optional() });
+type SearchJob = z.infer<typeof searchJob>;
+
+/** A control worker of unmoor 0.1 does not ask for `unowned`, and takes a plain list. */
+type Found = VolumeRequest[] | { volumes: VolumeRequest[]; unowned: string[] };
+
+export type HostActivities = Omit<DetachSteps, 'findVolumes'> & {
+  findVolumes(job: SearchJob): Promise<Found>;
+  listVolumes(job: SearchJob): Promise<Found>;
+  watchMany(job: WatchManyJob): Promise<Change[]>;
+  plan: PlanSteps['plan'];
+  ping(): Promise<void>;
+};
+
+/** Hears each step's answer as it is sent to Temporal. */
+export type StepListener = (workflowId: string, step: RunbookStep, job: Job, answers: Answers) => void;
+
+export function hostActivities(host: Host, log: Logger, onAnswer?: StepListener): HostActivities {
+  const steps = { ...detachSteps(host), ...planSteps(host) };
+  const clock = new HostClock();
+
+  /** The step is given `requestedAt` by this host's clock, which is the one that stamps its connects. */
+  const onHost = <Input extends z.infer<typeof timedJob>, Result>(
+    schema: ZodType<Input>,
+    work: (input: Input, context: StepContext) => Promise<Result>,
+  ): ((input: Input) => Promise<Result>) =>
+    activity(log, schema, async (input, context) => {
+      const requestedAt = input.acceptedAt === undefined ? input.requestedAt : await clock.toHostTime(input.acceptedAt);
+      return work({ ...input, requestedAt }, context);
+    });
+
+  const runbook = (name: RunbookStep): DetachSteps[RunbookStep] =>
+    onHost(timedJob, async (input, attempt) => {
+      const answers = await steps[name](input, attempt);
+      onAnswer?.(Context.current().info.workflowExecution?.workflowId ?? '', name, input, answers);
+      return answers;
+    });
+
+  const search = (name: 'findVolumes' | 'listVolumes'): HostActivities['findVolumes'] =>
+    onHost(searchJob, async (input, attempt): Promise<Found> => {
+      const volumes = await steps[name](input, attempt);
+      return input.listUnowned ? { volumes, unowned: await unownedWwids(host) } : volumes;
+    });
+
+  return {
+    findVolumes: search('findVolumes'),
+    inspect: runbook('inspect'),
+    flush: runbook('flush'),
+    verify: runbook('verify'),
+    removePaths: runbook('removePaths'),
+    logout: runbook('logout'),
+    watch: onHost(watchJob.extend(timing), steps.watch),
+    watchMany: onHost(watchManyJob.extend(timing), (input, attempt) => watchMany(stepOf(host, input, attempt), input)),
+    listVolumes: search('listVolumes'),
+    plan: onHost(timedJob, steps.plan),
+    ping: async () => undefined,
+  };
+}

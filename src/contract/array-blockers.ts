@@ -1,0 +1,135 @@
+// Everything that can hold a delete up, with what to do about it.
+import type { Blocker } from './report.ts';
+
+const list = (names: string[]): string =>
+  names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
+
+export const blockers = {
+  unconfigured: (detail: string): Blocker => ({
+    code: 'array-unconfigured',
+    message: detail,
+    next: 'Give the control workers a cinder.conf with this backend: unmoor serve control --cinder-conf FILE',
+  }),
+  unserved: (array: string): Blocker =>
+    blockers.unconfigured(`no running control worker has array ${array} in its cinder.conf`),
+  unsearched: (arrays: string[]): Blocker => ({
+    code: 'array-unconfigured',
+    message: `it was not found, but no running control worker can search array ${list(arrays)}, which Cinder uses too`,
+    next: 'Start a control worker that has that array in its cinder.conf, or name the array with --array.',
+  }),
+  paused: (array: string): Blocker => ({
+    code: 'array-paused',
+    message: `the queue of array ${array} is paused`,
+    next: `unmoor queue resume --array ${array}`,
+  }),
+  unreachable: (server: string, cause: string): Blocker => ({
+    code: 'unisphere-unreachable',
+    message: `Unisphere at ${server} does not answer: ${cause}`,
+    next: 'Check Unisphere and the network to it. The delete goes on by itself.',
+  }),
+  certificate: (server: string, cause: string): Blocker => ({
+    code: 'unisphere-certificate',
+    message: `the certificate of Unisphere at ${server} is not trusted: ${cause}`,
+    next: "Name its CA in the backend's driver_ssl_cert_path in cinder.conf, or in [array] ca_file in unmoor.conf.",
+  }),
+  login: (server: string): Blocker => ({
+    code: 'unisphere-login',
+    message: `Unisphere at ${server} rejected the login, which now rests so that the account is not locked`,
+    next: 'Correct san_login or san_password in cinder.conf, which takes effect at once; or mend the account and run unmoor retry.',
+  }),
+  forbidden: (server: string, request: string): Blocker => ({
+    code: 'unisphere-forbidden',
+    message: `Unisphere at ${server} forbids ${request} to this account`,
+    next: 'Give the account the StorageAdmin role on the array.',
+  }),
+  badReply: (server: string, detail: string): Blocker => ({
+    code: 'unisphere-error',
+    message: `Unisphere at ${server} gave no usable answer: ${detail}`,
+    next: 'Check that this is Unisphere, that it is healthy and that it manages the array. The delete goes on by itself.',
+  }),
+  writeRefused: (detail: string): Blocker => ({
+    code: 'write-refused',
+    message: `the array refused ${detail}`,
+    next: 'It is tried again by itself. Once the cause is mended, unmoor retry tries at once.',
+  }),
+  masked: (device: string, views: string[]): Blocker => ({
+    code: 'volume-masked',
+    message: `device ${device} is exported to a host${views.length > 0 ? ` by masking view ${list(views)}` : ''}`,
+    next: 'Detach the volume through Nova or Cinder, then delete it again.',
+  }),
+  replicated: (device: string, groups: number[]): Blocker => ({
+    code: 'volume-replicated',
+    message: `device ${device} is paired in SRDF group ${list(groups.map(String))}`,
+    next: 'Delete it through Cinder, whose own driver ends the pair.',
+  }),
+  halfReplicated: (device: string, group: string): Blocker => ({
+    code: 'volume-replicated',
+    message: `device ${device} has no SRDF pair but is still in ${group}, so a delete by Cinder stopped halfway. Its R2, the device of the same name on the remote array, may be left, and the SRDF group of ${group} may be suspended`,
+    next: 'In Unisphere, resume that SRDF group, then delete both devices.',
+  }),
+  unmanaged: (device: string): Blocker => ({
+    code: 'volume-unmanaged',
+    message: `device ${device} is named as Cinder names a volume that was unmanaged to keep its data`,
+    next: `If it is a volume from before Pike instead: unmoor delete VOLUME_ID --device ${device} --skip-cinder-check. One in OS-Unmanaged is never deleted.`,
+  }),
+  unmanagedSince: (device: string): Blocker => ({
+    code: 'volume-unmanaged',
+    message: `the volume has been unmanaged since its delete began, to keep the data of device ${device}`,
+    next: 'Nothing: the device is kept.',
+  }),
+  unidentified: (device: string, identifier: string | undefined): Blocker => ({
+    code: 'volume-unidentified',
+    message: `device ${device} has ${identifier ? `the identifier "${identifier}"` : 'no identifier'}, so its owner is unknown`,
+    next: 'If it is this volume, give it the identifier OS-<volume id> in Unisphere. Otherwise leave it.',
+  }),
+  ambiguous: (places: string[]): Blocker => ({
+    code: 'volume-ambiguous',
+    message: `several devices bear this volume's identifier: ${list(places)}`,
+    next: 'Name one with --array and --device.',
+  }),
+  elsewhere: (device: string, others: string[]): Blocker => ({
+    code: 'wrong-device',
+    message: `device ${device} is not this volume; ${list(others)} bears its identifier`,
+    next: 'Check --device, or leave it out.',
+  }),
+  userSnapshot: (device: string, names: string[]): Blocker => ({
+    code: 'user-snapshot',
+    message: `device ${device} has the snapshot ${list(names)}`,
+    next: 'Delete the snapshot first, through Cinder if it is one of its own.',
+  }),
+  retainedSnapshot: (device: string, names: string[]): Blocker => ({
+    code: 'retained-snapshot',
+    message: `device ${device} has the secure or policy snapshot ${list(names)}`,
+    next: 'Nothing: the delete goes on when the snapshot expires.',
+  }),
+  cascade: (target: string): Blocker => ({
+    code: 'cascade',
+    message: `its target ${target} has snapshots of its own, and can't be unlinked while they exist`,
+    next: `The delete goes on when the snapshots of ${target} are gone.`,
+  }),
+  linkFailed: (source: string, target: string): Blocker => ({
+    code: 'link-failed',
+    message: `the link from ${source} to ${target} has failed`,
+    next: `Check the SRP's free space and relink it in Unisphere. If ${target} is the volume being deleted, unmoor force gives it up.`,
+  }),
+  linkUnfinished: (links: string[], forceable: boolean): Blocker => ({
+    code: 'link-unfinished',
+    message: `waiting for the array to finish ${list(links)}`,
+    next: `Nothing: the delete goes on by itself.${forceable ? ' unmoor force skips the wait.' : ''}`,
+  }),
+  deallocating: (device: string): Blocker => ({
+    code: 'deallocating',
+    message: `waiting for the array to free the tracks of device ${device}`,
+    next: 'Nothing: the delete goes on by itself.',
+  }),
+  unsettled: (): Blocker => ({
+    code: 'array-unsettled',
+    message: 'the volume keeps differing from what Unisphere said of it a moment before',
+    next: 'See whether someone else is changing it. The delete is tried again by itself.',
+  }),
+  overdue: ({ message, next }: Blocker): Blocker => ({
+    code: 'wait-overdue',
+    message: `past wait_deadline, and still ${message}`,
+    next: `Check the array's load and free space. ${next.replace(/^Nothing: t/, 'T')}`,
+  }),
+};

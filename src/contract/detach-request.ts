@@ -1,0 +1,64 @@
+import { literal } from './markdown.ts';
+import type { Force, Origin } from './report.ts';
+import type { Timed, WorkRequest } from './request.ts';
+import type { VolumeRequest } from './volume.ts';
+
+export interface DetachInput extends Timed {
+  format: 1;
+  host: string;
+  instance?: string;
+  /** Empty means the instance's volumes, as found on the host. */
+  volumes: VolumeRequest[];
+  /**
+   * Names this request on the host, which keeps what it pinned under it. A reset or `unmoor retry` carries the same
+   * ticket, so it can't adopt a newer generation.
+   */
+  ticket: string;
+  /** Remove a volume only if its target says that it is gone or is another volume. */
+  leftoversOnly?: boolean;
+  force?: Force;
+  /** The Nova command to repeat if the detach finishes after Nova has given up. */
+  thenRepeat?: string;
+  /** This run began well after the request was made, so Nova may have given up already. */
+  late?: boolean;
+  origin: Origin;
+}
+
+/** By now the Nova hook may have answered without waiting for the workflow. */
+export const LATE_AFTER_MS = 3000;
+
+/** A request that joins an open detach sends its `thenRepeat` with this signal. */
+export const REPEAT_SIGNAL = 'novaWillRepeat';
+
+/** How a volume is called in reports: by its id, else its WWID, else its first address. */
+export function subjectOf({ volumeId, wwid, addresses: [first] }: VolumeRequest): string {
+  const address =
+    first && `${first.transport === 'iscsi' ? `${first.portal}-${first.iqn}` : first.wwpn}-lun-${first.lun}`;
+  return volumeId ?? wwid ?? address ?? '';
+}
+
+/** FNV-1a, since workflow code has no crypto. It tells requests apart and guards no secret. */
+function digest(text: string): string {
+  let hash = 0xcbf29ce484222325n;
+  for (let at = 0; at < text.length; at++)
+    hash = BigInt.asUintN(64, (hash ^ BigInt(text.charCodeAt(at))) * 0x100000001b3n);
+  return hash.toString(36);
+}
+
+export function detachRequest(input: DetachInput): WorkRequest {
+  const { host, instance, volumes, leftoversOnly } = input;
+  const subjects = volumes.map(subjectOf);
+  const work = volumes.map((volume) => [subjectOf(volume), volume.wwid, volume.generation].join()).sort();
+  const [kind, verb] = leftoversOnly ? ['sweep', 'Clear leftovers of'] : ['detach', 'Detach'];
+  const owner = instance ?? volumes[0]?.volumeId ?? volumes[0]?.wwid ?? 'lun';
+  const what = subjects.length === 1 ? `volume ${literal(subjects.join())}` : `${subjects.length || 'all'} volumes`;
+  return {
+    workflowType: 'detachInstance',
+    workflowId: `${kind}:${host}:${owner}:${digest(work.join(' '))}`,
+    input,
+    summary: `${verb} ${what}${instance ? ` of ${literal(instance)}` : ''} on ${literal(host)}`,
+    subjects: subjects.length > 0 ? subjects : [owner],
+    host,
+    instance,
+  };
+}

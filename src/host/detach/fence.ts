@@ -1,0 +1,179 @@
+// Every step runs under its volume's locks, and only while no connect has come after its request.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Ended, Job, Outcome, Result, Task } from '../../contract/job.ts';
+import { within } from '../../util/deadline.ts';
+import { messageOf } from '../../util/errors.ts';
+import type { Audit } from '../../util/log.ts';
+import type { Host } from '../host.ts';
+import type { Hold } from '../machine/machine.ts';
+import { type Pin, pin as pinSchema } from '../state/record-formats.ts';
+import { footprintOf } from '../topology/footprint.ts';
+import { diskRefOf } from '../topology/survey.ts';
+import { addressKey, Sysfs } from '../topology/sysfs.ts';
+import { callPending, done, stepFailed, superseded } from './blockers.ts';
+
+const LOCK_POLL_MS = 15;
+
+/** One volume within a step, locked. */
+export interface Fenced {
+  task: Task;
+  pin: Pin;
+  hold: Hold;
+}
+
+export interface Attempt {
+  audit: Audit;
+  signal: AbortSignal;
+}
+
+export interface Step extends Attempt {
+  host: Host;
+  job: Job;
+  /** How long to wait for one call before giving the workflow an answer. */
+  patienceMs: number;
+}
+
+/** A step that serves several volumes must not let one hold up the rest. */
+export function stepOf(host: Host, job: Job, attempt: Attempt): Step {
+  return { ...attempt, host, job, patienceMs: job.tasks.some(({ tries }) => tries > 0) ? 10_000 : 1500 };
+}
+
+export async function lockWithin(
+  host: Host,
+  paths: string[],
+  ms: number,
+  signal?: AbortSignal,
+): Promise<Hold | undefined> {
+  for (const until = Date.now() + ms; ; await sleep(LOCK_POLL_MS)) {
+    const hold = await host.machine.tryLock(paths);
+    if (hold || Date.now() >= until || signal?.aborted) return hold;
+  }
+}
+
+export const LOCK_BUSY = callPending('a connect or an earlier step of this volume');
+
+export function storedPin({ records }: Host, job: Job, task: Task): Pin | undefined {
+  return records.pinned(job.ticket, task.subject, pinSchema);
+}
+
+export async function updatePin(
+  { host, job }: Step,
+  volume: Pick<Fenced, 'task' | 'pin'>,
+  change: Partial<Pin>,
+): Promise<void> {
+  const next = { ...volume.pin, ...change };
+  if (JSON.stringify(next) === JSON.stringify(volume.pin)) return;
+  await host.records.keep(job.ticket, volume.task.subject, next);
+  volume.pin = next;
+}
+
+/** Ends the work if a connect has come since it was pinned. */
+export function overtaken({ records }: Host, job: Job, { volume }: Task, pin: Pin): Ended | undefined {
+  const record = records.byVolume(pin.volume);
+  if (record && record.generation > pin.generation) {
+    const own = job.instance === undefined ? undefined : (record.instances[job.instance] ?? 0);
+    const others = Object.keys(record.instances).filter((instance) => instance !== job.instance);
+    return volume.multiattach && own !== undefined && own <= pin.generation && others.length > 0
+      ? done('kept', `it stays for instance ${others.join(', ')}`)
+      : superseded('it was connected again after this detach was requested');
+  }
+  const owner = pin.wwid === undefined ? undefined : records.byWwid(pin.wwid);
+  const isRival = owner?.volume === pin.rival?.volume && owner?.generation === pin.rival?.generation;
+  if (owner?.state === 'connected' && owner.volume !== pin.volume && !isRival) {
+    return superseded(`volume ${owner.volume} has since been connected with its WWID`);
+  }
+  return undefined;
+}
+
+/** Takes the instance off the record, which becomes a tombstone when it was the last. */
+export async function leaveRecord({ host, job }: Step, pin: Pin, kept = false): Promise<void> {
+  const record = host.records.byVolume(pin.volume);
+  const wwid = pin.wwid ?? record?.wwid ?? null;
+  if (!record && wwid === null) return;
+  const instances = Object.fromEntries(Object.entries(record?.instances ?? {}).filter(([id]) => id !== job.instance));
+  const departed =
+    kept && job.instance ? [...new Set([...(record?.departed ?? []), job.instance])].slice(-64) : undefined;
+  const state = Object.keys(instances).length > 0 ? 'connected' : 'detached';
+  await host.records.save({
+    format: 1,
+    volume: pin.volume,
+    generation: 0,
+    connectedAt: 0,
+    ...record,
+    wwid,
+    instances,
+    departed,
+    state,
+  });
+}
+
+/** One volume's failure is that volume's alone. */
+export function guarded<T>(work: () => Promise<T>): Promise<T | Result> {
+  return work().catch((error: unknown) => stepFailed(messageOf(error)));
+}
+
+/**
+ * Locks the job's volumes and gives `work` those that are still its to remove. It answers for each, in order.
+ */
+export async function underFence(step: Step, work: (volumes: Fenced[]) => Promise<Result[]>): Promise<Outcome[]> {
+  const { host, job } = step;
+  const holds: Hold[] = [];
+  const admit = async (task: Task): Promise<Fenced | Result> => {
+    const known = storedPin(host, job, task);
+    if (!known) return superseded('this host no longer knows the request; its state directory was replaced');
+    const hold = await lockWithin(host, host.records.lockFiles(known.volume, known.wwid), step.patienceMs, step.signal);
+    if (!hold) return LOCK_BUSY;
+    holds.push(hold);
+    // An earlier attempt may have moved on while this one waited.
+    const pin = storedPin(host, job, task) ?? known;
+    const ended = overtaken(host, job, task, pin);
+    return ended ? conclude(step, { task, pin, hold }, ended) : { task, pin, hold };
+  };
+  try {
+    const admitted = await Promise.all(job.tasks.map((task) => guarded(() => admit(task))));
+    step.signal.throwIfAborted();
+    const volumes = admitted.filter((each) => 'hold' in each);
+    const results = await work(volumes);
+    const answers = new Map(volumes.map((volume, at) => [volume, results[at]]));
+    return await Promise.all(
+      admitted.map(async (each): Promise<Outcome> => {
+        if (!('hold' in each)) return each;
+        const result = answers.get(each) ?? stepFailed('the step gave no answer');
+        return { ...(await guarded(() => conclude(step, each, result))), wwid: each.pin.wwid };
+      }),
+    );
+  } finally {
+    await Promise.all(holds.map((hold) => hold.release()));
+  }
+}
+
+/** An ending owns up to writes that were lost on the way. A volume that stays gets back the paths that were shut. */
+async function conclude(step: Step, volume: Fenced, result: Result): Promise<Result> {
+  if (result.kind !== 'ended') return result;
+  await reopenPaths(step, volume);
+  await settle(step, volume.pin, result);
+  const { ending } = result;
+  if (ending.state !== 'done' || ending.writesLost || !volume.pin.writesLost) return result;
+  return done(ending.outcome, `${ending.message}; a write-back failed, so unwritten data was lost`, true);
+}
+
+async function reopenPaths(step: Step, volume: Fenced): Promise<void> {
+  const { wwid, shut = [] } = volume.pin;
+  if (wwid === undefined || shut.length === 0) return;
+  const { paths } = footprintOf(new Sysfs(await step.host.machine.files()), wwid, volume.pin);
+  const offline = paths.filter(
+    ({ state, address }) => state === 'offline' && address && shut.includes(addressKey(address)),
+  );
+  for (const disk of offline) {
+    step.audit(`set ${disk.name} running`, { wwid });
+    await within(step.patienceMs, volume.hold.act('setDiskState', diskRefOf(disk), 'running'));
+  }
+  await updatePin(step, volume, { shut: undefined });
+}
+
+/** A volume that stays for others must forget the instance that has left it. */
+export async function settle<R extends Result | undefined>(step: Step, pin: Pin, result: R): Promise<R> {
+  const ending = result?.kind === 'ended' ? result.ending : undefined;
+  if (ending?.state === 'done' && ending.outcome === 'kept') await leaveRecord(step, pin, true);
+  return result;
+}

@@ -1,0 +1,161 @@
+// What a request is about: its WWID, and which of the disks with that WWID are its own. It changes nothing.
+import { createHash } from 'node:crypto';
+import { lookup } from 'node:dns/promises';
+import { isIP } from 'node:net';
+import { type Ended, type Held, isFromNova, type Job } from '../../contract/job.ts';
+import { canonicalPortal } from '../../contract/portal.ts';
+import type { Address, IscsiTarget, VolumeRequest } from '../../contract/volume.ts';
+import { LATE } from '../../util/deadline.ts';
+import type { Host } from '../host.ts';
+import type { Pin } from '../state/record-formats.ts';
+import { type Bounds, devicesOf, footprintOf } from '../topology/footprint.ts';
+import { addressKey, type Disk, Sysfs, targetKey } from '../topology/sysfs.ts';
+import { clashAmong, scopeOf, twinsAmong, withDisks } from '../topology/twins.ts';
+import { ask, isDisowned, judgeDisks, judgedAs } from '../topology/verdicts.ts';
+import { presenceOf } from '../topology/vpd.ts';
+import { pathUnsure, unidentified, wwidClash } from './blockers.ts';
+import { type Evidence, weigh } from './witnesses.ts';
+
+export interface Asking {
+  host: Host;
+  job: Job;
+  /** How long to wait for a target's answer. */
+  patienceMs: number;
+}
+
+/** The name of the volume's record, as far as the request alone tells. */
+export function recordName({ records }: Host, { instance }: Job, { volumeId, wwid, addresses }: VolumeRequest): string {
+  if (volumeId) return volumeId;
+  if (wwid) return records.byWwid(wwid)?.volume ?? wwid;
+  const place = [instance, ...addresses.map(addressKey).sort()].join();
+  return `lun-${createHash('sha256').update(place).digest('hex').slice(0, 32)}`;
+}
+
+/** A snapshot in which each SAN disk that the kernel has no name for has been asked for one. */
+export async function namedSysfs({ host, patienceMs }: Asking): Promise<Sysfs> {
+  const cached = new Sysfs(await host.machine.files());
+  const unnamed = cached.unnamedDisks();
+  if (unnamed.length === 0) return cached;
+  const pages = new Map<string, string>();
+  const learn = async (disk: Disk): Promise<void> => {
+    // A disk that can't be asked stays unnamed, and must not fail the detach of another volume.
+    const inquiry = await ask(host, disk, patienceMs).catch((): typeof LATE => LATE);
+    if (inquiry === LATE || inquiry.kind !== 'answered' || presenceOf(inquiry.page83) !== 'connected') return;
+    pages.set(disk.name, inquiry.page83);
+  };
+  await Promise.all(unnamed.map(learn));
+  return new Sysfs(await host.machine.files(), pages);
+}
+
+export async function pinOf(asking: Asking, sysfs: Sysfs, given: VolumeRequest): Promise<Pin | Ended | Held> {
+  const { host, job } = asking;
+  const addresses = (await Promise.all(given.addresses.map((address) => resolved(sysfs, address)))).flat();
+  const request = { ...given, addresses };
+  const disks = addresses.flatMap((address) => sysfs.disksAt(address));
+  const volume = recordName(host, job, { ...given, wwid: given.wwid && sysfs.spelling(given.wwid) });
+  const evidence: Evidence = { host, sysfs, job, request, disks, volume };
+  const identity = weigh(evidence);
+  if ('kind' in identity) return identity;
+
+  const record = host.records.byVolume(identity.volume);
+  const connectedSince = record !== undefined && record.connectedAt > job.requestedAt;
+  const pin: Pin = {
+    format: 1,
+    ...identity,
+    generation: request.generation ?? (connectedSince ? -1 : (record?.generation ?? 0)),
+    hadMap: false,
+    hadDevices: false,
+    targets: withTargets([], addresses),
+  };
+  if (identity.wwid === undefined) return pin;
+
+  const bounds = await boundsOf(asking, { ...evidence, volume: identity.volume }, identity.wwid);
+  if ('kind' in bounds) return bounds;
+  const footprint = footprintOf(sysfs, identity.wwid, bounds);
+  const found: Pin = {
+    ...pin,
+    ...bounds,
+    hadMap: footprint.map !== undefined,
+    hadDevices: devicesOf(footprint).length > 0,
+    targets: withTargets(
+      pin.targets,
+      footprint.paths.map(({ address }) => address),
+    ),
+  };
+  if (footprint.twins.length === 0) return found;
+
+  const elsewhere = `${footprint.twins.map(({ name }) => name).join(', ')} at another address`;
+  if (!found.hadDevices && request.wwid && record?.state !== 'detached' && isOperators(job, request)) {
+    return unidentified(`its address has no disk of ${identity.wwid}, which is ${elsewhere}`);
+  }
+  const owner = host.records.byWwid(identity.wwid);
+  return {
+    ...found,
+    format: 2,
+    rival: owner && { volume: owner.volume, generation: owner.generation },
+    remark: [identity.remark, `its WWID is also that of ${elsewhere}, left alone`].filter(Boolean).join('; '),
+  };
+}
+
+function isOperators(job: Job, request: VolumeRequest): boolean {
+  return !job.leftoversOnly && !isFromNova(job, request);
+}
+
+async function boundsOf(asking: Asking, evidence: Evidence, wwid: string): Promise<Bounds | Ended | Held> {
+  const { host, sysfs, job, request, volume } = evidence;
+  const named = sysfs.disksOf(wwid);
+  // Nothing speaks against the address for a disk that has no name even from its target.
+  const mute = evidence.disks.filter(({ wwids }) => wwids.length === 0);
+  const nameless = withNameless(undefined, [...named, ...mute]);
+  const isContested = (): boolean =>
+    host.records.all().some((other) => other.wwid === wwid && other.state === 'connected' && other.volume !== volume);
+  const judge = (disks: Disk[]): ReturnType<typeof judgeDisks> => judgeDisks(host, wwid, disks, asking.patienceMs);
+
+  if (request.addresses.length === 0) {
+    if (job.leftoversOnly) return { nameless };
+    const verdicts = await judge(clashAmong(named, isContested));
+    const live = judgedAs({ verdicts }, 'ours', 'not-ready', 'unsure');
+    const exported = named.filter(({ name }) => live.includes(name));
+    const clash = clashAmong(exported, isContested);
+    return clash.length > 0 ? wwidClash(wwid, clash, 'no address') : { nameless };
+  }
+
+  const strict = scopeOf(request.addresses, named, true);
+  const scope =
+    twinsAmong(named, strict).length > 0 && isContested() ? strict : scopeOf(request.addresses, named, false);
+  const suspects = twinsAmong(named, scope);
+  const verdicts = await judge(suspects);
+  const members = new Set(footprintOf(sysfs, wwid, { scope }).map?.slaves);
+  const silent = judgedAs({ verdicts }, 'unsure').filter((name) => members.has(name));
+  if (silent.length > 0) return pathUnsure(silent);
+  // A disk that leads to no volume of this WWID is a stale path, and so is a dead member of the volume's map.
+  const isStale = ({ name }: Disk): boolean => {
+    const verdict = verdicts[name] ?? 'unsure';
+    return isDisowned(verdict) || (verdict === 'dead' && members.has(name));
+  };
+  const own = named.filter((disk) => !suspects.includes(disk) || isStale(disk));
+  return { nameless, scope: withDisks(scope, own) };
+}
+
+/** Once its map has gone, only its address ties a nameless disk to its volume. */
+export function withNameless(known: Pin['nameless'], paths: Disk[]): Pin['nameless'] {
+  const places = paths.flatMap(({ nameless, address }) => (nameless && address ? addressKey(address) : []));
+  return places.length > 0 ? [...new Set([...(known ?? []), ...places])] : known;
+}
+
+/** Of two spellings of a target the later is kept, so give the host's own last. */
+export function withTargets(known: IscsiTarget[], addresses: (Address | undefined)[]): IscsiTarget[] {
+  const more = addresses.flatMap((each) => (each?.transport === 'iscsi' ? { portal: each.portal, iqn: each.iqn } : []));
+  return [...new Map([...known, ...more].map((target) => [targetKey(target), target])).values()];
+}
+
+/** A session may be known by the address of a portal that the request gives by name. */
+async function resolved(sysfs: Sysfs, address: Address): Promise<Address[]> {
+  if (address.transport !== 'iscsi') return [address];
+  const [, name = '', port] = /^(.*):(\d+)$/.exec(address.portal) ?? [];
+  if (name.startsWith('[') || isIP(name)) return [address];
+  const sessions = sysfs.sessions().filter(({ iqn }) => iqn.toLowerCase() === address.iqn.toLowerCase());
+  if (sessions.length === 0 || sessions.some(({ portal }) => portal === address.portal)) return [address];
+  const found = await lookup(name, { all: true });
+  return found.map((ip) => ({ ...address, portal: canonicalPortal(`[${ip.address}]:${port}`) ?? address.portal }));
+}

@@ -1,0 +1,57 @@
+// Inspect: pin each volume's WWID and generation, once for the life of the request.
+import { z } from 'zod';
+import { type Job, type Outcome, PASSED, type Task } from '../../../contract/job.ts';
+import { type VolumeRequest, volumeRequest } from '../../../contract/volume.ts';
+import type { Host } from '../../host.ts';
+import { footprintOf } from '../../topology/footprint.ts';
+import { hostMounts, hostsOwn } from '../../topology/host-disks.ts';
+import { volumesOf } from '../../topology/instance-volumes.ts';
+import { Sysfs } from '../../topology/sysfs.ts';
+import { hostDisk } from '../blockers.ts';
+import { guarded, LOCK_BUSY, lockWithin, overtaken, type Step, settle, storedPin } from '../fence.ts';
+import { namedSysfs, pinOf, recordName } from '../identify.ts';
+
+const found = z.object({ volumes: z.array(volumeRequest) });
+
+/** The instance's volumes, as first found for this request. */
+export async function findVolumes(host: Host, { ticket, instance = '' }: Job): Promise<VolumeRequest[]> {
+  const known = host.records.pinned(ticket, instance, found);
+  if (known) return known.volumes;
+  const volumes = volumesOf(host, new Sysfs(await host.machine.files()), instance);
+  await host.records.keep(ticket, instance, { format: 1, volumes, finished: true });
+  return volumes;
+}
+
+export async function inspect(step: Step): Promise<Outcome[]> {
+  const { host, job } = step;
+  // The lock keeps a connect that is under way from being seen half done.
+  const lock = (task: Task): ReturnType<typeof lockWithin> =>
+    lockWithin(host, host.records.lockFiles(recordName(host, job, task.volume)), step.patienceMs, step.signal);
+  const holds = await Promise.all(job.tasks.map((task) => guarded(async () => (await lock(task)) ?? LOCK_BUSY)));
+  try {
+    const sysfs = await namedSysfs(step);
+    const mountsOf = hostMounts(sysfs.files);
+    const pinTask = async (task: Task): Promise<Outcome> => {
+      const stored = storedPin(host, job, task);
+      const pin = stored ?? (await pinOf(step, sysfs, task.volume));
+      if ('kind' in pin) return pin;
+      const footprint = pin.wwid === undefined ? undefined : footprintOf(sysfs, pin.wwid, pin);
+      const own = footprint && hostsOwn(host, sysfs.files, footprint, mountsOf(footprint));
+      if (own) return hostDisk(own);
+      if (!stored) {
+        const others = job.tasks.filter((other) => other !== task).map(({ subject }) => subject);
+        const companions = footprint?.strangers.length ? others : undefined;
+        await host.records.keep(job.ticket, task.subject, { ...pin, companions });
+      }
+      return { ...(await settle(step, pin, overtaken(host, job, task, pin) ?? PASSED)), wwid: pin.wwid };
+    };
+    return await Promise.all(
+      job.tasks.map((task, at) => {
+        const hold = holds[at];
+        return hold && 'kind' in hold ? hold : guarded(() => pinTask(task));
+      }),
+    );
+  } finally {
+    for (const hold of holds) if ('release' in hold) await hold.release();
+  }
+}

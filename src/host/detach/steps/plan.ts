@@ -1,0 +1,85 @@
+// A dry run: what a detach would find and do now. It takes no lock and writes nothing.
+
+import type { Job, Result, Task } from '../../../contract/job.ts';
+import type { Blocker, Ending } from '../../../contract/report.ts';
+import type { Host } from '../../host.ts';
+import type { Pin } from '../../state/record-formats.ts';
+import { mappingsOf } from '../../topology/footprint.ts';
+import type { Survey } from '../../topology/survey.ts';
+import { targetKey } from '../../topology/sysfs.ts';
+import { describeAction, planFlush, planRemoval } from '../actions.ts';
+import { describeUse } from '../blockers.ts';
+import type { Manner } from '../decide.ts';
+import { guarded, overtaken } from '../fence.ts';
+import { namedSysfs, pinOf } from '../identify.ts';
+import { sessionsOf } from './sessions.ts';
+import { judge, surveyPins } from './surveys.ts';
+
+export interface VolumePlan {
+  subject: string;
+  wwid?: string;
+  devices: string[];
+  /** What would hold it up. */
+  blocker?: Blocker;
+  /** How it would end without removing anything. */
+  ending?: Ending;
+  steps: string[];
+}
+
+export async function plan(host: Host, job: Job): Promise<VolumePlan[]> {
+  const asking = { host, job, patienceMs: 5000 };
+  const sysfs = await namedSysfs(asking);
+  const pinTask = async (task: Task): Promise<Pin | Result> => {
+    const pin = await pinOf(asking, sysfs, task.volume);
+    // Reading the records here keeps a damaged one from failing the survey of the others.
+    if (!('kind' in pin)) overtaken(host, job, task, pin);
+    return pin;
+  };
+  const found = await Promise.all(job.tasks.map((task) => guarded(() => pinTask(task))));
+  const pins = found.filter((each): each is Pin => !('kind' in each));
+  const allSeen = await surveyPins(asking, pins, (pin) => pins.filter((other) => other !== pin));
+  const surveys = new Map(allSeen.map((seen, at) => [pins[at], seen]));
+  const leaving = new Set([...surveys.values()].flatMap((seen) => seen?.paths.map(({ name }) => name) ?? []));
+  const staying = sysfs.diskNames().flatMap((name) => (leaving.has(name) ? [] : (sysfs.disk(name)?.address ?? [])));
+  const shared = new Set(staying.flatMap((address) => (address.transport === 'iscsi' ? targetKey(address) : [])));
+
+  return job.tasks.map((task, at): VolumePlan => {
+    const { subject } = task;
+    const pin = found[at];
+    if (!pin || 'kind' in pin) {
+      const ending = pin?.kind === 'ended' ? pin.ending : undefined;
+      return { subject, devices: [], ending, blocker: pin?.kind === 'held' ? pin.blocker : undefined, steps: [] };
+    }
+    const seen = surveys.get(pin);
+    const decision = overtaken(host, job, task, pin) ?? (seen && judge(job, task, pin, seen));
+    const common = { subject, wwid: pin.wwid, devices: seen ? describeDevices(seen) : [] };
+    if (decision?.kind === 'ended') return { ...common, ending: decision.ending, steps: [] };
+    const manner: Manner = decision?.kind === 'quarantine' || decision?.kind === 'release' ? decision.kind : 'remove';
+    const actions = seen ? [...planFlush(seen, manner), ...planRemoval(seen, manner)] : [];
+    const use = seen && manner !== 'remove' && describeUse(seen);
+    const cutOff = use ? [`cut off its users: ${use}`] : [];
+    const logouts = pin.targets
+      .filter((target) => !shared.has(targetKey(target)) && sessionsOf(sysfs, target).length > 0)
+      .map(({ iqn, portal }) => `log out of ${iqn} at ${portal}, and delete its node record`);
+    const blocker = decision?.kind === 'held' ? decision.blocker : undefined;
+    return { ...common, blocker, steps: [...cutOff, ...new Set(actions.map(describeAction)), ...logouts] };
+  });
+}
+
+function describeDevices(seen: Survey): string[] {
+  const paths = seen.paths.map(({ name, address }) => {
+    const place = address && ` ${address.transport === 'iscsi' ? address.portal : address.wwpn} LUN ${address.lun}`;
+    return `${name}${place ?? ''} (${seen.verdicts[name]})`;
+  });
+  return [...mappingsOf(seen).map(({ name, dmName }) => `${name} (${dmName})`), ...paths];
+}
+
+export function formatPlan({ subject, wwid, devices, blocker, ending, steps }: VolumePlan): string {
+  const lines = [
+    `devices: ${devices.join(', ') || 'none'}`,
+    ...(blocker ? [`blocked: ${blocker.message}`, `next: ${blocker.next}`] : []),
+    ...(ending ? [`${ending.state}: ${'blocker' in ending ? ending.blocker.message : ending.message}`] : []),
+    ...steps.map((step) => `would ${step}`),
+  ];
+  return [wwid && wwid !== subject ? `${subject} (${wwid})` : subject, ...lines].join('\n  ');
+}

@@ -1,0 +1,34 @@
+// Remove paths: delete the volume's disks, all at once, provided that nothing has been built on them again.
+
+import { type Held, PASSED, REVIVED, type Result } from '../../../contract/job.ts';
+import { hasLiveMap, nameOf } from '../../topology/footprint.ts';
+import { type Action, planRemoval } from '../actions.ts';
+import { isForced } from '../decide.ts';
+import type { Fenced, Step } from '../fence.ts';
+import { perform, whereAllowed } from './act.ts';
+import { removeWwidLinks } from './links.ts';
+import { termsOf } from './surveys.ts';
+
+export function removePaths(step: Step, volumes: Fenced[]): Promise<Result[]> {
+  return whereAllowed(step, volumes, async (volume, seen, manner) => {
+    const unflushed = manner === 'quarantine' ? !volume.pin.quarantine : seen.layers.length > 0 && !seen.quarantined;
+    if (hasLiveMap(seen) || unflushed) return REVIVED;
+    const plan = planRemoval(seen, manner);
+    for (const kind of ['offline', 'delete']) {
+      const actions = plan.filter((action) => action.do === kind);
+      const held = (await Promise.all(actions.map((action) => performOrForce(step, volume, action)))).find(Boolean);
+      if (held) return held;
+    }
+    await removeWwidLinks(step, volume, seen, seen.paths.map(nameOf));
+    return PASSED;
+  });
+}
+
+/** Force deletes a disk whose pages could not be written. */
+async function performOrForce(step: Step, volume: Fenced, action: Action): Promise<Held | undefined> {
+  if (action.do !== 'delete' || !isForced(termsOf(step.job, volume.task, volume.pin))) {
+    return perform(step, volume, action);
+  }
+  const held = await perform(step, volume, action);
+  return held?.blocker.code === 'flush-failed' ? perform(step, volume, { ...action, writeBack: false }) : held;
+}

@@ -1,0 +1,85 @@
+// What a step sees of its pinned volumes, and what it makes of that.
+
+import { forcerOf, isFromNova, type Job, type Task } from '../../../contract/job.ts';
+import { type Pin, pin as pinSchema } from '../../state/record-formats.ts';
+import { devicesOf, type Footprint, footprintOf } from '../../topology/footprint.ts';
+import { type Subject, type Survey, survey } from '../../topology/survey.ts';
+import { Sysfs } from '../../topology/sysfs.ts';
+import { superseded } from '../blockers.ts';
+import { type Decision, decide, type Terms } from '../decide.ts';
+import type { Asking } from '../identify.ts';
+import { useOf } from '../use.ts';
+
+/** How long after Nova's request its guest may still have the disk. Nova waits longer, so no suspend comes between. */
+const GUEST_LEAVES_MS = 30_000;
+
+export function termsOf(job: Job, task: Task, { byAddress, provenDead }: Pin): Terms {
+  return {
+    instance: job.instance,
+    leftoversOnly: job.leftoversOnly,
+    forcer: forcerOf(task),
+    guestIsLeaving: isFromNova(job, task.volume) && Date.now() - job.requestedAt < GUEST_LEAVES_MS,
+    multiattach: task.volume.multiattach,
+    byAddress,
+    provenDead,
+  };
+}
+
+export function judge(job: Job, task: Task, pin: Pin, seen: Survey): Decision {
+  // Without the hook, nothing tells a rescan from a new attach.
+  if (pin.finished && !(seen.quarantined && seen.paths.length === 0)) {
+    return superseded('it has come back since this detach finished');
+  }
+  return decide(seen, termsOf(job, task, pin));
+}
+
+/** Each pin's survey, or undefined where the volume has no device. */
+export async function surveyPins(
+  asking: Asking,
+  pins: Pin[],
+  companionsOf: (pin: Pin) => Pin[] = (pin) => storedCompanions(asking, pin),
+): Promise<(Survey | undefined)[]> {
+  const { host, patienceMs } = asking;
+  const sysfs = new Sysfs(await host.machine.files());
+  const surveys = (await survey(host, sysfs, pins.flatMap(subjectOf), patienceMs)).values();
+
+  /** What is built on several volumes of the request counts as a layer of each, provided that it is unused. */
+  async function withSharedLayers(pin: Pin, seen: Survey): Promise<Survey> {
+    const leaving = seen.strangers.length > 0 ? leavingOf(asking, sysfs, () => companionsOf(pin)) : [];
+    if (leaving.length === 0) return seen;
+    const subjects = subjectOf(pin).map((subject) => ({ ...subject, leaving }));
+    const [wider] = await survey(host, sysfs, subjects, patienceMs);
+    return wider && ['none', 'probed'].includes(useOf(wider)) ? wider : seen;
+  }
+  return Promise.all(
+    pins.map((pin) => {
+      const seen = pin.wwid === undefined ? undefined : surveys.next().value;
+      return seen && devicesOf(seen).length > 0 ? withSharedLayers(pin, seen) : undefined;
+    }),
+  );
+}
+
+function subjectOf({ wwid, volume, hadMap, scope, nameless }: Pin): Subject[] {
+  return wwid === undefined ? [] : [{ wwid, volume, hadMap, scope, nameless }];
+}
+
+function storedCompanions({ host, job }: Asking, { companions = [] }: Pin): Pin[] {
+  return companions.flatMap((subject) => host.records.pinned(job.ticket, subject, pinSchema) ?? []);
+}
+
+/** The companions that are still on their way out: not connected again, and not staying for another instance. */
+function leavingOf({ host, job }: Asking, sysfs: Sysfs, companions: () => Pin[]): Footprint[] {
+  const isLeaving = (pin: Pin): boolean => {
+    const { generation = 0, instances = {} } = host.records.byVolume(pin.volume) ?? {};
+    return generation <= pin.generation && Object.keys(instances).every((instance) => instance === job.instance);
+  };
+  try {
+    return companions()
+      .filter(isLeaving)
+      .flatMap(subjectOf)
+      .map((subject) => footprintOf(sysfs, subject.wwid, subject));
+  } catch {
+    // A companion's own step reports its damaged record. What is built on both then stays.
+    return [];
+  }
+}

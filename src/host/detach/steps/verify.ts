@@ -1,0 +1,15 @@
+// Verify: the map is gone only when no device has its uuid. It changes nothing, so it takes no lock.
+
+import { type Outcome, PASSED, REVIVED, type Task } from '../../../contract/job.ts';
+import { footprintOf, hasLiveMap } from '../../topology/footprint.ts';
+import { Sysfs } from '../../topology/sysfs.ts';
+import { guarded, type Step, storedPin } from '../fence.ts';
+
+export async function verify({ host, job }: Step): Promise<Outcome[]> {
+  const sysfs = new Sysfs(await host.machine.files());
+  const check = async (task: Task): Promise<Outcome> => {
+    const pin = storedPin(host, job, task);
+    return pin?.wwid && sysfs.mapOf(pin.wwid) && hasLiveMap(footprintOf(sysfs, pin.wwid, pin)) ? REVIVED : PASSED;
+  };
+  return Promise.all(job.tasks.map((task) => guarded(() => check(task))));
+}

@@ -1,0 +1,140 @@
+// Finds who has a device open.
+import { basename } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { parseMountinfo } from '../../topology/mounts.ts';
+import { type BlockDevice, type User, WATCHERS } from '../machine.ts';
+import { deviceAt, type Wanted } from './device-at.ts';
+import { linuxFiles as files } from './files.ts';
+import { backedDevices, liveFileSystems } from './kernel-users.ts';
+import { mappedDevices } from './memory-maps.ts';
+import { commandOf, type Process, processes } from './processes.ts';
+
+const MANY_DESCRIPTORS = 16;
+/** Read at start: an agent that outlives its worker gets another parent, but no more calls. */
+const WORKER = process.ppid;
+
+interface Opening {
+  pid: number;
+  procLink: string;
+}
+
+interface Search {
+  all: Process[];
+  /** By device, as `deviceAt` spells it. */
+  devices: Map<string, Opening[]>;
+  /** The descriptors that are no device. */
+  others: Opening[];
+}
+
+/** multipathd and the worker have a descriptor for each disk on the host, and neither uses one. */
+function descriptors({ pid, threads }: Process): Opening[] {
+  if (pid === WORKER) return [];
+  const links = threads.flatMap((thread) => files.list(`/proc/${thread}/fd`).map((fd) => `/proc/${thread}/fd/${fd}`));
+  if (links.length > MANY_DESCRIPTORS && WATCHERS.has(commandOf(pid) ?? '')) return [];
+  return links.map((procLink) => ({ pid, procLink }));
+}
+
+let nextSearch: Promise<Search> | undefined;
+
+/** Callers that are waiting share one search, which starts after all of them have asked. */
+function openDescriptors(): Promise<Search> {
+  nextSearch ??= setImmediate().then(() => {
+    nextSearch = undefined;
+    const search: Search = { all: processes(), devices: new Map(), others: [] };
+    for (const opening of search.all.flatMap(descriptors)) {
+      const device = deviceAt(opening.procLink);
+      if (device) search.devices.set(device, [...(search.devices.get(device)?.slice(-64) ?? []), opening]);
+      else search.others.push(opening);
+    }
+    return search;
+  });
+  return nextSearch;
+}
+
+export async function findUsers(devices: BlockDevice[], thorough: boolean): Promise<User[]> {
+  const wanted = numbersOf(devices);
+  const [search, backed] = await Promise.all([openDescriptors(), backedDevices(wanted)]);
+  const openers = [...wanted].flatMap(([key, devno]) =>
+    (search.devices.get(key) ?? []).flatMap((opening) => describe(opening, devno, isReadOnly(opening))),
+  );
+  if (!thorough) return [...openers, ...backed];
+
+  const mounted = mounts(search.all, wanted);
+  const unmounted = devices.filter(({ devno }) => !mounted.some((mount) => mount.devno === devno));
+  return [
+    ...openers,
+    ...backed,
+    ...mounted,
+    ...liveFileSystems(unmounted),
+    ...rings(search.others, devices, wanted),
+    ...(await mappers(search.all, devices, wanted)),
+  ];
+}
+
+/** A SCSI disk is also reached through its two generic nodes, /dev/sgN and /dev/bsg/H:C:T:L. */
+function numbersOf(devices: BlockDevice[]): Wanted {
+  const wanted: Wanted = new Map();
+  for (const { name, devno } of devices) {
+    wanted.set(`block ${devno}`, devno);
+    for (const kind of name.startsWith('sd') ? ['scsi_generic', 'bsg'] : []) {
+      const dir = `/sys/block/${name}/device/${kind}`;
+      for (const node of files.list(dir)) wanted.set(`char ${files.read(`${dir}/${node}/dev`)?.trim()}`, devno);
+    }
+  }
+  return wanted;
+}
+
+const infoOf = ({ procLink }: Opening): string => files.read(procLink.replace('/fd/', '/fdinfo/')) ?? '';
+const isReadOnly = (opening: Opening): boolean => /^flags:\s+\d*[04]$/m.test(infoOf(opening));
+
+function describe({ pid, procLink }: Opening, devno: string, readOnly = false): User[] {
+  const command = commandOf(pid);
+  return command === undefined ? [] : [{ kind: 'process', devno, pid, command, readOnly, procLink }];
+}
+
+/** A file that is registered with an io_uring needs no descriptor. The kernel gives only its name, or its path. */
+function rings(openings: Opening[], devices: BlockDevice[], wanted: Wanted): User[] {
+  return openings
+    .filter(({ procLink }) => files.link(procLink) === 'anon_inode:[io_uring]')
+    .flatMap((ring) => {
+      const registered = /^UserFiles:.*\n((?: *\d+: .*\n)*)/m.exec(infoOf(ring))?.[1] ?? '';
+      return [...registered.matchAll(/: (.*)/g)].flatMap(([, path = '']) => {
+        const name = basename(path);
+        const generic = /^sg\d+$/.test(name) && files.read(`/sys/class/scsi_generic/${name}/dev`)?.trim();
+        const devno = generic ? wanted.get(`char ${generic}`) : devices.find((device) => device.name === name)?.devno;
+        return devno ? describe(ring, devno) : [];
+      });
+    });
+}
+
+/** A process that can't be examined may have any disk that nothing else vouches for, as a map's open count does. */
+async function mappers(all: Process[], devices: BlockDevice[], wanted: Wanted): Promise<User[]> {
+  const isBare = ({ name }: BlockDevice): boolean =>
+    name.startsWith('sd') && files.list(`/sys/class/block/${name}/holders`).length === 0;
+  return (await mappedDevices(all)).flatMap(({ pid, thread, devices: mapped }) => {
+    // The worker glances at this link, so it must not be one that waits for the process's memory.
+    const opening = { pid, procLink: `/proc/${thread}/cwd` };
+    if (mapped !== 'unknown') {
+      return mapped.flatMap((key) => wanted.get(key) ?? []).flatMap((devno) => describe(opening, devno));
+    }
+    const command = `${commandOf(pid)}, for all that can be told: it is stuck in the kernel`;
+    return devices
+      .filter(isBare)
+      .map(({ devno }): User => ({ kind: 'process', devno, ...opening, command, readOnly: false }));
+  });
+}
+
+function mounts(all: Process[], wanted: Wanted): User[] {
+  const threads = all.flatMap(({ pid, threads }) => threads.map((thread) => ({ pid, thread })));
+  const namespaces = new Map(threads.toReversed().map((each) => [files.link(`/proc/${each.thread}/ns/mnt`), each]));
+  return [...namespaces.values()].flatMap(({ pid, thread }) =>
+    parseMountinfo(files.read(`/proc/${thread}/mountinfo`) ?? '').flatMap(
+      ({ devno: own, source, mountPoint }): User[] => {
+        // btrfs shows a number of its own, so its source has to be looked up.
+        const key = own.startsWith('0:') && source.startsWith('/dev/') ? deviceAt(source) : `block ${own}`;
+        const devno = wanted.get(key ?? '');
+        return devno ? [{ kind: 'mount', devno, pid, mountPoint }] : [];
+      },
+    ),
+  );
+}

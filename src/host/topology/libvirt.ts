@@ -1,0 +1,98 @@
+// Which libvirt domains name a volume. libvirt's own files are read, so the answer is the same while it is down.
+import { XMLParser } from 'fast-xml-parser';
+import { z } from 'zod';
+import type { Files } from '../machine/machine.ts';
+
+export interface DomainDisk {
+  /** The domain's UUID, which is the instance's. */
+  instance: string;
+  domain: string;
+  running: boolean;
+  /** The volume id. */
+  serial?: string;
+  /** The device as Nova named it, with os-brick's link for an encrypted volume decoded. */
+  source: string;
+}
+
+const UUID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}/gi;
+const UNKNOWN_INSTANCE = 'unknown';
+
+const parser = new XMLParser({
+  // libvirt allows a backing chain of 200.
+  maxNestedTags: 1000,
+  ignoreAttributes: false,
+  attributeNamePrefix: '',
+  parseTagValue: false,
+  isArray: (name) => name === 'disk',
+});
+
+const disk = z.object({
+  serial: z.string().optional(),
+  source: z.object({ dev: z.string() }).optional().catch(undefined),
+});
+const domain = z.object({
+  name: z.string(),
+  uuid: z.string(),
+  devices: z
+    .object({ disk: z.array(disk).optional() })
+    .or(z.literal(''))
+    .optional(),
+});
+const file = z.object({ domstatus: z.object({ domain }) }).or(z.object({ domain }));
+
+/** The block disks of every domain whose definition passes `mentions`. */
+export function domainDisks(files: Files, dirs: string[], mentions: (xml: string) => boolean): DomainDisk[] {
+  const paths = dirs.flatMap((dir) =>
+    files.list(dir).flatMap((name) => (name.endsWith('.xml') ? `${dir}/${name}` : [])),
+  );
+  return paths.flatMap((path) => {
+    const xml = files.read(path);
+    if (xml === undefined || !mentions(xml.toLowerCase())) return [];
+    return (parsedDisks(xml) ?? salvagedDisks(path, xml)).map((found) => ({
+      ...found,
+      instance: found.instance.toLowerCase(),
+      serial: found.serial?.toLowerCase(),
+      source: /\/os-brick(\+.*)/.exec(found.source)?.[1]?.replaceAll('+', '/') ?? found.source,
+    }));
+  });
+}
+
+/** Undefined for a damaged file. */
+function parsedDisks(xml: string): DomainDisk[] | undefined {
+  let data: z.infer<typeof file>;
+  try {
+    // Unless it validates, the parser takes a file that was cut short and drops its end.
+    data = file.parse(parser.parse(xml, true));
+  } catch {
+    return undefined;
+  }
+  const running = 'domstatus' in data;
+  const { name, uuid, devices } = 'domstatus' in data ? data.domstatus.domain : data.domain;
+  return (devices ? (devices.disk ?? []) : []).flatMap(({ serial, source }) =>
+    source ? [{ instance: uuid, domain: name, running, serial, source: source.dev }] : [],
+  );
+}
+
+/** A damaged file is taken to use every volume and device that its text names, and no other. */
+function salvagedDisks(path: string, xml: string): DomainDisk[] {
+  const instance = /<uuid>\s*([\w-]+)\s*<\/uuid>/.exec(xml)?.[1] ?? UNKNOWN_INSTANCE;
+  const common = { domain: `file ${path}, which is damaged`, running: xml.includes('<domstatus') };
+  const disks = xml.split('<disk ').flatMap((text): DomainDisk[] => {
+    const source = /<source dev=['"]([^'"]+)['"]/.exec(text)?.[1];
+    return source ? [{ ...common, instance, source, serial: /<serial>([\w-]+)<\/serial>/.exec(text)?.[1] }] : [];
+  });
+  // Outside a disk that can be read, a name may be anything, so it protects a volume but makes none the instance's.
+  const loose = { ...common, instance: UNKNOWN_INSTANCE };
+  const isNew = (name: string): boolean =>
+    !disks.some(({ serial, source }) => name === serial || source.endsWith(name));
+  const serials = (xml.match(UUID) ?? []).filter(isNew).map((serial) => ({ ...loose, serial, source: '' }));
+  const sources = (xml.match(/\/dev\/[\w/+.:-]+|\b\w{17,}/g) ?? [])
+    .filter(isNew)
+    .map((source) => ({ ...loose, source }));
+  return [...disks, ...serials, ...sources];
+}
+
+/** The kernel's name for a running domain's disk. A shut-off domain's `dm-N` may be anybody's by now. */
+export function openDevice(files: Files, { running, source }: DomainDisk): string | undefined {
+  return running && source ? (files.link(source) ?? source).split('/').at(-1) : undefined;
+}

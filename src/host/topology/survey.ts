@@ -1,0 +1,115 @@
+// The snapshot that a decision is made on: a volume's devices, what its target says, and who uses it.
+
+import type { Host } from '../host.ts';
+import {
+  type BlockDevice,
+  type DiskRef,
+  type Files,
+  type MappingRef,
+  type User,
+  WATCHERS,
+} from '../machine/machine.ts';
+import { domainIndex } from './domain-index.ts';
+import { type Bounds, devicesOf, type Footprint, footprintOf, isArray, mappingsOf } from './footprint.ts';
+import { hostMounts, hostsOwn } from './host-disks.ts';
+import type { DomainDisk } from './libvirt.ts';
+import type { Disk, Mapping, Sysfs } from './sysfs.ts';
+import { type Judged, judgePaths } from './verdicts.ts';
+
+export interface Survey extends Judged {
+  /** For each mapping, by name: its opens, less those of the devices built on it. */
+  opens: Record<string, number>;
+  users: User[];
+  /** The pids of those users that have been killed, and are stuck on their way out. */
+  killed: number[];
+  /** Where the host itself has it, or anything built on it, mounted; `swap` for swap. */
+  hostMounts: string[];
+  /** Why it is the host's own disk, if it is. */
+  hostsOwn?: string;
+  domains: DomainDisk[];
+  /** The instances in its record. */
+  instances: string[];
+  /** The other volumes that its layers reach onto. */
+  sharers: Judged[];
+}
+
+export interface Subject extends Bounds {
+  wwid: string;
+  /** The name of its record. */
+  volume: string;
+  /** With no map's open count to go by, every way of using a disk must be searched for. */
+  hadMap: boolean;
+  /** The other volumes of its request. */
+  leaving?: Footprint[];
+}
+
+export const refOf = ({ name, devno }: BlockDevice): BlockDevice => ({ name, devno });
+export const diskRefOf = ({ name, devno, page83, place }: Disk): DiskRef => ({ name, devno, page83, place });
+export const mappingRefOf = ({ name, devno, dmName, uuid }: Mapping): MappingRef => ({ name, devno, dmName, uuid });
+
+/** One search of the host serves all the volumes. A path that takes longer than `patienceMs` is `unsure`. */
+export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], patienceMs: number): Promise<Survey[]> {
+  if (subjects.length === 0) return [];
+  const { machine, records } = host;
+  const found = subjects.map((subject) => ({
+    ...subject,
+    footprint: footprintOf(sysfs, subject.wwid, subject, subject.leaving),
+  }));
+  const footprints = found.map(({ footprint }) => footprint);
+  const mappings = footprints.flatMap(mappingsOf);
+  const devices = footprints.flatMap(devicesOf).map(refOf);
+
+  const findUse = async (): Promise<{ opens: Map<string, number>; users: User[] }> => {
+    const counts = mappings.length > 0 ? await machine.probe('openCounts', mappings.map(mappingRefOf)) : [];
+    const opens = new Map(
+      mappings.map(({ name, holders }, at) => [name, Math.max(0, (counts[at] ?? 0) - holders.length)]),
+    );
+    const uncounted = found.some(({ hadMap }) => !hadMap) || mappings.some(isArray);
+    const thorough = uncounted || [...opens.values()].some((count) => count > 0);
+    return { opens, users: devices.length > 0 ? await machine.probe('users', devices, thorough) : [] };
+  };
+  const askTargets = found.map(async ({ volume, footprint, leaving = [] }) => {
+    const sharing = leaving.filter(({ strangers }) => strangers.some((each) => footprint.layers.includes(each)));
+    const [judged, sharers] = await Promise.all([
+      judgePaths(host, footprint, patienceMs),
+      Promise.all(sharing.map((other) => judgePaths(host, other, patienceMs))),
+    ]);
+    return { volume, judged, sharers };
+  });
+  const [answers, { opens, users }] = await Promise.all([Promise.all(askTargets), findUse()]);
+
+  const usersByDevice = new Map<string, User[]>();
+  for (const user of users) {
+    const watcher = user.kind === 'process' && WATCHERS.has(user.command);
+    if (!watcher) usersByDevice.set(user.devno, [...(usersByDevice.get(user.devno) ?? []), user]);
+  }
+  const mountsOf = hostMounts(sysfs.files);
+  const domainsOf = domainIndex(
+    host,
+    sysfs.files,
+    subjects.flatMap(({ volume, wwid }) => [volume, wwid]),
+  );
+  return answers.map(({ volume, judged, sharers }) => {
+    const { instances = {}, departed = [] } = records.byVolume(volume) ?? {};
+    const ownUsers = devicesOf(judged).flatMap(({ devno }) => usersByDevice.get(devno) ?? []);
+    const mounts = mountsOf(judged);
+    return {
+      ...judged,
+      opens: Object.fromEntries(mappingsOf(judged).map(({ name }) => [name, opens.get(name) ?? 0])),
+      users: ownUsers,
+      killed: ownUsers.flatMap((user) => (user.kind === 'process' && isKilled(sysfs.files, user.pid) ? user.pid : [])),
+      hostMounts: mounts,
+      hostsOwn: hostsOwn(host, sysfs.files, judged, mounts),
+      domains: domainsOf(judged, volume).filter(({ running, instance }) => running || !departed.includes(instance)),
+      instances: Object.keys(instances),
+      sharers,
+    };
+  });
+}
+
+const SIGKILL_BIT = 1n << 8n;
+
+function isKilled(files: Files, pid: number): boolean {
+  const pending = /^ShdPnd:\s+([0-9a-f]+)$/m.exec(files.read(`/proc/${pid}/status`) ?? '')?.[1] ?? '0';
+  return (BigInt(`0x${pending}`) & SIGKILL_BIT) !== 0n;
+}

@@ -1,0 +1,278 @@
+// The host's block devices and sessions, read from sysfs: no device I/O, and no file twice.
+import { BINARY_WWID } from '../../contract/names.ts';
+import { canonicalPortal } from '../../contract/portal.ts';
+import type { Address, IscsiTarget } from '../../contract/volume.ts';
+import { type BlockDevice, type DiskRef, type Files, type MappingRef, MD_UUID } from '../machine/machine.ts';
+import { wwidsOf } from './vpd.ts';
+
+export interface Disk extends DiskRef {
+  /** Its identity when the kernel last looked, which the target may since have changed. */
+  wwids: string[];
+  /** The kernel kept no name for it. Its `wwids`, if any, are its map's or its target's word. */
+  nameless: boolean;
+  state: string;
+  /** Undefined for a disk that is on neither iSCSI nor Fibre Channel. */
+  address?: Address;
+  partitions: BlockDevice[];
+  /** Of the disk and of its partitions. */
+  holders: string[];
+}
+
+/** A device that is built on others. One that is neither device-mapper's nor md's has an empty uuid. */
+export interface Mapping extends MappingRef {
+  suspended: boolean;
+  slaves: string[];
+  /** Only an md array has any. Those of a map are mappings. */
+  partitions: BlockDevice[];
+  holders: string[];
+}
+
+export interface Session extends IscsiTarget {
+  id: string;
+  state: string;
+}
+
+/** RAID controller, enclosure, well-known LUN and no device: a target shows these whether or not it has volumes. */
+const PSEUDO_LUN_TYPES = new Set(['12', '13', '30', '31']);
+
+const MPATH = 'mpath-';
+const QUARANTINE = 'unmoor-quarantine-';
+
+export function quarantineName(wwid: string): string {
+  return `${QUARANTINE}${wwid}`;
+}
+
+export function isMultipath({ uuid }: Pick<Mapping, 'uuid'>): boolean {
+  return uuid.startsWith(MPATH);
+}
+
+function memoised<Key, Value>(compute: (key: Key) => Value): (key: Key) => Value {
+  const known = new Map<Key, Value>();
+  return (key) => {
+    if (!known.has(key)) known.set(key, compute(key));
+    return known.get(key) as Value;
+  };
+}
+
+function indexBy<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
+  const index = new Map<string, T[]>();
+  for (const item of items) for (const key of keysOf(item)) index.set(key, [...(index.get(key) ?? []), item]);
+  return index;
+}
+
+export function addressKey(address: Address): string {
+  return `${address.transport === 'iscsi' ? targetKey(address) : address.wwpn} ${address.lun}`;
+}
+
+export function targetKey({ portal, iqn }: IscsiTarget): string {
+  return `${portal} ${iqn.toLowerCase()}`;
+}
+
+/** Reads on demand and remembers, so make a new one whenever the host may have changed. */
+export class Sysfs {
+  readonly files: Files;
+  readonly #livePages: ReadonlyMap<string, string>;
+
+  /** `livePages` has what the targets of nameless disks have answered. */
+  constructor(files: Files, livePages: ReadonlyMap<string, string> = new Map()) {
+    this.files = files;
+    this.#livePages = livePages;
+  }
+
+  #text(path: string): string | undefined {
+    return this.files.read(path)?.trim();
+  }
+
+  readonly #blockDevices = memoised<void, string[]>(() => this.files.list('/sys/block'));
+  readonly #page83 = memoised((name: string) => this.files.read(`/sys/block/${name}/device/vpd_pg83`) ?? '');
+  readonly #place = memoised((name: string) => this.files.link(`/sys/block/${name}`));
+  readonly #uuid = memoised((name: string) =>
+    name.startsWith('md')
+      ? `${MD_UUID}${this.#text(`/sys/block/${name}/md/uuid`) ?? ''}`
+      : (this.#text(`/sys/block/${name}/dm/uuid`) ?? ''),
+  );
+  readonly #byWwid = memoised<void, Map<string, string[]>>(() =>
+    indexBy(this.diskNames(), (name) => this.#diskWwids(name)),
+  );
+  readonly #maps = memoised<void, string[]>(() =>
+    this.#blockDevices().filter((name) => name.startsWith('dm-') && this.#uuid(name).startsWith(MPATH)),
+  );
+  readonly #byUuid = memoised<void, Map<string, string[]>>(() => indexBy(this.#maps(), (name) => [this.#uuid(name)]));
+  readonly #mapsByWwid = memoised<void, Map<string, string[]>>(() =>
+    indexBy(this.#maps(), (name) => this.mapWwids(name)),
+  );
+
+  /** The names in the kernel's page, or else in the target's. */
+  #pageWwids(name: string): string[] {
+    const cached = wwidsOf(this.#page83(name));
+    return cached.length > 0 ? cached : wwidsOf(this.#livePages.get(name) ?? '');
+  }
+
+  /** A nameless disk was its map's volume when udev asked it, whatever it leads to now. */
+  #diskWwids(name: string): string[] {
+    const map = this.#isNameless(name) && this.files.list(`/sys/block/${name}/holders`).find(this.#isMap);
+    return map ? this.mapWwids(map) : this.#pageWwids(name);
+  }
+
+  readonly #isMap = (name: string): boolean => this.#uuid(name).startsWith(MPATH);
+
+  #isNameless(name: string): boolean {
+    return wwidsOf(this.#page83(name)).length === 0;
+  }
+
+  /**
+   * The names of the volume that a multipath map is for, best first. A map that is named by another attribute than
+   * the WWID is for the volume that all its members are.
+   */
+  readonly mapWwids = memoised((name: string): string[] => {
+    const id = this.#uuid(name).slice(MPATH.length);
+    if (BINARY_WWID.test(id)) return [id];
+    const { dmName = '', slaves = [] } = this.mapping(name) ?? {};
+    if (dmName.startsWith(QUARANTINE)) return [dmName.slice(QUARANTINE.length)];
+    const members = slaves.map((slave) => this.#pageWwids(slave)).filter((wwids) => wwids.length > 0);
+    const common = (members[0] ?? []).filter((wwid) => members.every((wwids) => wwids.includes(wwid)));
+    // udev's ID_WWN is the start of the NAA name, so it shows when the members have all become another volume.
+    const ownName = id.replace(/^0x/, '3');
+    const outlived = ownName !== id && !common.some((wwid) => wwid.startsWith(ownName));
+    return outlived ? [ownName] : [...new Set([...common, ownName])];
+  });
+
+  readonly #byAddress = memoised<void, Map<string, string[]>>(() =>
+    indexBy(this.diskNames(), (name) =>
+      [this.#address(name)].flatMap((address) => (address ? addressKey(address) : [])),
+    ),
+  );
+
+  readonly #address = memoised((name: string): Address | undefined => {
+    const place = this.#place(name) ?? '';
+    const [, session, port, lun] =
+      /\/(?:session(\d+)|(rport-[\d:-]+))\/target[\d:]+\/\d+:\d+:\d+:(\d+)\//.exec(place) ?? [];
+    const target = session && this.#session(session);
+    if (target) return { transport: 'iscsi', portal: target.portal, iqn: target.iqn, lun: Number(lun) };
+    return port ? { transport: 'fc', wwpn: this.#wwpn(port), lun: Number(lun) } : undefined;
+  });
+
+  readonly #wwpn = memoised((port: string) =>
+    (this.#text(`/sys/class/fc_remote_ports/${port}/port_name`) ?? '').slice(2).padStart(16, '0'),
+  );
+
+  readonly #session = memoised((id: string): Session => {
+    const connection = `/sys/class/iscsi_connection/connection${id}:0`;
+    const host = this.#text(`${connection}/persistent_address`) ?? '';
+    const portal = `${host.includes(':') ? `[${host}]` : host}:${this.#text(`${connection}/persistent_port`)}`;
+    return {
+      id,
+      portal: canonicalPortal(portal) ?? portal,
+      iqn: this.#text(`/sys/class/iscsi_session/session${id}/targetname`) ?? '',
+      state: this.#text(`/sys/class/iscsi_session/session${id}/state`) ?? '',
+    };
+  });
+
+  /** Its partitions, and the holders of it and of them. */
+  #above(name: string): Pick<Disk, 'partitions' | 'holders'> {
+    const dir = `/sys/block/${name}`;
+    const entries = name.startsWith('dm-') ? [] : this.files.list(dir);
+    const partitions = entries
+      .filter((entry) => entry.startsWith(name))
+      .map((entry) => ({ name: entry, devno: this.#text(`${dir}/${entry}/dev`) ?? '' }));
+    const dirs = [dir, ...partitions.map((partition) => `${dir}/${partition.name}`)];
+    return { partitions, holders: dirs.flatMap((each) => this.files.list(`${each}/holders`)) };
+  }
+
+  readonly disk = memoised((name: string): Disk | undefined => {
+    const dir = `/sys/block/${name}`;
+    const devno = this.#text(`${dir}/dev`);
+    const place = this.#place(name);
+    if (!devno || !place) return undefined;
+    return {
+      name,
+      devno,
+      place,
+      page83: this.#page83(name),
+      wwids: this.#diskWwids(name),
+      nameless: this.#isNameless(name),
+      state: this.#text(`${dir}/device/state`) ?? 'deleted',
+      address: this.#address(name),
+      ...this.#above(name),
+    };
+  });
+
+  readonly mapping = memoised((name: string): Mapping | undefined => {
+    const dir = `/sys/block/${name}`;
+    const devno = this.#text(`${dir}/dev`);
+    if (!devno) return undefined;
+    return {
+      name,
+      devno,
+      uuid: this.#uuid(name),
+      dmName: this.#text(`${dir}/dm/name`) ?? name,
+      suspended: this.#text(`${dir}/dm/suspended`) === '1',
+      slaves: this.files.list(`${dir}/slaves`),
+      ...this.#above(name),
+    };
+  });
+
+  diskNames(): string[] {
+    return this.#blockDevices().filter((name) => name.startsWith('sd'));
+  }
+
+  disksOf(wwid: string): Disk[] {
+    return (this.#byWwid().get(wwid) ?? []).flatMap((name) => this.disk(name) ?? []);
+  }
+
+  disksAt(address: Address): Disk[] {
+    return (this.#byAddress().get(addressKey(address)) ?? []).flatMap((name) => this.disk(name) ?? []);
+  }
+
+  /** The SAN disks that neither the kernel nor a map has a name for. */
+  unnamedDisks(): Disk[] {
+    return this.diskNames()
+      .filter((name) => this.#diskWwids(name).length === 0 && this.#address(name))
+      .flatMap((name) => this.disk(name) ?? []);
+  }
+
+  /** Found by uuid if it can be, so that an alias or a map with no paths is no obstacle. */
+  mapOf(wwid: string): Mapping | undefined {
+    const [name] = this.#byUuid().get(`${MPATH}${wwid}`) ?? this.#mapsByWwid().get(wwid) ?? [];
+    return name === undefined ? undefined : this.mapping(name);
+  }
+
+  /** A volume may have several names. This gives the one to go by, from any of them or from its map's. */
+  spelling(wwid: string): string {
+    const [disk] = this.#byWwid().get(wwid) ?? [];
+    if (disk) return this.bestOf(this.#diskWwids(disk)) ?? wwid;
+    const map = this.mapOf(wwid);
+    return (map && this.mapWwids(map.name)[0]) ?? wwid;
+  }
+
+  /** Of a disk's names, the one to go by: the WWID in its map's uuid, or else the first. */
+  bestOf(wwids: string[]): string | undefined {
+    return wwids.find((wwid) => BINARY_WWID.test(wwid) && this.#byUuid().has(`${MPATH}${wwid}`)) ?? wwids[0];
+  }
+
+  /** Every WWID that has a multipath map or a disk, each volume once. */
+  wwids(): string[] {
+    const ofMaps = this.#maps().flatMap((name) => this.mapWwids(name)[0] ?? []);
+    const ofDisks = this.diskNames().flatMap((name) => this.bestOf(this.#diskWwids(name)) ?? []);
+    return [...new Set([...ofMaps, ...ofDisks])];
+  }
+
+  readonly sessions = memoised<void, Session[]>(() =>
+    this.files.list('/sys/class/iscsi_session').map((name) => this.#session(name.slice('session'.length))),
+  );
+
+  /** `probing` is a session whose only LUNs have no disk yet. */
+  readonly occupancy = memoised((sessionId: string): 'empty' | 'probing' | 'used' => {
+    const dir = `/sys/class/iscsi_session/session${sessionId}/device`;
+    const entries = this.files.list(dir);
+    // A session always has entries, so a listing without any tells nothing.
+    let found: 'empty' | 'probing' = entries.length > 0 ? 'empty' : 'probing';
+    for (const target of entries.filter((entry) => entry.startsWith('target'))) {
+      for (const lun of this.files.list(`${dir}/${target}`).filter((entry) => /^[\d:]+$/.test(entry))) {
+        if (this.files.list(`${dir}/${target}/${lun}/block`).length > 0) return 'used';
+        if (!PSEUDO_LUN_TYPES.has(this.#text(`${dir}/${target}/${lun}/type`) ?? '')) found = 'probing';
+      }
+    }
+    return found;
+  });
+}

@@ -1,0 +1,151 @@
+// The hook's requests on disk: those the hook spooled for an absent worker, and those the worker has not seen end.
+import { join } from 'node:path';
+import { z } from 'zod';
+import type { Settings } from '../config/settings.ts';
+import { type DetachInput, detachRequest } from '../contract/detach-request.ts';
+import type { Item } from '../contract/report.ts';
+import { SharedDir } from '../host/state/shared-dir.ts';
+import { codeOf, messageOf, validate } from '../util/errors.ts';
+import { FLOWS, type Flow } from './flows.ts';
+import { detachMessage, toDetachInput } from './messages.ts';
+
+export interface Entry {
+  format: 1;
+  flow: Flow;
+  input: DetachInput;
+  /** Temporal is known to have its workflow. */
+  accepted?: boolean;
+  /** How the host worker's own attempt ended. */
+  direct?: Item[];
+  /** The hook was told to fail Nova's operation, which someone must repeat. */
+  failed?: boolean;
+  /** Nothing is left to submit or watch. A direct detach stays listed for a while. */
+  closed?: boolean;
+}
+
+/** The worker wrote the rest itself, and what it does not know is kept. */
+const storedEntry = z.looseObject({
+  format: z.literal(1, 'it is from another version of unmoor'),
+  flow: z.enum(Object.keys(FLOWS)),
+  input: z.looseObject({
+    ticket: z.string().regex(/^[\w-]+$/),
+    volumes: z.array(z.looseObject({ addresses: z.array(z.unknown()) })),
+    origin: z.looseObject({}),
+  }),
+});
+
+const loaded = z.looseObject({ nova: z.string().optional(), host: z.string().optional(), loadedAt: z.number() });
+
+export function hookSocketPath({ DEFAULT, nova_hook }: Settings): string {
+  return nova_hook.socket ?? join(DEFAULT.state_dir, 'nova-hook.sock');
+}
+
+export class Journal {
+  readonly #host: string;
+  readonly #hookDir: SharedDir;
+  readonly #spool: SharedDir;
+  readonly #requests: SharedDir;
+
+  constructor({ DEFAULT }: Settings) {
+    const state = join(DEFAULT.state_dir, 'host');
+    this.#host = DEFAULT.host;
+    this.#hookDir = new SharedDir(state, ['nova-hook']);
+    this.#spool = new SharedDir(state, ['nova-hook', 'spool']);
+    this.#requests = new SharedDir(state, ['requests']);
+  }
+
+  prepare(hookGid?: number): void {
+    this.#requests.make();
+    this.#hookDir.make(hookGid);
+    this.#spool.make(hookGid);
+  }
+
+  /** Without `flush` it outlives the worker but perhaps not the host, and costs no disk write while Nova waits. */
+  save(entry: Entry, { flush = true } = {}): void {
+    this.#requests.write(`${entry.input.ticket}.json`, JSON.stringify(entry), { flush });
+  }
+
+  remove({ input }: Entry): void {
+    this.#requests.remove(`${input.ticket}.json`);
+  }
+
+  entries(): Found[] {
+    return readAll(this.#requests, (json) => {
+      validate(storedEntry, json, 'journal entry');
+      return json as Entry;
+    });
+  }
+
+  spooled(): Found[] {
+    return readAll(this.#spool, (json) => {
+      const message = validate(detachMessage, json, 'hook request');
+      return { format: 1, flow: message.flow, input: toDetachInput(this.#host, message) };
+    });
+  }
+
+  /** What the hook wrote when nova-compute last loaded it. A damaged report is none. */
+  loaded(): z.infer<typeof loaded> | undefined {
+    try {
+      return loaded.parse(JSON.parse(this.#hookDir.read('loaded.json') ?? ''));
+    } catch (error) {
+      if (codeOf(error) === 'EACCES') throw error;
+      return undefined;
+    }
+  }
+}
+
+export type Found = { dir: SharedDir; name: string } & ({ entry: Entry } | { entry?: undefined; fault: string });
+
+function readAll(dir: SharedDir, toEntry: (json: unknown) => Entry): Found[] {
+  const names = dir.list().filter((name) => name.endsWith('.json'));
+  return names.flatMap((name): Found[] => {
+    try {
+      const text = dir.read(name);
+      return text === undefined ? [] : [{ dir, name, entry: toEntry(JSON.parse(text)) }];
+    } catch (error) {
+      return [{ dir, name, fault: error instanceof SyntaxError ? 'it is not JSON' : messageOf(error) }];
+    }
+  });
+}
+
+export interface LocalDetach {
+  /** `spooled`: no worker has seen it. `direct`: the host worker did it without Temporal. */
+  kind: 'spooled' | 'direct';
+  flow: Flow;
+  instance?: string;
+  requestId?: string;
+  requestedAt: number;
+  /** The workflow that has it, or will. */
+  workflowId: string;
+  items: Item[];
+}
+
+const NO_WORKER = {
+  code: 'host-worker-down',
+  message: 'Nova went on without the host worker, and left this request on disk',
+  next: 'Start it with "unmoor serve host"',
+};
+
+/** The detaches on this host that Temporal knows nothing or too little of, oldest first. It needs no worker. */
+export function localDetaches(settings: Settings): LocalDetach[] {
+  const journal = new Journal(settings);
+  const row = (kind: LocalDetach['kind'], { flow, input, direct }: Entry): LocalDetach => {
+    const { workflowId, subjects } = detachRequest(input);
+    const items =
+      direct ?? subjects.map((subject): Item => ({ subject, state: 'blocked', step: 'starting', blocker: NO_WORKER }));
+    const { instance, requestedAt, origin } = input;
+    return {
+      kind,
+      flow,
+      instance,
+      requestId: origin.requestId,
+      requestedAt,
+      workflowId,
+      items,
+    };
+  };
+  return [
+    ...journal.spooled().flatMap(({ entry }) => (entry ? row('spooled', entry) : [])),
+    ...journal.entries().flatMap(({ entry }) => (entry?.direct ? row('direct', entry) : [])),
+  ].sort((a, b) => a.requestedAt - b.requestedAt);
+}

@@ -1,0 +1,50 @@
+// The control role: all workflow code, the array and OpenStack activities, and the Cinder hook's socket.
+import { fileURLToPath } from 'node:url';
+import { cinderActivities } from '../../activities/openstack/cinder.ts';
+import { rollbackActivities } from '../../activities/openstack/rollback.ts';
+import { serveCinderHook } from '../cinder-hook/server.ts';
+import { CONTROL_QUEUE } from '../contract/messages.ts';
+import { type RoleContext, type Service, together } from '../daemon/service.ts';
+import { timeRequest } from '../monitoring/unisphere-metrics.ts';
+import { readCinderConf } from '../openstack/cinder-conf.ts';
+import { cloudSource } from '../openstack/cloud-source.ts';
+import { Arrays } from '../vmax/arrays.ts';
+import { servedArrays } from '../work/array-directory.ts';
+import { lazyClient } from '../work/connection.ts';
+import { registerSearchAttributes } from '../work/search-attributes.ts';
+import { startArrayWorkers } from './array-workers.ts';
+import { probeAccess } from './control-access.ts';
+import { serveSelfReport } from './self-report.ts';
+import { startWorker } from './worker.ts';
+
+export async function startControlRole(context: RoleContext): Promise<Service> {
+  // The steps and the Cinder hook share one set of limits on each Unisphere.
+  const arrays = new Arrays(context.settings.array, readCinderConf, timeRequest);
+  // The sockets come first, so that a worker that says it is ready also answers there.
+  const hook = await serveCinderHook(context, arrays);
+  const selfReport = await serveSelfReport(context, 'control', () => probeAccess(context.settings));
+  const worker = startWorker(
+    context,
+    {
+      taskQueue: CONTROL_QUEUE,
+      workflowBundle: { codePath: fileURLToPath(new URL('../../workflow-bundle.js', import.meta.url)) },
+      activities: openstackActivities(context, arrays),
+      // A long deallocation queue is mostly asleep, and is replayed as it wakes.
+      maxCachedWorkflows: 300,
+      // A killed worker's workflows move to another after this long.
+      stickyQueueScheduleToStartTimeout: '2s',
+    },
+    (connection) => registerSearchAttributes(connection, context.settings.temporal.namespace),
+  );
+  return together([worker, startArrayWorkers(context, arrays), selfReport, hook]);
+}
+
+function openstackActivities({ settings, log }: RoleContext, own: Arrays): object {
+  const client = lazyClient(settings);
+  const cloud = cloudSource(settings);
+  const arrays = async (): Promise<string[]> => {
+    const ownSerials = own.all().map(({ serial }) => serial);
+    return [...new Set([...ownSerials, ...(await servedArrays(client))])];
+  };
+  return { ...cinderActivities(cloud, log), ...rollbackActivities({ cloud, arrays, client, log }) };
+}

@@ -1,0 +1,177 @@
+// The simulated Nova's and Cinder's routes. Every server and volume belongs to a project other than the caller's.
+import { actionsOf, SITUATIONS, type SimAttachment, type SimCloud, type SimVolume } from './state.ts';
+
+export interface Call {
+  cloud: SimCloud;
+  /** The path's parts that matched a `*`. */
+  params: string[];
+  query: URLSearchParams;
+  admin: boolean;
+  /** It came with a token that has the service role. */
+  service: boolean;
+}
+
+export interface Answer {
+  status: number;
+  /** A string is sent as HTML. */
+  body?: object | string;
+  headers?: Record<string, string>;
+}
+
+type Route = (call: Call) => Answer | Promise<Answer>;
+
+const FAULTS = {
+  400: 'badRequest',
+  403: 'forbidden',
+  404: 'itemNotFound',
+  409: 'conflictingRequest',
+  500: 'computeFault',
+};
+const DELETABLE = ['available', 'error', 'error_restoring', 'error_extending', 'error_managing'];
+
+export function fault(code: keyof typeof FAULTS, message: string): Answer {
+  return { status: code, body: { [FAULTS[code]]: { code, message } } };
+}
+
+const ok = (body: object): Answer => ({ status: 200, body });
+
+const adminOnly =
+  (route: Route): Route =>
+  (call) =>
+    call.admin ? route(call) : fault(403, "Policy doesn't allow this to be performed.");
+
+/** A route about one row, which only an admin can see. */
+function about<Row>(
+  kind: string,
+  find: (cloud: SimCloud, id: string) => Row | undefined,
+  route: (row: Row, call: Call) => ReturnType<Route>,
+): Route {
+  return (call) => {
+    const [id = ''] = call.params;
+    const row = call.admin ? find(call.cloud, id) : undefined;
+    return row ? route(row, call) : fault(404, `${kind} ${id} could not be found.`);
+  };
+}
+
+/** One page of the rows whose fields equal the query's filters. */
+function page<Row extends { id: string }>(
+  { cloud, query, admin }: Call,
+  rows: Map<string, Row>,
+  filters: Record<string, keyof Row>,
+): Row[] {
+  if (!admin || !query.has('all_tenants')) return [];
+  const marker = query.get('marker') ?? '';
+  return [...rows.values()]
+    .filter((row) => Object.entries(filters).every(([name, key]) => !query.has(name) || row[key] === query.get(name)))
+    .filter(({ id }) => id > marker)
+    .sort((a, b) => (a.id < b.id ? -1 : 1))
+    .slice(0, Math.min(Number(query.get('limit') ?? cloud.maxPage), cloud.maxPage));
+}
+
+function showVolume(cloud: SimCloud, volume: SimVolume): object {
+  const { id, status, pool, nameId, multiattach = false, groupId, replicationStatus, metadata = {} } = volume;
+  const attachments = cloud
+    .attachmentsOf(id)
+    .filter((attachment) => attachment.status === 'attached')
+    .map((attachment) => ({
+      id,
+      attachment_id: attachment.id,
+      server_id: attachment.instance,
+      host_name: attachment.host,
+    }));
+  const admins = { 'os-vol-host-attr:host': pool, 'os-vol-mig-status-attr:name_id': nameId ?? null };
+  const more = { group_id: groupId ?? null, replication_status: replicationStatus ?? null, metadata };
+  return { id, status, multiattach, attachments, ...more, ...admins };
+}
+
+function showAttachment({ id, status, instance, volumeId, connectionInfo }: SimAttachment): object {
+  return { id, status, instance, volume_id: volumeId, connection_info: connectionInfo ?? null };
+}
+
+function deleteVolume(volume: SimVolume, { cloud, query }: Call): Answer {
+  const attached = cloud.attachmentsOf(volume.id).some(({ status }) => status === 'attached');
+  if (attached || volume.hasSnapshots || !(query.get('force') === 'true' || DELETABLE.includes(volume.status))) {
+    return fault(400, 'Invalid volume: it must be in a deletable status, and must not be attached or have snapshots.');
+  }
+  volume.status = 'deleting';
+  setImmediate(async () => {
+    try {
+      await cloud.storage.delete(volume);
+      cloud.volumes.delete(volume.id);
+    } catch {
+      volume.status = 'error_deleting';
+    }
+  });
+  return { status: 202 };
+}
+
+async function deleteAttachment(attachment: SimAttachment, { cloud, service }: Call): Promise<Answer> {
+  const { id, instance, volumeId, connectionInfo } = attachment;
+  if (!service && connectionInfo && cloud.servers.get(instance)?.mappings.get(volumeId)?.attachmentId === id) {
+    return fault(409, `Detach volume from instance ${instance} using the Compute API.`);
+  }
+  if (attachment.status !== 'reserved') await cloud.storage.unmap(attachment);
+  cloud.detach(attachment);
+  return ok({ attachments: cloud.attachmentsOf(volumeId).map(showAttachment) });
+}
+
+const volumeIn = (cloud: SimCloud, id: string): SimVolume | undefined => cloud.volumes.get(id);
+
+/** By method and path, where `*` is any one part. */
+export const ROUTES: Record<string, Route> = {
+  'GET /volume/v3/scheduler-stats/get_pools': adminOnly(({ cloud }) =>
+    ok({ pools: cloud.pools.map((name) => ({ name })) }),
+  ),
+  'GET /volume/v3/volumes/detail': (call) => {
+    const marker = call.query.get('marker');
+    if (marker && !call.cloud.volumes.has(marker)) return fault(404, `Volume ${marker} could not be found.`);
+    const rows = page(call, call.cloud.volumes, { status: 'status', _name_id: 'nameId' });
+    return ok({ volumes: rows.map((volume) => showVolume(call.cloud, volume)) });
+  },
+  'GET /volume/v3/volumes/*': about('Volume', volumeIn, (volume, { cloud }) =>
+    ok({ volume: showVolume(cloud, volume) }),
+  ),
+  'DELETE /volume/v3/volumes/*': about('Volume', volumeIn, deleteVolume),
+  'GET /volume/v3/attachments/detail': (call) => {
+    const filters = { instance_id: 'instance', volume_id: 'volumeId', attached_host: 'host' } as const;
+    return ok({ attachments: page(call, call.cloud.attachments, filters).map(showAttachment) });
+  },
+  'DELETE /volume/v3/attachments/*': about('Attachment', (cloud, id) => cloud.attachments.get(id), deleteAttachment),
+
+  'GET /compute/v2.1/os-services': adminOnly(({ cloud, query }) => {
+    const hosts = [...cloud.computeHosts].filter((host) => !query.has('host') || host === query.get('host'));
+    return ok({
+      services: hosts.map((host) => ({ host, binary: 'nova-compute', forced_down: cloud.forcedDown.has(host) })),
+    });
+  }),
+  'GET /compute/v2.1/servers/*': about(
+    'Instance',
+    (cloud, id) => cloud.servers.get(id),
+    ({ id, situation, host, mappings }) => {
+      const [status, vmState, taskState, launched] = SITUATIONS[situation];
+      const server = {
+        id,
+        status,
+        'OS-EXT-STS:vm_state': vmState,
+        'OS-EXT-STS:task_state': taskState,
+        'OS-SRV-USG:launched_at': launched ? '2026-01-05T09:30:00.000000' : null,
+        'OS-EXT-SRV-ATTR:host': host ?? null,
+        'os-extended-volumes:volumes_attached': [...mappings].map(([volumeId, mapping]) => ({
+          id: volumeId,
+          delete_on_termination: mapping.deleteOnTermination,
+        })),
+      };
+      return ok({ server });
+    },
+  ),
+  'GET /compute/v2.1/servers/*/os-instance-actions': about(
+    'Instance',
+    (cloud, id) => cloud.servers.get(id) ?? cloud.deleted.get(id),
+    (server) => {
+      const actions = actionsOf(server);
+      return ok({
+        instanceActions: actions.map((action, at) => ({ action, request_id: `req-${actions.length - at}` })),
+      });
+    },
+  ),
+};

@@ -1,0 +1,250 @@
+// A simulated Unisphere: a real HTTPS server on loopback, with jobs, iterators, latency and faults.
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { createServer, type Server } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { generate } from 'selfsigned';
+import { messageOf } from '../../util/errors.ts';
+import { type Api, Refusal, SimArray } from './array.ts';
+import type { Call, Route } from './call.ts';
+import { ROUTES, supportedApis } from './routes.ts';
+
+export interface UnisphereOptions {
+  /** Where the certificate is written. */
+  dir: string;
+  api?: Api;
+  serial?: string;
+  /** To manage the same array as another server. */
+  array?: SimArray;
+  latency?: { read: number; write: number; job: number };
+  pageSize?: number;
+  /** Answer every PUT with a job, asked for or not. */
+  alwaysJobs?: boolean;
+}
+
+export interface Logged {
+  method: string;
+  /** Below /univmax/restapi, without the query. */
+  path: string;
+  query: string;
+  body: unknown;
+  at: number;
+  status?: number;
+  reply?: unknown;
+}
+
+/** Takes a request's place. `proceed` gives the reply that the array would, with its effect. */
+export type Interceptor = (request: Logged, proceed: () => Promise<Reply>) => Promise<Reply> | Reply;
+
+/** A string body is sent as HTML. `drop` closes the connection without a word. */
+export type Reply = { status: number; body?: object | string } | 'drop';
+
+const REFRESH_EVERY_MS = 300_000;
+
+export class Unisphere {
+  readonly array: SimArray;
+  readonly requests: Logged[] = [];
+  /** Requests for which there is no route. */
+  readonly unknown: string[] = [];
+  readonly peak = { reads: 0, writes: 0 };
+  readonly routes: Record<string, Route>;
+  readonly login = 'smc';
+  password = 'sim-Secret#1';
+  latency: { read: number; write: number; job: number };
+  connections = 0;
+  /** What reads see in place of the array, until a refresh. */
+  stale: SimArray | undefined;
+  readonly #options: UnisphereOptions;
+  readonly #server: Server;
+  readonly #inFlight = { reads: 0, writes: 0 };
+  readonly #interceptors = new Set<{ pattern: RegExp; times: number; intercept: Interceptor }>();
+  readonly #jobs = new Map<string, object>();
+  readonly #iterators = new Map<string, object[]>();
+  #refreshedAt = 0;
+  #port = 0;
+
+  constructor(options: UnisphereOptions, tls: { key: string; cert: string }) {
+    this.#options = options;
+    this.array = options.array ?? new SimArray(options.api, options.serial);
+    this.latency = options.latency ?? { read: 0, write: 0, job: 0 };
+    this.routes = {
+      ...ROUTES,
+      'GET /{v}/system/job/*': ({ params: [id = ''] }) => found(this.#jobs.get(id), `job ${id}`),
+      'GET /common/Iterator/*/page': ({ params: [id = ''], query }) => {
+        const [from, to] = [Number(query.get('from')), Number(query.get('to'))];
+        return { result: found(this.#iterators.get(id), `iterator ${id}`).slice(from - 1, to), from, to };
+      },
+      'DELETE /common/Iterator/*': ({ params: [id = ''] }) => void this.#iterators.delete(id),
+      'POST /{v}/system/symmetrix/{A}/refresh': () => this.#refresh(),
+    };
+    this.#server = createServer({ ...tls, keepAliveTimeout: 60_000 }, (request, response) => {
+      this.#serve(request, response).catch(() => response.destroy());
+    }).on('secureConnection', () => this.connections++);
+  }
+
+  get port(): number {
+    return this.#port;
+  }
+
+  get caFile(): string {
+    return join(this.#options.dir, `unisphere-${this.port}.pem`);
+  }
+
+  get writes(): Logged[] {
+    return this.requests.filter(({ method }) => method !== 'GET');
+  }
+
+  /** A backend section for this server. Put `enabled_backends = <name>` in [DEFAULT]. */
+  backendSection(name = 'powermax', options: Record<string, string> = {}): string {
+    const all = {
+      volume_driver: 'cinder.volume.drivers.dell_emc.powermax.iscsi.PowerMaxISCSIDriver',
+      volume_backend_name: name,
+      san_ip: '127.0.0.1',
+      san_api_port: this.port,
+      san_login: this.login,
+      san_password: this.password,
+      driver_ssl_cert_verify: 'True',
+      driver_ssl_cert_path: this.caFile,
+      powermax_array: this.array.serial,
+      powermax_srp: 'SRP_1',
+      powermax_service_level: 'Diamond',
+      powermax_port_groups: '[PG1]',
+      ...options,
+    };
+    return [`[${name}]`, ...Object.entries(all).map(([option, value]) => `${option} = ${value}`), ''].join('\n');
+  }
+
+  /** Writes a cinder.conf with this one backend, and gives its path. */
+  writeCinderConf(options: Record<string, string> = {}, file = join(this.#options.dir, 'cinder.conf')): string {
+    writeFileSync(file, `[DEFAULT]\nenabled_backends = powermax\n\n${this.backendSection('powermax', options)}`);
+    return file;
+  }
+
+  /** Intercepts the next `times` requests whose `METHOD /path` matches. Gives a function that ends it early. */
+  intercept(pattern: RegExp, intercept: Interceptor, times = Number.POSITIVE_INFINITY): () => void {
+    const entry = { pattern, times, intercept };
+    this.#interceptors.add(entry);
+    return () => void this.#interceptors.delete(entry);
+  }
+
+  /** After `close`, it listens on the same port again. */
+  async listen(): Promise<void> {
+    await once(this.#server.listen(this.#port, '127.0.0.1'), 'listening');
+    this.#port = (this.#server.address() as AddressInfo).port;
+  }
+
+  async close(): Promise<void> {
+    const closed = new Promise((resolve) => this.#server.close(resolve));
+    this.#server.closeAllConnections();
+    await closed;
+  }
+
+  async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { method = 'GET', url = '', headers } = request;
+    const { pathname, search } = new URL(url, 'https://unisphere');
+    const path = pathname.replace(/^\/univmax\/restapi/, '');
+    const sent = await text(request);
+    const logged: Logged = { method, path, query: search, body: sent ? JSON.parse(sent) : undefined, at: Date.now() };
+    this.requests.push(logged);
+    const kind = method === 'GET' ? 'reads' : 'writes';
+    this.peak[kind] = Math.max(this.peak[kind], ++this.#inFlight[kind]);
+    const proceed = async (): Promise<Reply> => {
+      const wait = kind === 'reads' ? this.latency.read : this.latency.write;
+      if (wait > 0) await sleep(wait);
+      const admitted =
+        headers.authorization === `Basic ${Buffer.from(`${this.login}:${this.password}`).toString('base64')}`;
+      return admitted ? this.#answer(logged) : { status: 401, body: '<html><body>Unauthorized</body></html>' };
+    };
+    const entry = [...this.#interceptors].find(({ pattern }) => pattern.test(`${method} ${path}`));
+    if (entry && --entry.times === 0) this.#interceptors.delete(entry);
+    const reply = await (entry ? entry.intercept(logged, proceed) : proceed());
+    this.#inFlight[kind]--;
+    if (reply === 'drop') return void response.destroy();
+    const { status, body } = reply;
+    Object.assign(logged, { status, reply: body });
+    response.writeHead(status, { 'content-type': typeof body === 'string' ? 'text/html' : 'application/json' });
+    response.end(typeof body === 'string' ? body : JSON.stringify(body));
+  }
+
+  #answer({ method, path, query, body }: Logged): Reply {
+    const array = (method === 'GET' && this.stale) || this.array;
+    for (const [template, route] of Object.entries(this.routes)) {
+      const pattern = template
+        .replace('{v}', `(?:${supportedApis(array).join('|')})`)
+        .replace('{A}', array.serial)
+        .replaceAll('*', '([^/]+)');
+      const params = new RegExp(`^${pattern}$`).exec(`${method} ${path}`)?.slice(1).map(decodeURIComponent);
+      if (!params) continue;
+      const call: Call = { array, params, query: new URLSearchParams(query), body, iterate: (r) => this.#iterate(r) };
+      const asJob = Object(body).executionOption === 'ASYNCHRONOUS' || (this.#options.alwaysJobs && method === 'PUT');
+      return asJob ? { status: 202, body: this.#startJob(() => run(route, call)) } : run(route, call);
+    }
+    this.unknown.push(`${method} ${path}`);
+    return { status: 404, body: { message: `Could not find ${path}` } };
+  }
+
+  #startJob(work: () => { status: number; body?: object }): object {
+    const jobId = `${1_700_000_000_000 + this.#jobs.size}`;
+    const job = {
+      jobId,
+      name: 'Modify',
+      username: this.login,
+      status: 'RUNNING',
+      last_modified_date: new Date().toISOString(),
+    };
+    this.#jobs.set(jobId, job);
+    setTimeout(() => {
+      const { status, body } = work();
+      const [ending, result] = status < 300 ? ['SUCCEEDED', 'Succeeded'] : ['FAILED', Object(body).message];
+      this.#jobs.set(jobId, { ...job, status: ending, result, task: [{ execution_order: 1, description: job.name }] });
+    }, this.latency.job);
+    return job;
+  }
+
+  #iterate(rows: object[]): object {
+    const { pageSize: maxPageSize = 1000 } = this.#options;
+    const id = `${crypto.randomUUID()}_0`;
+    if (rows.length > maxPageSize) this.#iterators.set(id, rows);
+    const result = rows.slice(0, maxPageSize);
+    const resultList = { result, from: 1, to: result.length };
+    return { id, count: rows.length, maxPageSize, expirationTime: Date.now() + 600_000, resultList };
+  }
+
+  #refresh(): undefined {
+    if (this.array.api <= 100) throw new Refusal('Could not find resource', 404);
+    if (Date.now() - this.#refreshedAt < REFRESH_EVERY_MS) throw new Refusal('Refreshed too recently', 429);
+    this.#refreshedAt = Date.now();
+    this.stale = undefined;
+  }
+}
+
+function found<T>(value: T | undefined, what: string): T {
+  if (value === undefined) throw new Refusal(`Could not find ${what}`, 404);
+  return value;
+}
+
+function run(route: Route, call: Call): { status: number; body?: object } {
+  try {
+    const body = route(call);
+    return { status: body ? 200 : 204, body };
+  } catch (error) {
+    return { status: error instanceof Refusal ? error.status : 400, body: { message: messageOf(error) } };
+  }
+}
+
+export async function startUnisphere(options: UnisphereOptions): Promise<Unisphere> {
+  const { private: key, cert } = await generate([{ name: 'commonName', value: 'Simulated Unisphere' }], {
+    keyType: 'ec',
+    algorithm: 'sha256',
+    notBeforeDate: new Date(Date.now() - 60_000),
+    extensions: [{ name: 'subjectAltName', altNames: [{ type: 7, ip: '127.0.0.1' }] }],
+  });
+  const unisphere = new Unisphere(options, { key, cert });
+  await unisphere.listen();
+  writeFileSync(unisphere.caFile, cert);
+  return unisphere;
+}

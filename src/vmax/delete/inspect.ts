@@ -1,0 +1,131 @@
+// Finds a volume and reads all that its delete depends on. Nothing here writes.
+
+import { blockers } from '../../contract/array-blockers.ts';
+import type { VmaxArray } from '../array.ts';
+import type { Connection } from '../unisphere/connection.ts';
+import { ArrayFault } from '../unisphere/fault.ts';
+import type { Sessions, Volume } from '../unisphere/resources.ts';
+import type { Urgency } from '../unisphere/server.ts';
+import { lookUp, type Owner, ownership, sight } from './identity.ts';
+import { type Decision, decide, refusal, type Survey, type Terms } from './plan.ts';
+import { findLink, isWhole } from './snapvx.ts';
+
+export interface Question extends Owner, Pick<Terms, 'policies'> {
+  /** Unset, the backend decides. */
+  symforce?: boolean;
+  device?: string;
+  /** `device` was typed by a person, so that the volume may well be on another. */
+  doubtDevice?: boolean;
+}
+
+export interface Place {
+  array: string;
+  device: string;
+  gigabytes: number;
+}
+
+/** `bareName` says that the device is named by the uuid alone: it is from before Pike, or has been unmanaged. */
+export type Finding = (Decision & { place?: Place; bareName?: boolean }) | { kind: 'gone'; message: string };
+
+/** Looks on each of `arrays`. With `device` there must be just one. */
+export async function inspect(arrays: VmaxArray[], question: Question, urgency: Urgency): Promise<Finding> {
+  const startedAt = Date.now();
+  const [only] = arrays;
+  const { device } = question;
+  const found =
+    device && only && arrays.length === 1
+      ? await at(only, device, question, urgency)
+      : await search(arrays, question, urgency);
+  if ('kind' in found) return found;
+  const { array, volume } = found;
+  const survey = await array.failover.through((connection) => read(array, connection, volume, urgency, startedAt));
+  return {
+    ...decide(survey, { ...question, symforce: question.symforce ?? array.symforce }),
+    place: { array: array.serial, device: volume.device, gigabytes: volume.gigabytes },
+    bareName: ownership(volume.identifier, question) === 'legacy',
+  };
+}
+
+type Located = { array: VmaxArray; volume: Volume };
+
+function at(array: VmaxArray, device: string, question: Question, urgency: Urgency): Promise<Located | Finding> {
+  return array.failover.through(async (connection) => {
+    const seen = await sight(connection, { ...question, array: array.serial, device }, urgency);
+    // The volume was on this device once, so with no name on it, the id has passed to a device that is not Cinder's.
+    const recycled = seen.kind === 'unidentified' && !seen.volume.identifier && !question.doubtDevice;
+    if (seen.kind !== 'gone' && !recycled) {
+      const { volume } = seen;
+      // Unless Cinder named the device, one that bears a migrated volume's own id is the migration's other half.
+      const swapped =
+        question.doubtDevice &&
+        question.nameId &&
+        ownership(volume.identifier, { volumeId: question.nameId }) === 'other';
+      if (seen.kind === 'present' && !swapped) return { array, volume };
+      return { kind: 'refused', blocker: blockers.unidentified(device, volume.identifier) };
+    }
+    const others = question.doubtDevice || recycled ? await lookUp(connection, question, urgency) : [];
+    if (others.length === 0) {
+      const nameless = `no device bears its identifier; device ${device} has none, and was left alone`;
+      return seen.kind === 'gone' ? seen : { kind: 'gone', message: nameless };
+    }
+    return {
+      kind: 'refused',
+      blocker: blockers.elsewhere(
+        device,
+        others.map((other) => other.device),
+      ),
+    };
+  });
+}
+
+async function search(arrays: VmaxArray[], question: Question, urgency: Urgency): Promise<Located | Finding> {
+  const searches = arrays.map(async (array) => {
+    const volumes = await array.failover.through((connection) => lookUp(connection, question, urgency));
+    return volumes.map((volume) => ({ array, volume }));
+  });
+  const named = (await Promise.all(searches)).flat();
+  const { device } = question;
+  const hits = named.filter(({ volume }) => !device || volume.device === device);
+  const places = (some: Located[]): string[] => some.map(({ array, volume }) => `${volume.device} on ${array.serial}`);
+  const [hit] = hits;
+  if (hits.length > 1) return { kind: 'refused', blocker: blockers.ambiguous(places(hits)) };
+  if (hit) {
+    const unmanaged = !device && ownership(hit.volume.identifier, question) === 'legacy';
+    return unmanaged ? { kind: 'refused', blocker: blockers.unmanaged(hit.volume.device) } : hit;
+  }
+  if (device && named.length > 0) return { kind: 'refused', blocker: blockers.elsewhere(device, places(named)) };
+  return {
+    kind: 'gone',
+    message: `no device of array ${arrays.map(({ serial }) => serial).join(' or ')} bears its identifier`,
+  };
+}
+
+async function read(
+  array: VmaxArray,
+  connection: Connection,
+  volume: Volume,
+  urgency: Urgency,
+  notBefore: number,
+): Promise<Survey> {
+  const { device } = volume;
+  const sessionsOf = (id: string): Promise<Sessions> => array.sessions(connection, id, urgency, notBefore);
+  const [groups, own] = await Promise.all([
+    Promise.all(volume.groups.map((name) => array.group(connection, name, urgency, notBefore))),
+    volume.isSource || volume.isTarget ? sessionsOf(device) : undefined,
+  ]);
+  const { snapshots = [], linkedFrom } = own ?? {};
+  const survey = { volume, groups, snapshots, cascading: [], freesFirst: connection.dialect.freesFirst };
+  if (refusal(survey)) return survey;
+
+  const origin = linkedFrom === undefined ? undefined : findLink((await sessionsOf(linkedFrom)).snapshots, device);
+  if (own && !origin && (linkedFrom || snapshots.length === 0)) {
+    const detail = `device ${device} is said to be in a SnapVX session, but none is listed`;
+    throw new ArrayFault(blockers.badReply(connection.server.name, detail));
+  }
+  const links = snapshots.flatMap((snapshot) => snapshot.links);
+  const nocopy = links.every(isWhole) ? links.filter((link) => !link.copy && link.targetDevice !== device) : [];
+  const cascading = await Promise.all(
+    nocopy.map(async ({ targetDevice }) => ((await sessionsOf(targetDevice)).snapshots.length > 0 ? targetDevice : [])),
+  );
+  return { ...survey, origin, cascading: cascading.flat() };
+}

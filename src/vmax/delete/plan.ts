@@ -1,0 +1,110 @@
+// Decides, from what was read of a volume, whether it may be deleted and what that takes.
+
+import { blockers } from '../../contract/array-blockers.ts';
+import type { Blocker } from '../../contract/report.ts';
+import type { Group, Link, Snapshot, Volume } from '../unisphere/resources.ts';
+import { describeLink, hasFailed, isDisposable, isWhole, type LinkRef, refOf, type SnapshotRef } from './snapvx.ts';
+
+export interface Survey {
+  volume: Volume;
+  groups: Group[];
+  snapshots: Snapshot[];
+  /** The link of which this volume is the target. */
+  origin?: { snapshot: Snapshot; link: Link };
+  /** Its nocopy targets that have snapshots of their own. */
+  cascading: string[];
+  freesFirst: boolean;
+}
+
+export interface Terms {
+  /** The operator lets a clone's own link be broken before it is ready. */
+  symforce: boolean;
+  /** The snapshot policies of groups that it has left already. */
+  policies: string[];
+}
+
+export interface Plan {
+  targets: LinkRef[];
+  snapshots: SnapshotRef[];
+  origin?: LinkRef & { symforce: boolean };
+  /** The temporary snapshot that this clone was made from, if it has an id that can't come to mean another. */
+  cloneSnapshot?: SnapshotRef;
+  groups: string[];
+  freesFirst: boolean;
+}
+
+export type Decision =
+  | { kind: 'refused'; blocker: Blocker }
+  /** While it is in `leave`, those groups' `policies` keep making snapshots. */
+  | { kind: 'held'; blocker: Blocker; leave?: string[]; policies?: string[] }
+  | { kind: 'unfinished'; blocker: Blocker; links: LinkRef[] }
+  | { kind: 'ready'; plan: Plan };
+
+/** Cinder moves a volume here when it gives the volume up but keeps its data. */
+const UNMANAGED_GROUP = 'OS-Unmanaged';
+/** Cinder's SRDF management groups, and its default groups for replicated volumes. */
+const SRDF_GROUP = /^OS-.+-(rdf-sg|R[EAM]-SG)$/;
+
+export function refusal({ volume, groups }: Pick<Survey, 'volume' | 'groups'>): Blocker | undefined {
+  const { device } = volume;
+  if (volume.rdfGroups.length > 0) return blockers.replicated(device, volume.rdfGroups);
+  const srdfGroup = volume.groups.find((name) => SRDF_GROUP.test(name));
+  if (srdfGroup) return blockers.halfReplicated(device, srdfGroup);
+  if (volume.groups.includes(UNMANAGED_GROUP)) return blockers.unmanaged(device);
+  const masked = volume.exported || groups.some((group) => group.masked);
+  return masked ? blockers.masked(device, [...new Set(groups.flatMap(({ views }) => views))]) : undefined;
+}
+
+export function decide(survey: Survey, terms: Terms): Decision {
+  const { volume, snapshots, origin } = survey;
+  const blocker = refusal(survey);
+  if (blocker) return { kind: 'refused', blocker };
+  const kept = keptSnapshots(survey, terms);
+  if (kept) return kept;
+
+  // Only the volume that is being deleted may be spoilt, and only when nothing is built on it.
+  const forceable = origin !== undefined && snapshots.length === 0;
+  const symforce = forceable && terms.symforce && !isWhole(origin.link);
+  const outgoing = snapshots.flatMap((snapshot) => snapshot.links.map((link) => ({ snapshot, link })));
+  const unfinished = [...outgoing, ...(origin && !symforce ? [origin] : [])].filter(({ link }) => !isWhole(link));
+  const failed = unfinished.find(({ link }) => hasFailed(link));
+  if (failed) return { kind: 'held', blocker: blockers.linkFailed(failed.snapshot.source, failed.link.targetDevice) };
+  if (unfinished.length > 0) {
+    const described = unfinished.map(({ snapshot, link }) => describeLink(snapshot.source, link));
+    return {
+      kind: 'unfinished',
+      blocker: blockers.linkUnfinished(described, forceable),
+      links: unfinished.map(linkRef),
+    };
+  }
+  const [cascading] = survey.cascading;
+  if (cascading) return { kind: 'held', blocker: blockers.cascade(cascading) };
+
+  const ownsSnapshot = origin && isDisposable(origin.snapshot) && origin.snapshot.snapId !== undefined;
+  return {
+    kind: 'ready',
+    plan: {
+      targets: outgoing.map(linkRef),
+      snapshots: snapshots.map(refOf),
+      origin: origin && { ...linkRef(origin), symforce },
+      cloneSnapshot: ownsSnapshot ? refOf(origin.snapshot) : undefined,
+      groups: volume.groups,
+      freesFirst: survey.freesFirst,
+    },
+  };
+}
+
+function keptSnapshots({ volume, groups, snapshots }: Survey, terms: Terms): Decision | undefined {
+  const kept = snapshots.filter((snapshot) => !isDisposable(snapshot));
+  if (kept.length === 0) return undefined;
+  const namesOf = (some: Snapshot[]): string[] => [...new Set(some.map(({ name }) => name))];
+  const policies = [...new Set([...terms.policies, ...groups.flatMap((group) => group.policies)])];
+  const users = kept.filter(({ name, secured }) => !secured && !policies.includes(name));
+  if (users.length > 0) return { kind: 'refused', blocker: blockers.userSnapshot(volume.device, namesOf(users)) };
+  const leave = groups.some((group) => group.policies.length > 0) ? volume.groups : undefined;
+  return { kind: 'held', blocker: blockers.retainedSnapshot(volume.device, namesOf(kept)), leave, policies };
+}
+
+function linkRef({ snapshot, link }: { snapshot: Snapshot; link: Link }): LinkRef {
+  return { ...refOf(snapshot), target: link.targetDevice };
+}

@@ -1,0 +1,151 @@
+// The writes of a delete. Each looks afresh, does nothing if its work is done, and can be run twice.
+
+import { blockers } from '../../contract/array-blockers.ts';
+import type { VmaxArray } from '../array.ts';
+import type { Connection } from '../unisphere/connection.ts';
+import { ArrayFault } from '../unisphere/fault.ts';
+import { readSessions, readVolume, type Snapshot, type Volume } from '../unisphere/resources.ts';
+import { CHANGED, check, DONE, record, type Step, type StepResult } from './guard.ts';
+import { ownership, type Target } from './identity.ts';
+import { findLink, isDisposable, isWhole, type LinkRef, matching, type SnapshotRef } from './snapvx.ts';
+
+interface Write {
+  action: string;
+  method: 'PUT' | 'DELETE';
+  path: string;
+  body?: object;
+  identity?: Record<string, string | number | undefined>;
+}
+
+/** Takes a write slot, reads the volume and the snapshots of `source`, and sends what `choose` makes of them. */
+function guarded(
+  array: VmaxArray,
+  step: Step,
+  source: string | undefined,
+  choose: (volume: Volume, snapshots: Snapshot[], connection: Connection) => Write | StepResult,
+): Promise<StepResult> {
+  return array.failover.through((connection) =>
+    connection.server.writeSlot(async () => {
+      const sessions = source === undefined ? undefined : await readSessions(connection, source, 'check');
+      const volume = await check(connection, step);
+      if ('kind' in volume) return volume;
+      const write = choose(volume, sessions?.snapshots ?? [], connection);
+      if ('kind' in write) return write;
+      await step.mayWrite();
+      record(step, volume, write.action, write.identity);
+      await connection.write(write.method, write.path, `to ${write.action} for device ${volume.device}`, write.body);
+      return DONE;
+    }),
+  );
+}
+
+function onSnapshot(
+  connection: Connection,
+  { source, name, snapId, generation }: SnapshotRef & { generation?: number },
+  body: object = {},
+): Pick<Write, 'path' | 'body' | 'identity'> {
+  const key = snapId === undefined ? { generation } : { snap_id: snapId };
+  return {
+    path: `${connection.replication}/snapshot/${encodeURIComponent(name)}`,
+    body: { deviceNameListSource: [{ name: source }], ...key, ...body },
+    identity: { source, snapshot: name, ...key },
+  };
+}
+
+function unlinking(connection: Connection, snapshot: SnapshotRef, target: string, symforce = false): Write {
+  const flags = { force: false, symforce, star: false, exact: false, remote: false, copy: false };
+  const write = onSnapshot(connection, snapshot, {
+    action: 'Unlink',
+    deviceNameListTarget: [{ name: target }],
+    ...flags,
+  });
+  const action = symforce ? 'unlink with symforce' : 'unlink';
+  return { ...write, action, method: 'PUT', identity: { ...write.identity, target } };
+}
+
+/** Frees one target of the volume's snapshots, or ends a restore. The target is someone's live volume: never forced. */
+export function unlinkTarget(array: VmaxArray, step: Step, ref: LinkRef): Promise<StepResult> {
+  const { device } = step.target;
+  return array.inTurn(ref, () =>
+    guarded(array, step, device, (_, snapshots, connection) => {
+      const found = findLink(matching(snapshots, ref), ref.target);
+      if (!found) return DONE;
+      if (!isDisposable(found.snapshot) || !isWhole(found.link)) return CHANGED;
+      if (ref.target !== device) return unlinking(connection, found.snapshot, ref.target);
+      return {
+        action: 'end a restore',
+        method: 'DELETE',
+        ...onSnapshot(connection, found.snapshot, { restore: true }),
+      };
+    }),
+  );
+}
+
+/**
+ * Unlinks the volume from its source. A link that was just seen whole stays whole, so with a stable id the source need
+ * only be read again after a failure.
+ */
+export function unlinkFromSource(
+  array: VmaxArray,
+  step: Step,
+  ref: SnapshotRef & { symforce: boolean },
+  justSeen: boolean,
+): Promise<StepResult> {
+  const { device } = step.target;
+  const known = justSeen && ref.snapId !== undefined && !ref.symforce;
+  return array.inTurn(ref, () =>
+    guarded(array, step, known ? undefined : ref.source, (volume, snapshots, connection) => {
+      if (!volume.isTarget) return DONE;
+      if (volume.isSource) return CHANGED;
+      if (known) return unlinking(connection, ref, device);
+      const found = findLink(matching(snapshots, ref), device);
+      if (!found || !(isWhole(found.link) || ref.symforce)) return CHANGED;
+      return unlinking(connection, found.snapshot, device, !isWhole(found.link));
+    }),
+  );
+}
+
+/** A snapshot that has vanished is done, and one that still has links is left to the last of them. */
+export async function terminateSnapshot(array: VmaxArray, step: Step, ref: SnapshotRef): Promise<StepResult> {
+  // On another volume, a generation could come to mean the snapshot that Cinder is about to link.
+  if (ref.source !== step.target.device && ref.snapId === undefined) return DONE;
+  return array.inTurn(ref, () =>
+    guarded(array, step, ref.source, (_, snapshots, connection) => {
+      const idle = matching(snapshots, ref).find((snapshot) => isDisposable(snapshot) && snapshot.links.length === 0);
+      return idle ? { action: 'terminate a snapshot', method: 'DELETE', ...onSnapshot(connection, idle) } : DONE;
+    }),
+  );
+}
+
+export async function leaveGroups(array: VmaxArray, step: Step): Promise<StepResult> {
+  for (const group of step.groups) {
+    const result = await array.batches.leave(group, step);
+    if (result.kind !== 'done') return result;
+  }
+  return DONE;
+}
+
+function erasing(array: VmaxArray, step: Step, write: Omit<Write, 'path'>): Promise<StepResult> {
+  return guarded(array, step, undefined, (volume, _, { provisioning }) => {
+    if (volume.groups.length > 0 || volume.isSource || volume.isTarget) return CHANGED;
+    return { ...write, path: `${provisioning}/volume/${volume.device}` };
+  });
+}
+
+export function deallocate(array: VmaxArray, step: Step): Promise<StepResult> {
+  const body = { editVolumeActionParam: { freeVolumeParam: { free_volume: true } } };
+  return erasing(array, step, { action: 'free the tracks', method: 'PUT', body });
+}
+
+export function deleteDevice(array: VmaxArray, step: Step): Promise<StepResult> {
+  return erasing(array, step, { action: 'delete the volume', method: 'DELETE' });
+}
+
+/** Follows a delete that this array acknowledged, which is why its 404 needs no second witness. */
+export function confirmGone(array: VmaxArray, target: Target): Promise<StepResult> {
+  return array.failover.through(async (connection) => {
+    const volume = await readVolume(connection, target.device, 'inspection');
+    if (!volume || ['other', 'unknown'].includes(ownership(volume.identifier, target))) return DONE;
+    throw new ArrayFault(blockers.badReply(connection.server.name, `device ${target.device} outlives its delete`));
+  });
+}

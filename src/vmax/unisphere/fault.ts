@@ -1,0 +1,17 @@
+import type { Blocker } from '../../contract/report.ts';
+
+/** A request that gave no usable answer. If it was a write, it may still have taken effect. */
+export class ArrayFault extends Error {
+  override name = 'ArrayFault';
+  readonly blocker: Blocker;
+
+  constructor(blocker: Blocker) {
+    super(blocker.message);
+    this.blocker = blocker;
+  }
+
+  /** Whether trying again at once may help. */
+  get passing(): boolean {
+    return ['unisphere-unreachable', 'unisphere-error', 'write-refused'].includes(this.blocker.code);
+  }
+}

@@ -1,0 +1,173 @@
+// One Unisphere: kept-alive connections, a cap on what is in flight, and care for its account.
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit, { type LimitFunction } from 'p-limit';
+import type { Dispatcher } from 'undici';
+import type { Settings } from '../../config/settings.ts';
+import { blockers } from '../../contract/array-blockers.ts';
+import type { UnisphereAccount } from '../../contract/backends.ts';
+import { codeOf, messageOf } from '../../util/errors.ts';
+import { dispatcherFor, readAuthorities } from '../../util/http.ts';
+import { ArrayFault } from './fault.ts';
+
+export type ArraySettings = Settings['array'];
+
+export type Method = 'GET' | 'PUT' | 'POST' | 'DELETE';
+
+export interface Reply {
+  status: number;
+  /** Undefined unless the body was JSON. */
+  json: unknown;
+}
+
+/** A write's check waits behind few other reads, and watching never takes every slot. */
+export type Urgency = 'check' | 'inspection' | 'watch';
+
+export type Observer = (request: { server: string; method: Method; status: string; seconds: number }) => void;
+
+const MOST_REPLY_BYTES = 32 * 1024 * 1024;
+const LONGEST_RETRY_AFTER_S = 60;
+
+export class Server {
+  readonly name: string;
+  readonly settings: ArraySettings;
+  /** A write holds its slot from the start of its check, so that the check is never stale. */
+  readonly writeSlot: LimitFunction;
+  readonly #address: UnisphereAccount;
+  readonly #observe: Observer;
+  readonly #readSlot: LimitFunction;
+  readonly #lanes: Record<Urgency, LimitFunction>;
+  #pool: Dispatcher | undefined;
+  #rejection: { at: number; until: number } | undefined;
+  #outage: { at: number; fault: ArrayFault } | undefined;
+  #throttledUntil = 0;
+
+  constructor(address: UnisphereAccount, settings: ArraySettings, observe: Observer) {
+    this.name = `${address.host.includes(':') ? `[${address.host}]` : address.host}:${address.port}`;
+    this.settings = settings;
+    this.#address = address;
+    this.#observe = observe;
+    const { max_reads: reads, max_writes: writes } = settings;
+    this.writeSlot = pLimit(writes);
+    this.#readSlot = pLimit(reads);
+    this.#lanes = { check: pLimit(reads), inspection: pLimit(reads), watch: pLimit(Math.ceil(reads * 0.6)) };
+  }
+
+  read(path: string, urgency: Urgency): Promise<Reply> {
+    const queuedAt = Date.now();
+    return this.#lanes[urgency](() =>
+      this.#readSlot(async () => {
+        // Otherwise a server that never answers would cost each queued read its own timeout.
+        if (this.#outage && this.#outage.at > queuedAt) throw this.#outage.fault;
+        if (this.#throttledUntil > Date.now()) await sleep(this.#throttledUntil - Date.now());
+        return this.send('GET', path);
+      }),
+    );
+  }
+
+  /** An operator says that the account is mended. However many say so, the login is tried only now and then. */
+  insist(): void {
+    if (this.#rejection) this.#rejection.until = this.#rejection.at + this.settings.login_retry / 30;
+  }
+
+  /** Sends once, and never again: after a fault nobody knows whether the request took effect. */
+  async send(method: Method, path: string, body?: object): Promise<Reply> {
+    if (this.#rejection && Date.now() < this.#rejection.until) throw new ArrayFault(blockers.login(this.name));
+    const started = performance.now();
+    let status = 'none';
+    try {
+      const reply = await this.#exchange(method, path, body);
+      status = `${reply.status}`;
+      if (reply.status === 403) throw new ArrayFault(blockers.forbidden(this.name, `${method} ${path}`));
+      if (reply.status !== 401) return reply;
+      this.#rejection = { at: Date.now(), until: Date.now() + this.settings.login_retry };
+      throw new ArrayFault(blockers.login(this.name));
+    } finally {
+      this.#observe({ server: this.name, method, status, seconds: (performance.now() - started) / 1000 });
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.#pool?.destroy();
+  }
+
+  async #exchange(method: Method, path: string, body: object | undefined): Promise<Reply> {
+    const { login, password } = this.#address;
+    const timeout = method === 'GET' ? this.settings.read_timeout : this.settings.write_timeout;
+    const signal = AbortSignal.timeout(timeout);
+    this.#pool ??= this.#open();
+    const pool = this.#pool;
+    try {
+      const reply = await pool.request({
+        origin: `https://${this.name}`,
+        method,
+        path: `/univmax/restapi${path}`,
+        body: body && JSON.stringify(body),
+        idempotent: false,
+        signal,
+        headers: {
+          accept: 'application/json',
+          'content-type': 'application/json',
+          'application-type': 'unmoor',
+          authorization: `Basic ${Buffer.from(`${login}:${password}`).toString('base64')}`,
+        },
+      });
+      if (reply.statusCode === 429 && method !== 'POST') {
+        const seconds = Math.min(Number(reply.headers['retry-after']) || 1, LONGEST_RETRY_AFTER_S);
+        this.#throttledUntil = Date.now() + seconds * 1000;
+      }
+      return { status: reply.statusCode, json: jsonOf(await reply.body.text()) };
+    } catch (error) {
+      if (/CERT|SIGNATURE|ISSUER/.test(codeOf(error) ?? '')) {
+        // The next pool reads the CA again.
+        if (this.#pool === pool) this.#pool = undefined;
+        throw new ArrayFault(blockers.certificate(this.name, messageOf(error)));
+      }
+      const cause = signal.aborted ? `no reply in ${timeout / 1000} s` : (codeOf(error) ?? messageOf(error));
+      const fault = new ArrayFault(blockers.unreachable(this.name, cause));
+      if (method === 'GET' && signal.aborted) this.#outage = { at: Date.now(), fault };
+      throw fault;
+    }
+  }
+
+  #open(): Dispatcher {
+    const { verify_certificates: rejectUnauthorized, read_timeout: timeout, max_reads, max_writes } = this.settings;
+    const ca = rejectUnauthorized ? this.#authorities() : undefined;
+    const limits = {
+      connections: max_reads + max_writes + 1,
+      keepAliveTimeout: 15_000,
+      headersTimeout: 0,
+      bodyTimeout: 0,
+      maxResponseSize: MOST_REPLY_BYTES,
+    };
+    try {
+      return dispatcherFor(new URL(`https://${this.name}`), { rejectUnauthorized, timeout, ca }, limits);
+    } catch (error) {
+      throw new ArrayFault(blockers.unreachable(this.name, codeOf(error) ?? messageOf(error)));
+    }
+  }
+
+  /** Either will do: the backend's path may be stale, or outside this process's container. */
+  #authorities(): string[] | undefined {
+    const paths = [this.#address.caPath, this.settings.ca_file].filter((path) => path !== undefined);
+    if (paths.length === 0) return undefined;
+    const found: string[] = [];
+    const faults: string[] = [];
+    for (const path of paths) {
+      try {
+        found.push(...readAuthorities(path));
+      } catch (error) {
+        faults.push(`cannot read ${path}: ${codeOf(error)}`);
+      }
+    }
+    if (faults.length === paths.length) throw new ArrayFault(blockers.certificate(this.name, faults.join('; ')));
+    return found;
+  }
+}
+
+function jsonOf(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

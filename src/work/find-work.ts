@@ -1,0 +1,121 @@
+// Finding workflows from what an operator knows: a workflow, instance, volume, WWID or request id, or a host.
+import { type Client, type WorkflowExecutionInfo, WorkflowNotFoundError } from '@temporalio/client';
+import pLimit from 'p-limit';
+import { ATTRIBUTES } from '../contract/messages.ts';
+import { hostName, requestId, uuid, wwid } from '../contract/names.ts';
+import type { Item } from '../contract/report.ts';
+import { InputError, validate } from '../util/errors.ts';
+import { toWork, type Work } from './work.ts';
+
+export interface FoundWork extends Work {
+  host?: string;
+  instance?: string;
+  array?: string;
+  requestId?: string;
+  parentId?: string;
+  /** The items that were asked about: a volume's alone, if a volume was named. */
+  selected: Item[];
+}
+
+export interface Selection {
+  what?: string;
+  host?: string;
+  /** Spares the search for ended work. */
+  openOnly?: boolean;
+}
+
+export const WORKFLOW_TYPES = ['detachInstance', 'deleteVmaxVolume', 'rollbackInstance'];
+
+const OURS = `WorkflowType IN (${WORKFLOW_TYPES.map((type) => `'${type}'`).join(', ')})`;
+const OPEN = `${OURS} AND ExecutionStatus = 'Running'`;
+const STOPPED = ['CANCELLED', 'TERMINATED', 'FAILED', 'TIMED_OUT'];
+const STOPPED_QUERY = `${OURS} AND ExecutionStatus IN ('Canceled', 'Terminated', 'Failed', 'TimedOut')`;
+
+export const isRunning = ({ status }: Work): boolean => status === 'RUNNING';
+
+/** Ended before its work was done. */
+export const isStopped = ({ status }: Work): boolean => STOPPED.includes(status);
+
+const isDryRun = ({ workflowId }: Work): boolean => workflowId.startsWith('plan-');
+
+/** WHAT in the spelling that reports use. Throws for text that can't name anything. */
+export function canonicalName(what: string): string {
+  const name = uuid.safeParse(what).data ?? wwid.safeParse(what).data ?? what.trim();
+  if (/^[\w[][\w.:%#+=@[\]-]{0,999}$/.test(name)) return name;
+  throw new InputError('WHAT must be a workflow id, an instance or volume id, a WWID or a request id');
+}
+
+/** All of the work's items if `name` names the work itself, otherwise those of the volume that it names. */
+export function selectItems(
+  work: Pick<FoundWork, 'workflowId' | 'instance' | 'requestId' | 'items'>,
+  name?: string,
+): Item[] {
+  if (name === undefined || [work.workflowId, work.instance, work.requestId].includes(name)) return work.items;
+  return work.items.filter(({ subject, wwid }) => name === subject || name === wwid);
+}
+
+export async function* openExecutions(client: Client): AsyncIterable<WorkflowExecutionInfo> {
+  yield* client.workflow.list({ query: OPEN, pageSize: 1000 });
+}
+
+/**
+ * The latest run of each matching workflow, newest first. With a name, ended work is included; without, only work
+ * that is open or was stopped unfinished.
+ */
+export async function findWork(client: Client, selection: Selection): Promise<FoundWork[]> {
+  const host = selection.host === undefined ? undefined : validate(hostName, selection.host, '--host');
+  const name = selection.what === undefined ? undefined : canonicalName(selection.what);
+  const onHost = (work: FoundWork): boolean => host === undefined || work.host === host;
+  const exact = name === undefined ? undefined : await latestRun(client, name, name);
+  if (exact) return [exact].filter(onHost);
+
+  // Open work is matched here, not by the server: a search attribute holds only the first few dozen volumes.
+  const works = new Map<string, FoundWork>();
+  for await (const info of openExecutions(client)) works.set(info.workflowId, toFound(info, name));
+  const query = selection.openOnly ? undefined : endedQuery(name, host);
+  const endedIds = new Set<string>();
+  for await (const { workflowId } of query ? client.workflow.list({ query, pageSize: 1000 }) : []) {
+    if (!works.has(workflowId)) endedIds.add(workflowId);
+  }
+  // A listed run may since have been reset or resumed.
+  for (const work of await pLimit(16).map(endedIds, (id) => latestRun(client, id, name))) {
+    if (work) works.set(work.workflowId, work);
+  }
+  const wanted = (work: FoundWork): boolean =>
+    name === undefined ? isRunning(work) || isStopped(work) : work.selected.length > 0;
+  return [...works.values()]
+    .filter((work) => onHost(work) && wanted(work) && !isDryRun(work))
+    .sort((a, b) => b.startedAt.getTime() - a.startedAt.getTime());
+}
+
+/** Only a name that has the form of an id, and so holds no quote, ever reaches a query. */
+function endedQuery(name: string | undefined, host: string | undefined): string | undefined {
+  const onHost = host === undefined ? '' : ` AND ${ATTRIBUTES.host.name} = '${host}'`;
+  if (name === undefined) return STOPPED_QUERY + onHost;
+  if (!requestId.safeParse(name).success && !wwid.safeParse(name).success) return undefined;
+  const terms = [ATTRIBUTES.instance, ATTRIBUTES.volume, ATTRIBUTES.requestId].map((key) => `${key.name} = '${name}'`);
+  return `${OURS} AND (${terms.join(' OR ')})${onHost}`;
+}
+
+async function latestRun(client: Client, workflowId: string, name?: string): Promise<FoundWork | undefined> {
+  try {
+    const description = await client.workflow.getHandle(workflowId).describe();
+    return WORKFLOW_TYPES.includes(description.type) ? toFound(description, name) : undefined;
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return undefined;
+    throw error;
+  }
+}
+
+export function toFound(info: Omit<WorkflowExecutionInfo, 'raw'>, name?: string): FoundWork {
+  const attributes = info.typedSearchAttributes;
+  const work = {
+    ...toWork(info),
+    host: attributes.get(ATTRIBUTES.host),
+    instance: attributes.get(ATTRIBUTES.instance),
+    array: attributes.get(ATTRIBUTES.array),
+    requestId: attributes.get(ATTRIBUTES.requestId),
+    parentId: info.parentExecution?.workflowId ?? undefined,
+  };
+  return { ...work, selected: selectItems(work, name) };
+}

@@ -1,0 +1,28 @@
+import type { NativeConnection } from '@temporalio/worker';
+import { ATTRIBUTES } from '../contract/messages.ts';
+import { messageOf, UnavailableError } from '../util/errors.ts';
+
+type Operator = Pick<NativeConnection, 'operatorService'>;
+
+const INDEXED_VALUE_TYPE = { KEYWORD: 2, KEYWORD_LIST: 7 };
+
+export async function missingSearchAttributes(
+  { operatorService }: Operator,
+  namespace: string,
+): Promise<{ name: string; type: keyof typeof INDEXED_VALUE_TYPE }[]> {
+  const { customAttributes } = await operatorService.listSearchAttributes({ namespace });
+  return Object.values(ATTRIBUTES).filter(({ name }) => !(name in customAttributes));
+}
+
+/** A workflow that sets an unregistered attribute hangs without a word, so no worker starts without them. */
+export async function registerSearchAttributes(connection: Operator, namespace: string): Promise<void> {
+  const missing = await missingSearchAttributes(connection, namespace);
+  if (missing.length === 0) return;
+  const searchAttributes = Object.fromEntries(missing.map(({ name, type }) => [name, INDEXED_VALUE_TYPE[type]]));
+  try {
+    await connection.operatorService.addSearchAttributes({ namespace, searchAttributes });
+  } catch (error) {
+    const names = missing.map(({ name }) => name).join(', ');
+    throw new UnavailableError(`namespace ${namespace} lacks the search attributes ${names}: ${messageOf(error)}`);
+  }
+}

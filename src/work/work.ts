@@ -1,0 +1,104 @@
+// Starting unmoor's workflows and reading where they are.
+import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import { defaultPayloadConverter, WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import { type DetachInput, detachRequest, LATE_AFTER_MS, REPEAT_SIGNAL } from '../contract/detach-request.ts';
+import { FORCE_SIGNAL, type Heartbeat, type WorkMemo } from '../contract/messages.ts';
+import { type Item, isOpen, overallState } from '../contract/report.ts';
+import { startOptions, type WorkRequest } from '../contract/request.ts';
+
+export interface Work {
+  workflowId: string;
+  workflowType: string;
+  /** Temporal's status: RUNNING, COMPLETED, CANCELLED, TERMINATED and so on. */
+  status: string;
+  startedAt: Date;
+  blockedSince?: Date;
+  items: Item[];
+  /** Why its latest `force` signal had no effect. */
+  notice?: string;
+}
+
+export interface LiveWork extends Work {
+  /** What its activities are doing now. */
+  activity: string[];
+  /** It has news that a control worker has yet to act on. */
+  deciding: boolean;
+}
+
+/** Returns once Temporal has durably accepted the request, or has the same work open already. */
+export async function submit(
+  client: Client,
+  request: WorkRequest,
+  signal?: { name: string; input: unknown },
+): Promise<string> {
+  const { workflowType, workflowId } = request;
+  const options = { ...startOptions(request), workflowIdConflictPolicy: 'USE_EXISTING' as const };
+  if (signal)
+    await client.workflow.signalWithStart(workflowType, {
+      ...options,
+      signal: signal.name,
+      signalArgs: [signal.input],
+    });
+  else await client.workflow.start(workflowType, options);
+  return workflowId;
+}
+
+/** A workflow that is joined has only the first request's input, so what this one adds is sent as signals too. */
+export async function submitDetach(client: Client, input: DetachInput): Promise<string> {
+  const { force, thenRepeat, requestedAt } = input;
+  const forcing = force && { name: FORCE_SIGNAL, input: force };
+  if (!thenRepeat) return submit(client, detachRequest(input), forcing);
+  // Only the Nova hook has something to repeat, and it stamps its requests by this machine's clock.
+  const request = detachRequest({ ...input, late: input.late || Date.now() - requestedAt > LATE_AFTER_MS });
+  if (!force && (await startAfresh(client, request))) return request.workflowId;
+  await submit(client, request, { name: REPEAT_SIGNAL, input: thenRepeat });
+  return forcing ? submit(client, request, forcing) : request.workflowId;
+}
+
+/** False if the same work is open already. */
+async function startAfresh(client: Client, request: WorkRequest): Promise<boolean> {
+  try {
+    await client.workflow.start(request.workflowType, startOptions(request));
+    return true;
+  } catch (error) {
+    if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
+    throw error;
+  }
+}
+
+/** Reads a row of a listing. It needs no worker. */
+export function toWork(info: Omit<WorkflowExecutionInfo, 'raw'>): Work {
+  const { report, blockedSince }: WorkMemo = info.memo ?? {};
+  const status = info.status.name;
+  const message = `the workflow was ${status.toLowerCase()}; "unmoor retry ${info.workflowId}" resumes it`;
+  const items = (report?.items ?? []).map(
+    (item): Item =>
+      isOpen(item) && status !== 'RUNNING'
+        ? { subject: item.subject, wwid: item.wwid, state: 'cancelled', message }
+        : item,
+  );
+  return {
+    workflowId: info.workflowId,
+    workflowType: info.type,
+    status,
+    startedAt: info.startTime,
+    blockedSince: blockedSince && overallState(items) === 'blocked' ? new Date(blockedSince) : undefined,
+    items,
+    notice: report?.notice,
+  };
+}
+
+export async function describeWork(client: Client, workflowId: string): Promise<LiveWork> {
+  const description = await client.workflow.getHandle(workflowId).describe();
+  const { pendingActivities, pendingWorkflowTask } = description.raw;
+  const activity = (pendingActivities ?? []).map(({ activityType, heartbeatDetails }) => {
+    const payload = heartbeatDetails?.payloads?.[0];
+    const heartbeat = payload && defaultPayloadConverter.fromPayload<Heartbeat | undefined>(payload);
+    return heartbeat?.progress ?? activityType?.name ?? '';
+  });
+  return {
+    ...toWork(description),
+    activity: [...new Set(activity)],
+    deciding: Boolean(pendingWorkflowTask),
+  };
+}

@@ -1,0 +1,81 @@
+import { takeOut } from './mutant.ts';
+
+takeOut([
+  {
+    guard: 'data: an unknown key forces nothing',
+    file: 'workflows/shared/forces.ts',
+    change: ['unknownKey !== undefined && volume === undefined', 'false'],
+    caughtBy: ['test/workflows/detach/workflow.test.ts', '-t', 'unclear about its volume'],
+    built: true,
+  },
+  {
+    guard: 'stale: a reset does not send a force again',
+    file: 'workflows/shared/tracker.ts',
+    change: ['this.#resetAt === Date.now()', 'false'],
+    caughtBy: ['test/workflows/detach/workflow.test.ts', '-t', 'a signal is shown'],
+    built: true,
+  },
+  {
+    guard: "stale: a reset drops the request's force",
+    file: 'workflows/shared/tracker.ts',
+    change: ['this.#forces.delete(subject)', ';'],
+    caughtBy: ['test/workflows/detach/workflow.test.ts', '-t', 'the request is shown'],
+    built: true,
+  },
+  {
+    guard: 'stale: a resume drops the force',
+    file: 'src/work/resume.ts',
+    change: ['force: _, ...stored', '...stored'],
+    caughtBy: ['test/workflows/detach/workflow.test.ts', '-t', 'does not come back'],
+    built: true,
+  },
+  {
+    guard: 'never silent: a signal during an attempt counts',
+    file: 'workflows/shared/tracker.ts',
+    change: ["missed && patched('missed-signals')", 'false'],
+    caughtBy: ['test/workflows/detach/workflow.test.ts', '-t', 'lands during an attempt'],
+    built: true,
+  },
+  {
+    guard: 'truth: volumes with no owner are not "none"',
+    file: 'workflows/detach/search.ts',
+    change: ['unowned.length === 0', 'true'],
+    caughtBy: ['test/workflows/detach/workflow.test.ts', '-t', 'volumes are unknown'],
+    built: true,
+  },
+  {
+    guard: "identity: another host's attachment is not this host's",
+    file: 'src/openstack/rollback-plan.ts',
+    change: ['attached_host: host });\n  const connections', '});\n  const connections'],
+    caughtBy: ['test/workflows/detach/workflow.test.ts', '-t', "through Cinder's attachments"],
+    built: true,
+  },
+  {
+    guard: "stale: a request's time is put in the host's clock",
+    file: 'activities/host/clock.ts',
+    change: ['(inStep ? 0 : leastLead)', '0'],
+    caughtBy: ['test/e2e/system/clocks.test.ts', '-t', 'connected before'],
+    built: true,
+  },
+  {
+    guard: 'stale: a resume keeps the first time',
+    file: 'src/work/resume.ts',
+    change: ["input.acceptedAt === 'start'", 'false'],
+    caughtBy: ['test/e2e/system/clocks.test.ts', '-t', 'connected before'],
+    built: true,
+  },
+  {
+    guard: 'resumption: many volumes share a watch',
+    file: 'workflows/detach/procedure.ts',
+    change: ['held.size > MANY_VOLUMES', 'false'],
+    caughtBy: ['test/workflows/detach/workflow.test.ts', '-t', 'share a watch'],
+    built: true,
+  },
+  {
+    guard: 'resumption: a large report is paced',
+    file: 'workflows/shared/status.ts',
+    change: ['volumes > MANY_VOLUMES', 'false'],
+    caughtBy: ['test/e2e/system/large-work.test.ts', '-t', 'more held volumes'],
+    built: true,
+  },
+]);

@@ -1,0 +1,58 @@
+// Starts and stops the virtual machine. Its directory holds the pid, the SSH port and the console's log.
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { execa } from 'execa';
+import { vi } from 'vitest';
+import { freePort } from '../../../src/util/ports.ts';
+
+// With address randomisation, the emulator would translate every program afresh each time that it starts.
+const KERNEL_ARGS =
+  'root=/dev/vda rw console=ttyS0 net.ifnames=0 loglevel=4 norandmaps noautogroup mitigations=off audit=0 apparmor=0';
+
+/** QEMU removes its pid file as it exits, unless it is killed outright. */
+export function runningPid(dir: string) {
+  try {
+    const pid = Number(readFileSync(join(dir, 'qemu.pid'), 'utf8'));
+    return readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes(dir) ? pid : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function startQemu(dir: string, images: { system: string; runtime: string }, outliveUs: boolean) {
+  const port = await freePort();
+  writeFileSync(join(dir, 'ssh.port'), String(port));
+  const options = {
+    accel: 'tcg,thread=multi',
+    cpu: 'Nehalem',
+    smp: '2',
+    m: '3G',
+    display: 'none',
+    serial: `file:${dir}/console.log`,
+    pidfile: `${dir}/qemu.pid`,
+    kernel: `${images.system}/kernel`,
+    initrd: `${images.system}/initrd`,
+    append: KERNEL_ARGS,
+    netdev: `user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${port}-:22`,
+    device: 'virtio-net-pci,netdev=net,romfile=',
+  };
+  const args = [
+    '-nodefaults',
+    ...Object.entries(options).flatMap(([name, value]) => [`-${name}`, value]),
+    // Writes go to a throwaway overlay, which lasts through the guest's reboots.
+    ...['-drive', `file=${images.system}/root.img,format=raw,if=virtio,snapshot=on`],
+    ...['-drive', `file=${images.runtime}/runtime.img,format=raw,if=virtio,readonly=on`],
+  ];
+  if (outliveUs) {
+    await execa('qemu-system-x86_64', [...args, '-daemonize']);
+    return;
+  }
+  const qemu = execa('setpriv', ['--pdeathsig', 'KILL', 'qemu-system-x86_64', ...args]);
+  await Promise.race([qemu, vi.waitUntil(() => existsSync(options.pidfile), { timeout: 60_000 })]);
+}
+
+export async function stopQemu(dir: string) {
+  const pid = runningPid(dir);
+  if (pid) process.kill(pid, 'SIGKILL');
+  await vi.waitUntil(() => !runningPid(dir), { timeout: 60_000 });
+}

@@ -1,0 +1,95 @@
+// The units in deploy/systemd, run by a real systemd.
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { devicesOf, loggedIn, newVolume } from '../../host/scenarios/volumes.ts';
+import { type Deployment, deploy } from '../../support/deployment.ts';
+import { type Guest, startGuest } from './guest.ts';
+import { labRig } from './rig.ts';
+
+const SLOWLY = { timeout: 180_000, interval: 2000 };
+
+let guest: Guest;
+let cloud: Deployment;
+let rig: Awaited<ReturnType<typeof labRig>>;
+
+const property = (role: string, name: string) => guest.sh(`systemctl show --value -p ${name} unmoor-${role}`);
+const ending = async (role: string) => [await property(role, 'Result'), await property(role, 'ExecMainStatus')];
+const journal = (role: string) =>
+  guest.sh(`journalctl -o cat _SYSTEMD_INVOCATION_ID=$(systemctl show --value -p InvocationID unmoor-${role})`);
+const ready = (role: string) =>
+  vi.waitFor(async () => expect(await journal(role)).toContain('worker is ready'), SLOWLY);
+
+beforeAll(async () => {
+  [guest, cloud] = await Promise.all([startGuest(), deploy()]);
+  await guest.configure(cloud, '[array]\ncinder_conf = /etc/cinder/cinder.conf\n[cinder_hook]\ngroup = nova');
+  await guest.write('/etc/cinder/cinder.conf', '[DEFAULT]\n');
+  await guest.sh(`chown nova /etc/cinder/cinder.conf; chmod 600 /etc/cinder/cinder.conf
+    cp /opt/unmoor/deploy/systemd/* /etc/systemd/system/
+    systemctl enable --now unmoor-host unmoor-control`);
+  rig = await labRig(guest);
+  await ready('host');
+  await ready('control');
+});
+afterAll(async () => {
+  await guest.spawn('systemctl disable --now unmoor-host unmoor-control', { input: '' });
+  await guest.close();
+  await cloud.close();
+});
+
+test('systemd finds no fault in any unit', async () => {
+  expect(await guest.sh('systemd-analyze verify --man=no /etc/systemd/system/unmoor-*.service 2>&1')).toBe('');
+});
+
+test("the hooks' sockets are open to their service's group, also from the control worker's sandbox", async () => {
+  const sockets = 'stat -c "%G %a" /run/unmoor/cinder-hook.sock /var/lib/unmoor/nova-hook.sock';
+  await expect.poll(() => guest.sh(sockets), SLOWLY).toBe('nova 660\nnova 660');
+});
+
+test('a stop drains the control worker', async () => {
+  await guest.sh('systemctl stop unmoor-control');
+  expect(await ending('control')).toEqual(['success', '0']);
+  // Workflows are too slow under emulation, so from here on they run outside.
+  await cloud.serve(['control']);
+});
+
+test("doctor reads a real multipathd's and iscsid's settings", async () => {
+  const { checks } = JSON.parse((await guest.spawn('unmoor doctor --json', { input: '' })).stdout as string);
+  expect(checks).toEqual(
+    expect.arrayContaining([
+      { check: 'host name', state: 'ok', message: 'compute-1, as in Nova' },
+      { check: 'lock directory', state: 'ok', message: "/var/lib/nova/tmp is Nova's" },
+      expect.objectContaining({ check: 'multipath', message: expect.stringContaining('recheck_wwid is off') }),
+      expect.objectContaining({ check: 'iscsi', state: 'warn' }),
+    ]),
+  );
+});
+
+test('a killed host worker is restarted, and finishes the detach that had parked', async () => {
+  const volume = await newVolume(rig, await loggedIn(rig), 1);
+  const opener = await rig.open(volume.device);
+  const { workflows } = await cloud.json(['detach', '--wwid', volume.wwid, '--no-wait']);
+  const status = async () => (await cloud.cli(['status', workflows[0].workflowId])).stdout;
+  await expect.poll(status, SLOWLY).toContain(`(pid ${opener.pid})`);
+
+  await guest.sh('systemctl kill --kill-whom=main --signal=KILL unmoor-host');
+  await opener.release();
+  await cloud.client.workflow.getHandle(workflows[0].workflowId).result();
+  expect(await devicesOf(rig, volume)).toEqual({ disks: [], map: undefined });
+  expect(await property('host', 'NRestarts')).toBe('1');
+  expect(await journal('host')).toContain('"audit":true');
+});
+
+test('a stop drains the host worker, and spares a device agent that cannot end yet', async () => {
+  const worker = await property('host', 'MainPID');
+  // A stopped agent stands in for one that is inside a kernel call.
+  const agent = await guest.sh(`pgrep --parent ${worker} --exact unmoor-agent`);
+  await guest.sh(`kill -STOP ${agent}; systemctl stop unmoor-host`);
+  expect(await ending('host')).toEqual(['success', '0']);
+  await guest.sh(`systemctl start unmoor-host; kill -CONT ${agent}`);
+  await expect.poll(() => guest.sh(`[ -e /proc/${agent} ] || echo gone`), SLOWLY).toBe('gone');
+});
+
+test('a mistake in the settings fails the unit once, and is in the journal', async () => {
+  await guest.sh('echo "colour = red" >> /etc/unmoor/unmoor.conf; systemctl restart unmoor-host');
+  await expect.poll(() => property('host', 'ActiveState'), SLOWLY).toBe('failed');
+  expect(await journal('host')).toContain('colour');
+});

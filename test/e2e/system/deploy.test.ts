@@ -1,0 +1,113 @@
+// The files in deploy/, put before the programs that will read them. No Docker engine is needed, and none is started.
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { execa } from 'execa';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { DYNAMIC_CONFIG } from '../../../src/roles/temporal.ts';
+import { cacheDir, temporalBinary } from '../../../src/roles/temporal-binary.ts';
+import { freePort, isListening } from '../../../src/util/ports.ts';
+import { checkTemporal } from '../../../src/work/connection.ts';
+import { ensurePackages } from '../../support/debian.ts';
+import { type Deployment, deploy } from '../../support/deployment.ts';
+import { authority } from '../../support/tls.ts';
+
+const COMPOSE = join(cacheDir(), 'docker-compose/bin/docker-compose');
+const read = (file: string) => readFileSync(file, 'utf8');
+
+let cloud: Deployment;
+beforeAll(async () => {
+  await ensurePackages(['haproxy', 'openssl', 'prometheus']);
+  if (!existsSync(COMPOSE)) {
+    await execa`micromamba create --yes --quiet --prefix ${dirname(dirname(COMPOSE))} --channel conda-forge docker-compose`;
+  }
+  cloud = await deploy();
+});
+afterAll(() => cloud.close());
+
+async function composed(file: string, env = { POSTGRES_PASSWORD: 'chosen' }) {
+  const args = ['--file', file, '--env-file', '/dev/null', '--profile', 'mtls', 'config', '--format', 'json'];
+  return JSON.parse((await execa(COMPOSE, args, { env })).stdout);
+}
+
+describe('docker-compose.yml', () => {
+  test('has no default password', async () => {
+    await expect(composed('docker-compose.yml', { POSTGRES_PASSWORD: '' })).rejects.toThrow('POSTGRES_PASSWORD');
+  });
+
+  test('publishes on loopback alone, keeps the database on a named volume, and checks health', async () => {
+    const { services, volumes, networks } = await composed('docker-compose.yml');
+    const ports = Object.values(services).flatMap(({ ports = [] }) => ports);
+    expect(ports.map(({ host_ip, published }) => `${host_ip}:${published}`)).toEqual([
+      '127.0.0.1:7233',
+      '127.0.0.1:8233',
+    ]);
+    expect(services.postgres.volumes).toMatchObject([{ type: 'volume', source: 'postgres' }]);
+    expect(volumes).toHaveProperty('postgres');
+    expect(Object.keys(services.postgres.networks).map((name) => networks[name].internal)).toEqual([true]);
+    for (const name of ['postgres', 'temporal', 'ui', 'control']) expect(services[name].healthcheck).toBeDefined();
+    const mounted = Object.values(services).flatMap(({ volumes = [] }) => volumes.map(({ source }) => source));
+    const ours = mounted.filter((source) => source.startsWith(resolve('deploy')));
+    expect(ours.map((source) => existsSync(source))).toEqual([true, true, true, true]);
+  });
+
+  test('gives Temporal the settings of the embedded server', () => {
+    const settings = Object.entries(parse(read('deploy/temporal/dynamic-config.yaml')));
+    expect(Object.fromEntries(settings.map(([key, [{ value }]]) => [key, value]))).toEqual(DYNAMIC_CONFIG);
+  });
+
+  test("its namespace script keeps 30 days' history, and may run again", async () => {
+    const { RETENTION } = (await composed('docker-compose.yml')).services.namespace.environment;
+    const PATH = `${dirname(await temporalBinary())}:${process.env.PATH}`;
+    const env = { PATH, RETENTION, TEMPORAL_ADDRESS: `127.0.0.1:${cloud.port}`, TEMPORAL_NAMESPACE: 'fresh' };
+    for (let run = 0; run < 2; run++) await execa('sh', ['deploy/temporal/namespace.sh'], { env });
+    const { config } = await cloud.client.workflowService.describeNamespace({ namespace: 'fresh' });
+    expect(Number(config.workflowExecutionRetentionTtl.seconds)).toBe(30 * 86_400);
+  });
+});
+
+test("the Kolla host container shares the host's namespaces and Nova's state", async () => {
+  const { host } = (await composed('deploy/kolla-host.compose.yml')).services;
+  expect(host).toMatchObject({ privileged: true, network_mode: 'host', pid: 'host', ipc: 'host' });
+  expect(host.volumes.map(({ target }) => target)).toEqual(
+    expect.arrayContaining(['/dev', '/sys', '/run', '/etc/iscsi', '/var/lib/nova', '/var/lib/unmoor']),
+  );
+});
+
+test('the gateway, on real HAProxy, admits a certificate made as the docs say, and nobody else', async () => {
+  const [, recipe] = /```sh\n(.*?)```/s.exec(read('docs/security.md'));
+  await execa('sh', ['-ec', recipe], { cwd: cloud.dir });
+  const [ca_file, cert_file, key_file] = ['ca.pem', 'compute-1.pem', 'compute-1.key'].map((name) =>
+    join(cloud.dir, name),
+  );
+  const theirs = await authority(cloud.dir, 'other');
+  const port = await freePort();
+  const address = `127.0.0.1:${port}`;
+  const env = { GATEWAY_LISTEN: address, GATEWAY_TEMPORAL: `127.0.0.1:${cloud.port}`, GATEWAY_TLS_DIR: cloud.dir };
+  const gateway = execa('/usr/sbin/haproxy', ['-db', '-f', 'deploy/temporal/haproxy.cfg'], { env, reject: false });
+  onTestFinished(() => void gateway.kill());
+  await expect.poll(() => isListening({ host: '127.0.0.1', port })).toBe(true);
+
+  const reach = (options: Record<string, string>) => {
+    cloud.configure({ temporal: { address, ...options } });
+    return checkTemporal(cloud.settings());
+  };
+  await expect(reach({})).rejects.toThrow('no Temporal answers');
+  await expect(reach({ ca_file, server_name: 'controller-1' })).rejects.toThrow('over TLS');
+  await expect(reach(await theirs.issue('compute-1'))).rejects.toThrow('over TLS');
+  await reach({ cert_file, key_file });
+  expect(await (await cloud.serve(['control'])).stop()).toBe(0);
+});
+
+test('promtool accepts the alert rules, and each fires when it should', async () => {
+  await execa`promtool check rules deploy/monitoring/alerts.yml`;
+  expect((await execa`promtool test rules test/e2e/system/alerts.test.yml`).stdout).toContain('SUCCESS');
+});
+
+test("promtool accepts the dashboard's queries", async () => {
+  const { panels } = JSON.parse(read('deploy/monitoring/dashboard.json'));
+  const rules = panels.map(({ id, targets }) => ({ record: `panel_${id}`, expr: targets[0].expr }));
+  const file = join(cloud.dir, 'panels.yml');
+  writeFileSync(file, stringify({ groups: [{ name: 'panels', rules }] }));
+  expect((await execa`promtool check rules ${file}`).stdout).toContain(`${panels.length} rules found`);
+});

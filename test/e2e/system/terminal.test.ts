@@ -1,0 +1,71 @@
+// What a person at a terminal meets: help, live progress, Ctrl-C, and a worker that is told to stop.
+import { once } from 'node:events';
+import { execa } from 'execa';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { UNMOOR } from '../../support/deployment.ts';
+import { type Rig, startRig } from '../../support/operator-rig.ts';
+
+let rig: Rig;
+beforeAll(async () => {
+  rig = await startRig();
+});
+afterAll(() => rig.close());
+
+test('every command has --json, and examples in its help', async () => {
+  const commands = (await rig.cloud.cli(['--help'])).stdout.match(/(?<=^ {2})(?!help)[a-z]+/gm);
+  expect(commands.join(' ')).toBe('demo serve detach delete rollback status queue retry force cancel scan doctor');
+  for (const command of commands) {
+    expect((await rig.cloud.cli([command, '--help'])).stdout).toMatch(
+      new RegExp(`--json.*Examples:\n  unmoor ${command}`, 's'),
+    );
+  }
+});
+
+test('progress is redrawn on a terminal, and Ctrl-C leaves the workflow running', async () => {
+  const { wwid, map, paths } = rig.volume();
+  const opener = rig.kernel.open(map);
+  const command = `stty cols 200 rows 50; exec ${process.execPath} ${UNMOOR} detach --wwid ${wwid} --wait 600`;
+  const terminal = execa('script', ['-qec', command, '/dev/null'], {
+    env: rig.cloud.env,
+    extendEnv: false,
+    reject: false,
+  });
+  let screen = '';
+  terminal.stdout.on('data', (chunk) => {
+    screen += chunk;
+  });
+  await expect.poll(() => screen).toContain(`blocked: ${map}`);
+  terminal.stdin.write('\u0003');
+  expect((await terminal).exitCode).toBe(3);
+  expect(screen).toContain('\u001b[2K');
+
+  const [, workflowId] = /Follow it with: unmoor status (\S+)/.exec(screen);
+  await rig.kernel.close(opener);
+  await rig.cloud.client.workflow.getHandle(workflowId).result();
+  expect(paths()).toBe(0);
+});
+
+test('SIGTERM lets the step in flight finish, and the next worker goes on from there', async () => {
+  const { wwid, paths } = rig.volume();
+  const { devices } = rig.host;
+  const { deleteDisk } = devices;
+  const gate = new EventTarget();
+  const reached = once(gate, 'reached');
+  const opened = once(gate, 'opened');
+  devices.deleteDisk = async (...call) => {
+    gate.dispatchEvent(new Event('reached'));
+    await opened;
+    return deleteDisk(...call);
+  };
+  const [{ workflowId }] = (await rig.cloud.json(['detach', '--wwid', wwid, '--no-wait'])).workflows;
+  await reached;
+  const exitCode = rig.worker.stop();
+  await expect.poll(rig.worker.log).toContain('draining');
+  gate.dispatchEvent(new Event('opened'));
+  expect(await exitCode).toBe(0);
+  expect(paths()).toBe(0);
+
+  await rig.cloud.serve(['control', 'host']);
+  expect(await rig.cloud.client.workflow.getHandle(workflowId).result()).toMatchObject({ items: [{ state: 'done' }] });
+  expect(await rig.cloud.completedSteps(workflowId)).toEqual(['inspect', 'flush', 'verify', 'removePaths', 'logout']);
+});

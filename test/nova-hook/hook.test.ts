@@ -1,0 +1,250 @@
+// The host worker's end of the Nova hook, on a simulated host and a real Temporal.
+import { randomUUID } from 'node:crypto';
+import { mkdirSync, readdirSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { execa } from 'execa';
+import { afterAll, beforeAll, describe, test } from 'vitest';
+import { hookSocketPath, Journal, localDetaches } from '../../src/nova-hook/journal.ts';
+import { HOOK_DRIVER } from '../../src/nova-hook/nova-process.ts';
+import { type HookHost, startHookHost } from '../support/nova-hook.ts';
+
+const GONE = [undefined, 0];
+
+let host: HookHost;
+beforeAll(async () => {
+  host = await startHookHost();
+});
+afterAll(() => host.close());
+
+const hookFile = (...names: string[]) => join(host.records.dir, 'nova-hook', ...names);
+
+async function held() {
+  const volume = await host.attach();
+  return { volume, holder: host.kernel.open(volume.device, { command: 'backup-agent' }) };
+}
+
+describe.concurrent('with everything up', () => {
+  test("an instance's volumes go in one workflow, which never sees a CHAP secret", async ({ expect }) => {
+    const first = await host.attach();
+    const volumes = [first, await host.attach(first.instance)];
+    expect(await host.detach('delete', ...volumes)).toMatchObject({ verdict: 'clean' });
+    expect(volumes.map(host.devices)).toEqual([GONE, GONE]);
+
+    await host.ended(first);
+    const [{ workflowId }, ...others] = await host.workflowsOf(first);
+    expect(others).toEqual([]);
+    const [started] = (await host.deployment.client.workflow.getHandle(workflowId).fetchHistory()).events;
+    const input = Buffer.from(started.workflowExecutionStartedEventAttributes.input.payloads[0].data).toString();
+    expect(input).toContain(first.id);
+    expect(input + host.services.worker.log()).not.toContain('chap-secret');
+  });
+
+  test('a blocked delete fails, naming the holder, and later says what to repeat', async ({ expect }) => {
+    const { volume, holder } = await held();
+    const failure = { verdict: 'fail', message: expect.stringContaining('backup-agent') };
+    expect(await host.detach('delete', volume)).toEqual(failure);
+    expect(await host.detach('delete', volume)).toEqual(failure);
+    expect(host.devices(volume)).toEqual([volume.wwid, 2]);
+    expect(await host.workflowsOf(volume)).toHaveLength(1);
+
+    await host.kernel.close(holder);
+    expect((await host.ended(volume))[0].message).toContain(`openstack server delete ${volume.instance}`);
+    expect(await host.detach('delete', volume)).toMatchObject({ verdict: 'clean' });
+  });
+
+  test('one held volume of two fails the delete, though the other has gone', async ({ expect }) => {
+    const { volume } = await held();
+    const free = await host.attach(volume.instance);
+    expect(await host.detach('delete', free, volume)).toMatchObject({ verdict: 'fail' });
+    expect([free, volume].map(host.devices)).toEqual([GONE, [volume.wwid, 2]]);
+  });
+
+  test('a blocked reboot carries on, and its reconnect keeps the disk', async ({ expect }) => {
+    const { volume, holder } = await held();
+    expect(await host.detach('reboot', volume)).toMatchObject({ verdict: 'proceed' });
+    await host.record(volume, 2, [volume.instance]);
+    await host.kernel.close(holder);
+    expect(await host.ended(volume)).toMatchObject([{ state: 'superseded' }]);
+    expect(host.devices(volume)).toEqual([volume.wwid, 2]);
+  });
+
+  test('a clean-up that joins a parked detach quarantines, and a connect learns of the opener', async ({ expect }) => {
+    const { volume, holder } = await held();
+    expect(await host.detach('detach', volume)).toMatchObject({ verdict: 'fail' });
+    expect(await host.detach('migration', volume)).toMatchObject({ verdict: 'clean' });
+    expect(host.devices(volume)).toEqual([`unmoor-quarantine-${volume.wwid}`, 0]);
+
+    const release = () => host.send({ format: 1, op: 'release', wwid: volume.wwid });
+    expect((await release()).openers).toContain('backup-agent');
+    await host.kernel.close(holder);
+    expect(await release()).toEqual({});
+  });
+
+  test('a superseded delete goes through only if the volume has passed to another instance', async ({ expect }) => {
+    const volume = await host.attach();
+    const late = () => ({ ...request, ticket: randomUUID() });
+    const request = host.message('delete', [volume]);
+    await host.record(volume, 2, [volume.instance]);
+    expect(await host.send(late())).toMatchObject({ verdict: 'fail' });
+    await host.record(volume, 3, [randomUUID()]);
+    expect(await host.send(late())).toMatchObject({ verdict: 'clean' });
+    expect(host.devices(volume)).toEqual([volume.wwid, 2]);
+  });
+
+  test('another instance on the record blocks, unless it is from before Nova last started', async ({ expect }) => {
+    const [recent, stale] = [await host.attach(), await host.attach()];
+    writeFileSync(hookFile('loaded.json'), JSON.stringify({ format: 1, loadedAt: 2000 }));
+    await host.record(recent, 1, [randomUUID()], 3000);
+    await host.record(stale, 1, [randomUUID()], 1000);
+    const replies = await Promise.all([recent, stale].map((volume) => host.detach('detach', volume)));
+    expect(replies.map(({ verdict }) => verdict)).toEqual(['fail', 'clean']);
+    expect([recent, stale].map(host.devices)).toEqual([[recent.wwid, 2], GONE]);
+  });
+
+  test('a damaged record holds up its own volume alone, and unknown fields hold up none', async ({ expect }) => {
+    const damaged = await host.attach();
+    const sound = await host.attach(damaged.instance);
+    const request = host.message('delete', [damaged, sound], { later: true });
+    writeFileSync(join(host.records.dir, 'volumes', `${damaged.id}.json`), '{');
+    const reply = await host.send({ ...request, volumes: request.volumes.map((volume) => ({ ...volume, later: 1 })) });
+    expect(reply).toMatchObject({ verdict: 'fail', message: expect.stringContaining(`${damaged.id}.json`) });
+    expect(reply.message).toContain(`repeat: openstack server delete ${damaged.instance}`);
+    expect([damaged, sound].map(host.devices)).toEqual([[damaged.wwid, 2], GONE]);
+    await host.record(damaged, 1, [damaged.instance]);
+  });
+
+  test('observing gives the plan and changes nothing', async ({ expect }) => {
+    const volume = await host.attach();
+    const { message } = await host.send(host.message('delete', [volume], { op: 'plan' }));
+    expect(message).toContain(`would remove ${volume.device}`);
+    expect(host.devices(volume)).toEqual([volume.wwid, 2]);
+  });
+
+  test('a volume whose addresses make no sense goes by its WWID, and is refused without one', async ({ expect }) => {
+    const volume = await host.attach();
+    const request = host.message('delete', [volume]);
+    const garbled = { ...request.volumes[0], connectionInfo: { driver_volume_type: 'iscsi', data: {} } };
+    expect((await host.send({ ...request, volumes: [{ ...garbled, wwid: null }] })).error).toContain(volume.id);
+    expect(await host.send({ ...request, volumes: [garbled] })).toMatchObject({ verdict: 'clean' });
+    expect(host.devices(volume)).toEqual(GONE);
+  });
+
+  test('the socket is closed to others, and names what is wrong with a request', async ({ expect }) => {
+    expect(statSync(hookSocketPath(host.deployment.settings())).mode & 0o007).toBe(0);
+    const volume = await host.attach();
+    for (const [field, value] of Object.entries({ format: 2, flow: 'melt', instance: '../x', volumes: [] })) {
+      expect((await host.send(host.message('delete', [volume], { [field]: value }))).error).toContain(`${field}:`);
+    }
+    expect(host.devices(volume)).toEqual([volume.wwid, 2]);
+  });
+});
+
+describe('as services come and go', () => {
+  test("links and a FIFO in the hook's directory stop no request, and reach no other file", async ({ expect }) => {
+    const other = join(host.deployment.dir, 'other');
+    mkdirSync(other);
+    writeFileSync(join(other, 'bystander.json'), '');
+    rmSync(hookFile('loaded.json'), { force: true });
+    await execa('mkfifo', [hookFile('loaded.json')]);
+    renameSync(hookFile('spool'), hookFile('old-spool'));
+    symlinkSync(other, hookFile('spool'));
+    await expect.poll(() => readdirSync(hookFile('spool'))).toEqual([]);
+
+    const volume = await host.attach();
+    await host.record(volume, 1, [volume.instance]);
+    await execa('mkfifo', [hookFile('spool', 'a.json')]);
+    writeFileSync(hookFile('spool', 'b.new'), JSON.stringify(host.message('reboot', [volume], { later: true })));
+    renameSync(hookFile('spool', 'b.new'), hookFile('spool', 'b.json'));
+    await expect.poll(() => host.devices(volume)).toEqual(GONE);
+    expect([hookFile('spool'), other].map((dir) => readdirSync(dir))).toEqual([
+      ['a.json.rejected'],
+      ['bystander.json'],
+    ]);
+    rmSync(hookFile('spool', 'a.json.rejected'));
+  });
+
+  /** A process that looks to the worker like nova-compute with this driver. */
+  function startNova(driver: string) {
+    const conf = join(host.deployment.dir, `${driver}.conf`);
+    writeFileSync(conf, `[DEFAULT]\r\ncompute_driver=${driver} \r\n`);
+    const child = execa('sh', ['-c', 'read line; true', 'sh', '--config-file', conf], { argv0: host.program });
+    return async () => {
+      child.stdin.end();
+      await child;
+    };
+  }
+
+  test('a parked detach outlasts a restart of Nova with the hook, but not one without', async ({ expect }) => {
+    const [outlasting, overtaken] = [await held(), await held()];
+    await Promise.all([outlasting, overtaken].map(({ volume }) => host.detach('delete', volume)));
+    const stopHooked = startNova(HOOK_DRIVER);
+    // The worker takes this from the spool in the same pass in which it looks at Nova.
+    const probe = await host.attach();
+    writeFileSync(hookFile('spool', 'probe.new'), JSON.stringify(host.message('reboot', [probe])));
+    renameSync(hookFile('spool', 'probe.new'), hookFile('spool', 'probe.json'));
+    await host.ended(probe);
+    await host.kernel.close(outlasting.holder);
+    expect(await host.ended(outlasting.volume)).toMatchObject([{ state: 'done' }]);
+    await stopHooked();
+
+    const stopStock = startNova('libvirt.LibvirtDriver');
+    expect(await host.ended(overtaken.volume)).toMatchObject([{ state: 'superseded' }]);
+    await host.kernel.close(overtaken.holder);
+    expect(host.devices(overtaken.volume)).toEqual([overtaken.volume.wwid, 2]);
+    await stopStock();
+  });
+
+  test('a spooled quarantine that Nova has since restarted over takes only what is unmapped', async ({ expect }) => {
+    const { deployment, services, kernel } = host;
+    const [unmapped, inUseAgain] = [await held(), await held()];
+    await services.worker.kill();
+    for (const { volume } of [unmapped, inUseAgain]) {
+      const request = host.message('migration', [volume], { requestedAt: Date.now() - 1000 });
+      writeFileSync(hookFile('spool', `${request.ticket}.json`), JSON.stringify(request));
+    }
+    kernel.unexport(unmapped.volume.wwid);
+    writeFileSync(hookFile('spool', 'torn.json'), '{"format":');
+    expect(localDetaches(deployment.settings())).toMatchObject([{ kind: 'spooled' }, { kind: 'spooled' }]);
+
+    const stopNova = startNova(HOOK_DRIVER);
+    deployment.configure({ nova_hook: { direct_after: '1s' } });
+    services.worker = await deployment.serve(['host']);
+    const instances = [unmapped, inUseAgain].map(({ volume }) => volume.instance);
+    const journal = new Journal(deployment.settings());
+    const open = () =>
+      journal.entries().filter(({ entry }) => instances.includes(entry.input.instance) && !entry.closed);
+    await expect.poll(open).toEqual([]);
+    await stopNova();
+    expect(host.devices(unmapped.volume)).toEqual([`unmoor-quarantine-${unmapped.volume.wwid}`, 0]);
+    expect(host.devices(inUseAgain.volume)).toEqual([inUseAgain.volume.wwid, 2]);
+    expect(readdirSync(hookFile('spool'))).toEqual(['torn.json.rejected']);
+  });
+
+  test('with no control worker, the host worker detaches directly', async ({ expect }) => {
+    const volume = await host.attach();
+    await host.services.control.kill();
+    expect(await host.detach('delete', volume)).toMatchObject({ verdict: 'clean' });
+    expect(host.devices(volume)).toEqual(GONE);
+    const listed = localDetaches(host.deployment.settings()).filter(({ instance }) => instance === volume.instance);
+    expect(listed).toMatchObject([{ kind: 'direct', flow: 'delete', items: [{ subject: volume.id, state: 'done' }] }]);
+  });
+
+  test('with no Temporal it does the same, and submits what is unfinished when Temporal returns', async ({
+    expect,
+  }) => {
+    const { deployment, kernel } = host;
+    const [free, { volume, holder }] = [await host.attach(), await held()];
+    await deployment.temporal.kill();
+    const replies = await Promise.all([free, volume].map((each) => host.detach('delete', each)));
+    expect(replies.map(({ verdict }) => verdict)).toEqual(['clean', 'fail']);
+    expect([free, volume].map(host.devices)).toEqual([GONE, [volume.wwid, 2]]);
+    expect(host.services.worker.log()).toMatch(/"error":"[^"]+.*a call to Temporal failed/);
+
+    await kernel.close(holder);
+    await Promise.all([deployment.serve(['temporal']), deployment.serve(['control'])]);
+    const listed = () => localDetaches(deployment.settings()).find(({ instance }) => instance === volume.instance);
+    const message = expect.stringContaining(`Now repeat: openstack server delete ${volume.instance}`);
+    await expect.poll(() => listed().items).toMatchObject([{ state: 'done', message }]);
+    expect(host.devices(volume)).toEqual(GONE);
+  });
+});

@@ -1,0 +1,20 @@
+import { expect } from 'vitest';
+import { isOpen } from '../../src/contract/report.ts';
+import { toWork } from '../../src/work/work.ts';
+import { eventually } from '../host/scenarios/volumes.ts';
+import type { Deployment } from '../support/deployment.ts';
+
+export async function workflowsOf({ client }: Deployment, instance: string) {
+  const works = [];
+  for await (const info of client.workflow.list({ query: `UnmoorInstance = '${instance}'` })) works.push(toWork(info));
+  return works;
+}
+
+/** The items of the instance's workflows, once there are some and none is open. */
+export const endedItems = (deployment: Deployment, instance: string) =>
+  eventually(async () => {
+    const items = (await workflowsOf(deployment, instance)).flatMap((work) => work.items);
+    expect(items).not.toEqual([]);
+    expect(items.filter(isOpen)).toEqual([]);
+    return items;
+  });

@@ -1,0 +1,86 @@
+// A simulated compute host, and a stand-in for the Python hook that speaks to its worker.
+import { randomBytes, randomUUID } from 'node:crypto';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { Records } from '../../src/host/state/records.ts';
+import { hookSocketPath } from '../../src/nova-hook/journal.ts';
+import { startSimulatedHost } from '../../src/sim/host/server.ts';
+import { connectionInfo } from '../host/scenarios/volumes.ts';
+import { endedItems, workflowsOf } from '../nova-hook/workflows.ts';
+import { deploy } from './deployment.ts';
+
+export type HookHost = Awaited<ReturnType<typeof startHookHost>>;
+
+export async function startHookHost() {
+  // A name of its own, so that the worker notices no other process of this machine.
+  const program = `nova-compute-${randomUUID()}`;
+  const deployment = await deploy({ host: { park_after: '200ms' }, nova_hook: { program, direct_after: '1m' } });
+  const { kernel, close } = await startSimulatedHost(join(deployment.dir, 'host.sock'));
+  const [control, worker] = await Promise.all([deployment.serve(['control']), deployment.serve(['host'])]);
+  const records = new Records(deployment.settings().DEFAULT.state_dir);
+
+  let luns = 0;
+  /** Attaches a volume, with the record that the hook's connect writes. */
+  async function attach(instance = randomUUID(), wwid = `36${randomBytes(16).toString('hex').slice(1)}`) {
+    const lun = ++luns;
+    const addresses = [1, 2].map((n) => ({
+      transport: 'iscsi' as const,
+      portal: `192.0.2.${n}:3260`,
+      iqn: `iqn.2020-01.test:array-${lun}`,
+      lun,
+    }));
+    const volume = { id: randomUUID(), instance, wwid, addresses, device: kernel.attach(wwid, addresses) };
+    await record(volume, 1, [instance]);
+    return volume;
+  }
+  type Volume = Awaited<ReturnType<typeof attach>>;
+
+  const record = ({ id, wwid }, generation: number, users: string[], connectedAt = Date.now()) => {
+    const instances = Object.fromEntries(users.map((user) => [user, generation]));
+    return records.save({ format: 1, volume: id, wwid, generation, connectedAt, state: 'connected', instances });
+  };
+
+  const message = (flow: string, volumes: Volume[], changes = {}) => ({
+    format: 1,
+    op: 'detach',
+    flow,
+    instance: volumes[0].instance,
+    requestId: `req-${randomUUID()}`,
+    ticket: randomUUID(),
+    requestedAt: Date.now(),
+    waitMs: 100_000,
+    volumes: volumes.map((volume) => ({
+      volumeId: volume.id,
+      generation: records.byVolume(volume.id)?.generation ?? 0,
+      wwid: volume.wwid,
+      connectionInfo: connectionInfo(volume, { auth_password: 'chap-secret' }),
+    })),
+    ...changes,
+  });
+
+  async function send(request: object) {
+    return JSON.parse(await text(connect(hookSocketPath(deployment.settings())).end(`${JSON.stringify(request)}\n`)));
+  }
+
+  return {
+    deployment,
+    kernel,
+    records,
+    program,
+    services: { control, worker },
+    attach,
+    record,
+    message,
+    send,
+    workflowsOf: ({ instance }: Volume) => workflowsOf(deployment, instance),
+    detach: (flow: string, ...volumes: Volume[]) => send(message(flow, volumes)),
+    /** The map's name and the number of paths. */
+    devices: ({ wwid }: Volume) => [kernel.mapOf(wwid)?.dmName, kernel.disksOf(wwid).length],
+    ended: ({ instance }: Volume) => endedItems(deployment, instance),
+    async close() {
+      await deployment.close();
+      await close();
+    },
+  };
+}

@@ -1,0 +1,35 @@
+// What the rollback and its dry run both conclude from a plan.
+
+import type { Ending, Item } from '../../src/contract/report.ts';
+import type { PlannedVolume } from '../../src/openstack/rollback-plan.ts';
+import type { Standing } from '../../src/openstack/standing.ts';
+
+/** The result for an instance whose plan has no volumes. */
+export function nothingToDo(instance: string, standing: Standing): Item {
+  if ('blocker' in standing) return { subject: instance, state: 'refused', blocker: standing.blocker };
+  const nova = standing.kind === 'gone' ? 'Nova has deleted the instance' : 'Nova lists no volume for the instance';
+  return {
+    subject: instance,
+    state: 'done',
+    outcome: 'already-gone',
+    message: `${nova}, and Cinder has no attachment of it`,
+  };
+}
+
+type Marks = Pick<PlannedVolume, 'deleteOnTermination' | 'inCinder'>;
+
+export function keptBecause({ deleteOnTermination, inCinder }: Marks): Ending & { state: 'done' } {
+  if (!inCinder) return { state: 'done', outcome: 'already-gone', message: 'Cinder does not know it' };
+  const reason =
+    deleteOnTermination === undefined
+      ? 'Nova no longer says whether it is marked delete-on-termination'
+      : deleteOnTermination
+        ? 'another instance has it attached'
+        : 'it is not marked delete-on-termination';
+  return { state: 'done', outcome: 'kept', message: `it is detached and kept: ${reason}` };
+}
+
+/** A volume that Cinder has already forgotten may be on any of the arrays. */
+export function deletesFromArray({ array, inCinder }: PlannedVolume, arrays: string[]): boolean {
+  return inCinder ? array !== undefined && arrays.includes(array) : arrays.length > 0;
+}

@@ -1,0 +1,146 @@
+// One volume's share of a rollback: detach, unmap, clear what a rescan brought back, delete.
+import type { RollbackActivities } from '../../activities/openstack/rollback.ts';
+import { deleteRequest } from '../../src/contract/delete-request.ts';
+import { detachRequest } from '../../src/contract/detach-request.ts';
+import { type Ending, explain } from '../../src/contract/report.ts';
+import type { RollbackInput } from '../../src/contract/rollback-request.ts';
+import type { PlannedVolume, Site } from '../../src/openstack/rollback-plan.ts';
+import type { Pinned } from '../../src/openstack/rollback-steps.ts';
+import { insist, type Place, settleCinder } from '../shared/openstack-steps.ts';
+import { type Delegation, delegate, type Finished } from './children.ts';
+import { deletesFromArray, keptBecause } from './outcomes.ts';
+
+/** For this long after the plan, and unless the volume parks, its delete-on-termination counts as just read. */
+const PLAN_KEEPS_MS = 60_000;
+
+/** How Cinder's own delete of the volume went. */
+type InCinder = 'forgotten' | 'stuck';
+
+/** The steps that a volume has come through. The next run takes it up from there. */
+export interface Progress {
+  /** By attachment id. */
+  detaches: Record<string, 'host-down' | { wwid?: string }>;
+  /** How many of its attachments are unmapped, and how many of its sites cleared. */
+  unmapped: number;
+  cleared: number;
+  inCinder?: InCinder;
+  queuedDeletes?: string[];
+  erased?: boolean;
+  delegation: Delegation;
+  /** What the final message must add, such as a skipped host. */
+  notes: string[];
+}
+
+export const noProgress = (): Progress => ({ detaches: {}, unmapped: 0, cleared: 0, delegation: {}, notes: [] });
+
+export interface Job extends Place {
+  input: RollbackInput;
+  volume: PlannedVolume;
+  pinned: Pinned;
+  /** Unset if an earlier run made the plan. */
+  plannedAt?: number;
+  progress: Progress;
+}
+
+/** Takes the volume from the instance. Gives its ending, or else how Cinder's own delete of it went. */
+export async function release(job: Job): Promise<Ending | InCinder> {
+  const { volume, pinned, progress } = job;
+  if (volume.refusal) return { state: 'refused', blocker: volume.refusal };
+  if (progress.inCinder) return progress.inCinder;
+
+  for (const { id, site } of volume.attachments) {
+    if (!site || progress.detaches[id]) continue;
+    const end = await onHost(job, 'detach', site);
+    if (end !== 'host-down' && end.state !== 'done') return end;
+    progress.detaches[id] = end === 'host-down' ? end : { wwid: end.wwid };
+  }
+
+  for (const { id: attachmentId, site } of volume.attachments.slice(progress.unmapped)) {
+    const skippedHost = progress.detaches[attachmentId] === 'host-down' ? site?.host : undefined;
+    const end = await insist(job, 'unmap', (steps: RollbackActivities, step) =>
+      steps.unmapVolume({ ...step, ...pinned, attachmentId, skippedHost }),
+    );
+    if (end !== 'unmapped') return { state: 'superseded', message: end.revived };
+    progress.unmapped++;
+  }
+
+  for (const site of detachedSites(job).slice(progress.cleared)) {
+    const end = await onHost(job, 'clear leftovers', site);
+    if (end !== 'host-down' && end.state !== 'done') {
+      const usedByOthers = volume.multiattach && end.state === 'refused' && end.blocker.code === 'still-exported';
+      if (!usedByOthers) return end;
+    }
+    progress.cleared++;
+  }
+
+  if (!volume.deleteOnTermination) return keptBecause(volume);
+  const end = await insist(job, 'delete in Cinder', (steps: RollbackActivities, step) =>
+    steps.deleteInCinder({ ...step, ...pinned, planIsFresh: isPlanFresh(job) }),
+  );
+  if (end === 'attached-elsewhere') return keptBecause(volume);
+  if (typeof end === 'object') {
+    return 'unmarked' in end ? keptBecause(end.unmarked) : { state: 'superseded', message: end.revived };
+  }
+  progress.inCinder = end;
+  return end;
+}
+
+/** Where a rescan may have brought the volume back. */
+function detachedSites({ volume, progress }: Job): Site[] {
+  const sites = volume.formerSite ? [volume.formerSite] : [];
+  for (const { id, site } of volume.attachments) {
+    const detach = progress.detaches[id];
+    if (site && typeof detach === 'object') sites.push({ ...site, volume: { ...site.volume, wwid: detach.wwid } });
+  }
+  return sites;
+}
+
+function isPlanFresh({ tracker, subject, plannedAt }: Job): boolean {
+  if (plannedAt === undefined || tracker.worstHoldUp(subject) === 'blocked') return false;
+  return Date.now() - plannedAt < PLAN_KEEPS_MS;
+}
+
+async function onHost(job: Job, step: 'detach' | 'clear leftovers', site: Site): Promise<Finished | 'host-down'> {
+  const { instance, ticket, requestedAt, acceptedAt, origin } = job.input;
+  const leftoversOnly = step === 'clear leftovers';
+  const request = detachRequest({
+    format: 1,
+    host: site.host,
+    instance,
+    volumes: [site.volume],
+    ticket: `${ticket}-${leftoversOnly ? 'sweep' : 'detach'}`,
+    requestedAt,
+    acceptedAt,
+    leftoversOnly,
+    origin,
+  });
+  const end = site.forcedDown ? 'host-down' : await delegate(job, step, request);
+  if (end === 'host-down') job.progress.notes.push(`host ${site.host} was skipped, as Nova has it forced down`);
+  else if (end.state === 'done' && (end.writesLost || end.forced)) job.progress.notes.push(explain(end));
+  return end;
+}
+
+/** Cinder's driver may have queued the delete, given up on it, or lost the device, so the array has the last word. */
+export async function erase(job: Job, inCinder: InCinder, arrays: string[]): Promise<Ending> {
+  const { progress, origin } = job;
+  const { volumeId, array, nameId } = job.volume;
+  if (deletesFromArray(job.volume, arrays)) {
+    progress.queuedDeletes ??= await insist(job, 'delete', (steps: RollbackActivities, step) =>
+      steps.findQueuedDeletes({ ...step, volumeId }),
+    );
+    const [queued] = progress.queuedDeletes;
+    if (!progress.erased) {
+      const request = deleteRequest({ format: 1, volumeId, nameId, array, cinderCheck: 'required', origin });
+      const end = await delegate(job, 'delete', request, queued);
+      if (end !== 'host-down' && end.state !== 'done') return end;
+      if (end !== 'host-down' && end.forced) progress.notes.push(explain(end));
+      progress.erased = true;
+    }
+    if (queued && inCinder === 'stuck') await settleCinder(job);
+    return { state: 'done', outcome: 'deleted', message: 'it is gone from Cinder and from the array' };
+  }
+  if (inCinder === 'forgotten') return { state: 'done', outcome: 'deleted', message: 'it is gone from Cinder' };
+  const message = 'Cinder failed to delete it, and it is on no array that unmoor is configured for';
+  const next = `See cinder-volume's log, then: openstack volume delete --force ${volumeId}`;
+  return { state: 'refused', blocker: { code: 'cinder-delete-failed', message, next } };
+}

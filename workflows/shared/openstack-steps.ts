@@ -1,0 +1,64 @@
+// How workflows call Nova and Cinder: a step that fails or is held parks, and keeps trying until it passes.
+import { type ActivityOptions, proxyActivities, sleep } from '@temporalio/workflow';
+import type { CinderActivities, StepInput } from '../../activities/openstack/cinder.ts';
+import { HEARTBEAT_TIMEOUT } from '../../src/contract/messages.ts';
+import type { Origin } from '../../src/contract/report.ts';
+import type { CinderVerdict } from '../../src/openstack/cinder-check.ts';
+import type { Held } from '../../src/openstack/cinder-delete.ts';
+import { failedStep, type Tracker } from './tracker.ts';
+
+const TIMEOUTS = { startToCloseTimeout: '30m', heartbeatTimeout: HEARTBEAT_TIMEOUT } as const;
+const FIRST_TRIES: ActivityOptions = { ...TIMEOUTS, retry: { initialInterval: '200ms', maximumAttempts: 3 } };
+export const UNTIL_IT_PASSES: ActivityOptions = {
+  ...TIMEOUTS,
+  retry: { initialInterval: '1s', maximumInterval: '30s' },
+};
+
+/** A workflow, and the volume that a step is for. */
+export interface Place {
+  tracker: Tracker;
+  subject: string;
+  origin: Origin;
+}
+
+function isHeld(result: unknown): result is Held {
+  return 'held' in Object(result);
+}
+
+/** Runs one activity to its result. While it is parked, a `retry` signal runs it again at once. */
+export async function insist<Activities, Result>(
+  { tracker, subject, origin }: Place,
+  step: string,
+  call: (activities: Activities, input: StepInput) => Promise<Result | Held>,
+): Promise<Result> {
+  const attempt = (options: ActivityOptions, parkedOn?: string): Promise<Result | Held> =>
+    call(proxyActivities({ ...options, summary: step }) as Activities, { format: 1, origin, parkedOn }).catch(
+      (error: unknown): Held => ({ state: 'blocked', held: failedStep(error) }),
+    );
+  tracker.show({ subject, state: 'running', step });
+  let result = await attempt(FIRST_TRIES);
+  for (let changes = 0; isHeld(result); changes++) {
+    const { state, held: blocker } = result;
+    tracker.show({ subject, state, step, blocker });
+    // Each round adds to the history, so causes that keep changing are followed less and less closely.
+    const pause = Math.min(250 * 2 ** changes, 3_600_000);
+    const watch = (): Promise<Result | Held> => sleep(pause).then(() => attempt(UNTIL_IT_PASSES, blocker.code));
+    result = (await tracker.park(watch, undefined, [subject])) ?? (await attempt(FIRST_TRIES));
+  }
+  tracker.show({ subject, state: 'running', step });
+  return result;
+}
+
+/** Asks whether Cinder has given up the volume `place.subject`. */
+export function askCinder(place: Place, array: string): Promise<CinderVerdict> {
+  return insist(place, 'ask Cinder', (cinder: CinderActivities, input) =>
+    cinder.checkCinder({ ...input, volumeId: place.subject, array }),
+  );
+}
+
+/** Once the device is gone, has Cinder drop the volume's record and give its quota back. */
+export async function settleCinder(place: Place): Promise<void> {
+  await insist(place, "settle Cinder's record", (cinder: CinderActivities, input) =>
+    cinder.settleCinder({ ...input, volumeId: place.subject }),
+  );
+}

@@ -1,0 +1,12 @@
+// When a request was made, by Temporal's clock. No other machine's is of any use on the host.
+import { workflowInfo } from '@temporalio/workflow';
+import type { Timed } from '../../src/contract/request.ts';
+
+/** The input with its time fixed, as it must be before it goes to an activity, a child or the next run. */
+export function timed<Input extends Timed>(input: Input): Input & { acceptedAt?: number } {
+  const { acceptedAt } = input;
+  if (acceptedAt !== 'start') return { ...input, acceptedAt };
+  // A control worker of unmoor 0.1 hands the word on as it is, and this run's start is then too late.
+  const { startTime, continuedFromExecutionRunId } = workflowInfo();
+  return { ...input, acceptedAt: continuedFromExecutionRunId ? undefined : startTime.getTime() };
+}

@@ -1,0 +1,91 @@
+// Keeps a workflow's memo, search attributes and details current, which is how operators see where it is.
+import {
+  CancellationScope,
+  condition,
+  patched,
+  setCurrentDetails,
+  sleep,
+  upsertMemo,
+  upsertSearchAttributes,
+  workflowInfo,
+} from '@temporalio/workflow';
+import { ATTRIBUTES, MANY_VOLUMES, type WorkMemo } from '../../src/contract/messages.ts';
+import { type Item, overallState, type Status, volumeNames } from '../../src/contract/report.ts';
+import { describeStatus } from './details.ts';
+
+const PAUSE_MS_PER_VOLUME = 2;
+/** The characters that one kind of text may take over all items. Temporal allows a memo or a result 2 MB. */
+const TEXT_BUDGET = 300_000;
+
+export class StatusBoard {
+  readonly #read: () => Status;
+  #published = '[]';
+  #stale = false;
+  #paced = false;
+
+  constructor(read: () => Status) {
+    this.#read = read;
+    describe(read());
+  }
+
+  /** Each update writes the whole report into the history, so a large report's changes are gathered first. */
+  update(volumes: number, { always = false } = {}): void {
+    if (always) this.#published = '';
+    this.#stale = true;
+    if (this.#paced) return;
+    this.#paced = volumes > MANY_VOLUMES && patched('paced-status');
+    if (this.#paced) void CancellationScope.nonCancellable(() => this.#pace(volumes * PAUSE_MS_PER_VOLUME));
+    else this.flush();
+  }
+
+  /** Publishes now, and says whether that took any history. Moving from one running step to the next takes none. */
+  flush(): boolean {
+    if (!this.#stale) return false;
+    this.#stale = false;
+    const status = this.#read();
+    describe(status);
+    const { items } = status;
+    const noteworthy = JSON.stringify(items.filter(({ state }) => state !== 'running').map(withoutForce));
+    if (noteworthy === this.#published) return false;
+    this.#published = noteworthy;
+    const state = overallState(items);
+    // A parked step that is tried again in vain keeps its age.
+    const since = state === 'blocked' || state === 'waiting' ? ownMemo().blockedSince : undefined;
+    const report = { ...status, items: fitted(items) };
+    upsertMemo({ report, blockedSince: since ?? (state === 'blocked' ? Date.now() : null) });
+    upsertSearchAttributes([
+      { key: ATTRIBUTES.state, value: state },
+      { key: ATTRIBUTES.volume, value: volumeNames(items) },
+    ]);
+    return true;
+  }
+
+  async #pace(pauseMs: number): Promise<never> {
+    for (;;) {
+      await condition(() => this.#stale);
+      if (this.flush()) await sleep(pauseMs);
+    }
+  }
+}
+
+export function ownMemo(): WorkMemo {
+  return workflowInfo().memo ?? {};
+}
+
+export function withoutForce({ forced: _, ...item }: Item): Item {
+  return item;
+}
+
+/** Every item, with any text cut short that is longer than its share. */
+export function fitted(items: Item[]): Item[] {
+  const share = Math.floor(TEXT_BUDGET / items.length);
+  const cut = (key: string, value: unknown): unknown =>
+    key !== 'subject' && typeof value === 'string' && value.length > share ? `${value.slice(0, share)}...` : value;
+  return JSON.parse(JSON.stringify(items, cut));
+}
+
+/** Temporal gives a run that continued as new no summary, so there the details begin with it. */
+function describe(status: Status): void {
+  const summary = workflowInfo().continuedFromExecutionRunId ? ownMemo().summary : undefined;
+  setCurrentDetails([summary, describeStatus(status)].filter(Boolean).join('\n\n'));
+}
