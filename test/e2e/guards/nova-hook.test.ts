@@ -107,7 +107,7 @@ takeOut([
   },
   {
     guard: 'identity: a clean-up forces the workflow that it joins',
-    file: 'src/service/nova/../work.ts',
+    file: 'src/work/work.ts',
     change: ['force && { name: FORCE_SIGNAL, input: force }', 'undefined'],
     caughtBy: ['test/nova-hook/hook.test.ts', '-t', 'joins a parked detach'],
     built: true,
