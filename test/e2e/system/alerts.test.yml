@@ -1,4 +1,4 @@
-rule_files: [../../deploy/monitoring/alerts.yml]
+rule_files: [../../../deploy/monitoring/alerts.yml]
 tests:
   - name: every alert fires on its trouble, once however many control workers report it
     interval: 1m
