@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
+import { BLOCKER_CODES } from '../src/contract/blocker-codes.ts';
 
 const read = (file: string) => readFileSync(file, 'utf8');
 const filesIn = (dir: string, suffix: string) =>
@@ -11,11 +12,7 @@ const captured = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].
 const firstColumn = (markdown: string) => captured(markdown, /^\| `([\w-]+)` \|/gm).sort();
 
 test('the runbook has one entry for each blocker in the source, and no other', () => {
-  const source = ['src', 'workflows', 'activities'].flatMap((dir) => filesIn(dir, '.ts').map(read)).join('');
-  const codes = new Set(captured(source, /(?:\bcode: |\brefused\(\s*)'([a-z-]+)'/g));
-  // zod's name for an issue of our own.
-  codes.delete('custom');
-  expect(firstColumn(read('docs/runbook.md'))).toEqual([...codes].sort());
+  expect(firstColumn(read('docs/runbook.md'))).toEqual(BLOCKER_CODES.toSorted());
 });
 
 test.for(filesIn('src/config/sections', '.ts'))('the configuration page has the options of %s', async (file) => {

@@ -40,4 +40,4 @@ export const step = base.extend({ target, groups: z.array(name) });
 
 export type Grounds = z.infer<typeof grounds>;
 export type Question = z.infer<typeof question>;
-export type StepInput = z.infer<typeof step>;
+export type ArrayStepInput = z.infer<typeof step>;

@@ -5,13 +5,13 @@ import type { Blocker } from '../../src/contract/report.ts';
 import { type CinderVerdict, cinderVerdict, type Released } from '../../src/openstack/cinder-check.ts';
 import type { Release } from '../../src/vmax/delete/guard.ts';
 import type { Target } from '../../src/vmax/delete/identity.ts';
-import { type Finding, inspect, type Place } from '../../src/vmax/delete/inspect.ts';
+import { type ArrayFinding, type DevicePlace, inspect } from '../../src/vmax/delete/inspect.ts';
 import type { Urgency } from '../../src/vmax/unisphere/server.ts';
 import type { ArrayAccess } from './access.ts';
 import type { Grounds, Question } from './inputs.ts';
 
 /** The volume lives after all, so its delete ends, whoever started it and however far it has come. */
-export type Alive = { kind: 'alive'; blocker: Blocker; place?: Place };
+export type Alive = { kind: 'alive'; blocker: Blocker; place?: DevicePlace };
 
 /** Other control workers have some of the arrays. `ifAbsent` is set if finding the volume on none proves nothing. */
 export type Elsewhere = { kind: 'elsewhere'; ifAbsent?: Blocker };
@@ -22,7 +22,7 @@ export interface Learnt {
   nameId?: string;
 }
 
-export type Inspection = (Finding | Alive | Elsewhere) & {
+export type Inspection = (ArrayFinding | Alive | Elsewhere) & {
   /** Those that were, or would have been, searched. */
   arrays: string[];
   /** Absent from what unmoor 0.1 recorded, which asked Cinder in an activity of its own. */
@@ -53,7 +53,7 @@ export async function inspectDelete(
   question: Question,
   grounds: Grounds,
   urgency: Urgency,
-  onFault: (error: unknown) => Finding,
+  onFault: (error: unknown) => ArrayFinding,
 ): Promise<Inspection> {
   const { answer, seen } = await cinderSays(access, question, grounds);
   const cinder = { seen, nameId: (answer.verdict === 'released' && answer.nameId) || question.nameId };
@@ -101,7 +101,7 @@ async function cinderSays(
   return { answer, seen: grounds.seen || (answer.verdict === 'released' && answer.recorded) };
 }
 
-export async function search(access: ArrayAccess, question: Question, urgency: Urgency): Promise<Finding> {
+export async function search(access: ArrayAccess, question: Question, urgency: Urgency): Promise<ArrayFinding> {
   const arrays = access.arrays.select(question.array);
   for (const { serial } of arrays) await access.requireRunning(serial);
   return inspect(arrays, question, urgency);
@@ -109,10 +109,10 @@ export async function search(access: ArrayAccess, question: Question, urgency: U
 
 /** What stands against erasing a device that was found. */
 function objection(
-  { place, bareName }: Exclude<Finding, { kind: 'gone' }>,
+  { place, bareName }: Exclude<ArrayFinding, { kind: 'gone' }>,
   answer: Extract<CinderVerdict, { verdict: 'released' | 'unproven' | 'pending' }>,
   grounds: Grounds,
-): Finding | Alive | undefined {
+): ArrayFinding | Alive | undefined {
   if (answer.verdict === 'pending') return { kind: 'held', blocker: answer.blocker, place, bareName };
   if (!place) return undefined;
   if (answer.verdict === 'unproven') return { kind: 'refused', blocker: answer.blocker, place };

@@ -4,7 +4,7 @@ import { type ZodType, z } from 'zod';
 import type { Blocker } from '../../src/contract/report.ts';
 import type { Logger } from '../../src/util/log.ts';
 import type { VmaxArray } from '../../src/vmax/array.ts';
-import type { Step, StepResult } from '../../src/vmax/delete/guard.ts';
+import type { ArrayStep, StepResult } from '../../src/vmax/delete/guard.ts';
 import * as teardown from '../../src/vmax/delete/teardown.ts';
 import { ArrayFault } from '../../src/vmax/unisphere/fault.ts';
 import { activity } from '../context.ts';
@@ -14,15 +14,15 @@ import { askCinder, type Inspection, inspectDelete, search } from './inspection.
 
 const QUICK_TRIES = 4;
 
-export type Held = { kind: 'held'; blocker: Blocker };
-export type Outcome = StepResult | Held;
+export type ArrayHeld = { kind: 'held'; blocker: Blocker };
+export type ArrayOutcome = StepResult | ArrayHeld;
 
 const inspection = inputs.base.extend({ question: inputs.question, insist: z.boolean() });
 const unlinkTarget = inputs.step.extend({ link: inputs.link });
 const unlinkFromSource = inputs.step.extend({ link: inputs.link.extend({ symforce: z.boolean() }) });
 const terminateSnapshot = inputs.step.extend({ snapshot: inputs.snapshot });
 
-type StepActivity<Schema = typeof inputs.step> = (input: z.infer<Schema>) => Promise<Outcome>;
+type StepActivity<Schema = typeof inputs.step> = (input: z.infer<Schema>) => Promise<ArrayOutcome>;
 
 export interface ArrayActivities {
   inspectVolume(input: z.infer<typeof inspection>): Promise<Inspection>;
@@ -36,19 +36,19 @@ export interface ArrayActivities {
 }
 
 /** Temporal retries a passing fault a few times. After that, and for any other fault, the workflow parks. */
-function held(error: unknown): Held {
+function held(error: unknown): ArrayHeld {
   if (!(error instanceof ArrayFault) || (error.passing && Context.current().info.attempt < QUICK_TRIES)) throw error;
   return { kind: 'held', blocker: error.blocker };
 }
 
 export function arrayActivities(log: Logger, access: ArrayAccess): ArrayActivities {
-  const step = <Input extends inputs.StepInput>(
+  const step = <Input extends inputs.ArrayStepInput>(
     schema: ZodType<Input>,
-    act: (array: VmaxArray, step: Step, input: Input) => Promise<StepResult>,
-  ): ((input: Input) => Promise<Outcome>) =>
+    act: (array: VmaxArray, step: ArrayStep, input: Input) => Promise<StepResult>,
+  ): ((input: Input) => Promise<ArrayOutcome>) =>
     activity(log, schema, (input, { audit, signal }) => {
       const { target, groups, grounds } = input;
-      const ask: Step['askCinder'] = async () => grounds && askCinder(access, target, grounds);
+      const ask: ArrayStep['askCinder'] = async () => grounds && askCinder(access, target, grounds);
       const mayWrite = async (): Promise<void> => {
         await access.requireRunning(target.array, 1);
         signal.throwIfAborted();
@@ -62,7 +62,7 @@ export function arrayActivities(log: Logger, access: ArrayAccess): ArrayActiviti
   return {
     inspectVolume: activity(log, inspection, async ({ question, grounds, insist }) => {
       const own = access.ownSerials().filter((serial) => (question.array ?? serial) === serial);
-      for (const serial of insist ? own : []) access.arrays.select(serial)[0].failover.insist();
+      for (const serial of insist ? own : []) access.arrays.select(serial)[0].failover.retryLoginSoon();
       if (grounds) return inspectDelete(access, question, grounds, 'inspection', held);
       return { ...(await search(access, question, 'inspection').catch(held)), arrays: own };
     }),

@@ -10,7 +10,7 @@ import {
   lookAtAllocation,
   lookAtLinks,
   nextInterval,
-  type Reading,
+  type ProgressSample,
   type Remaining,
 } from '../../src/vmax/delete/progress.ts';
 import { ArrayFault } from '../../src/vmax/unisphere/fault.ts';
@@ -18,7 +18,7 @@ import { activity, type StepContext } from '../context.ts';
 import type { ArrayAccess } from './access.ts';
 import * as inputs from './inputs.ts';
 import { inspectDelete } from './inspection.ts';
-import type { Held } from './steps.ts';
+import type { ArrayHeld } from './steps.ts';
 
 /** A wait that keeps its slot costs Temporal a heartbeat every two seconds, so only a few brisk ones do. */
 const MOST_RESIDENT = 16;
@@ -53,9 +53,9 @@ export interface WatchActivities {
 }
 
 /** The heartbeat, from which the next attempt goes on. */
-interface Watched extends Remaining {
+interface WaitState extends Remaining {
   lookedAt: number;
-  first?: Reading;
+  first?: ProgressSample;
   faults: number;
   /** Cinder no longer has the volume, and so can't come to offer it. */
   forgotten?: boolean;
@@ -68,7 +68,7 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
   let resident = 0;
   let lastTurn = 0;
 
-  async function rest(interval: number, { progress }: Watched, signal: AbortSignal): Promise<void> {
+  async function rest(interval: number, { progress }: WaitState, signal: AbortSignal): Promise<void> {
     if (resident < MOST_RESIDENT && interval <= LONGEST_RESIDENT_SLEEP_MS) {
       resident++;
       return sleep(interval, undefined, { signal }).finally(() => resident--);
@@ -99,10 +99,10 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
 
   async function poll<Input extends WaitInput>(
     input: Input,
-    { resumed, report, signal }: StepContext<Watched>,
+    { resumed, report, signal }: StepContext<WaitState>,
     look: Look<Input>,
   ): Promise<WaitResult> {
-    let watched: Watched = resumed ?? { progress: 'waiting', lookedAt: Date.now(), faults: 0 };
+    let watched: WaitState = resumed ?? { progress: 'waiting', lookedAt: Date.now(), faults: 0 };
     if (!resumed) {
       report(watched);
       await rest(settings.poll_interval, watched, signal);
@@ -133,7 +133,7 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
     schema: ZodType<Input>,
     look: Look<Input>,
   ): ((input: Input) => Promise<WaitResult>) =>
-    activity(log, schema, (input, context: StepContext<Watched>) => poll(input, context, look));
+    activity(log, schema, (input, context: StepContext<WaitState>) => poll(input, context, look));
 
   return {
     waitForLinks: watch(linksWait, async ({ array, links }, notBefore) =>
@@ -155,7 +155,7 @@ async function lookAtBlocker(
   question: inputs.Question,
   grounds: inputs.Grounds,
 ): Promise<Blocker | undefined> {
-  const held = (error: unknown): Held => {
+  const held = (error: unknown): ArrayHeld => {
     if (error instanceof ArrayFault) return { kind: 'held', blocker: error.blocker };
     throw error;
   };

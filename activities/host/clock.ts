@@ -5,14 +5,14 @@ import { optionalTsToMs } from '@temporalio/common/lib/time';
 const READING_KEEPS_MS = 10_000;
 
 /** Temporal's clock showed `temporal` at some moment between the other two, which are of `performance.now()`. */
-interface Reading {
+interface ClockReading {
   temporal: number;
   askedAt: number;
   answeredAt: number;
 }
 
 export class HostClock {
-  #reading: Reading | undefined;
+  #reading: ClockReading | undefined;
 
   /** Call it within an activity. */
   async toHostTime(temporalTime: number): Promise<number> {
@@ -34,7 +34,7 @@ export class HostClock {
  * Temporal has no call that tells the time, but it stamps each heartbeat. The time at which the activity was scheduled
  * would not do, since the activity may have waited since.
  */
-async function readTemporalClock(): Promise<Reading> {
+async function readTemporalClock(): Promise<ClockReading> {
   const { client, info } = Context.current();
   const { workflowService: service } = client;
   const { namespace, taskToken, workflowExecution: execution, activityId } = info;

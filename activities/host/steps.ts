@@ -27,11 +27,11 @@ const searchJob = timedJob.extend({ listUnowned: z.boolean().optional() });
 type SearchJob = z.infer<typeof searchJob>;
 
 /** A control worker of unmoor 0.1 does not ask for `unowned`, and takes a plain list. */
-type Found = VolumeRequest[] | { volumes: VolumeRequest[]; unowned: string[] };
+type FoundVolumes = VolumeRequest[] | { volumes: VolumeRequest[]; unowned: string[] };
 
 export type HostActivities = Omit<DetachSteps, 'findVolumes'> & {
-  findVolumes(job: SearchJob): Promise<Found>;
-  listVolumes(job: SearchJob): Promise<Found>;
+  findVolumes(job: SearchJob): Promise<FoundVolumes>;
+  listVolumes(job: SearchJob): Promise<FoundVolumes>;
   watchMany(job: WatchManyJob): Promise<Change[]>;
   plan: PlanSteps['plan'];
   ping(): Promise<void>;
@@ -62,7 +62,7 @@ export function hostActivities(host: Host, log: Logger, onAnswer?: StepListener)
     });
 
   const search = (name: 'findVolumes' | 'listVolumes'): HostActivities['findVolumes'] =>
-    onHost(searchJob, async (input, attempt): Promise<Found> => {
+    onHost(searchJob, async (input, attempt): Promise<FoundVolumes> => {
       const volumes = await steps[name](input, attempt);
       return input.listUnowned ? { volumes, unowned: await unownedWwids(host) } : volumes;
     });

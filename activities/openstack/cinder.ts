@@ -3,7 +3,7 @@ import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/comm
 import { type ZodType, z } from 'zod';
 import { origin, uuid } from '../../src/contract/names.ts';
 import { type CinderVerdict, type CloudSource, cinderVerdict } from '../../src/openstack/cinder-check.ts';
-import { dropRecord, type Held } from '../../src/openstack/cinder-delete.ts';
+import { type CinderHeld, dropRecord } from '../../src/openstack/cinder-delete.ts';
 import { required } from '../../src/openstack/cloud.ts';
 import type { Logger } from '../../src/util/log.ts';
 import { activity, type StepContext } from '../context.ts';
@@ -14,7 +14,7 @@ export const stepInput = z.object({
   /** The code of the blocker that the workflow is parked on. */
   parkedOn: z.string().optional(),
 });
-export type StepInput = z.infer<typeof stepInput>;
+export type CloudStepInput = z.infer<typeof stepInput>;
 
 const volumeInput = stepInput.extend({ volumeId: uuid });
 const checkInput = volumeInput.extend({ array: z.string() });
@@ -22,18 +22,18 @@ const checkInput = volumeInput.extend({ array: z.string() });
 export interface CinderActivities {
   /** Only a delete that unmoor 0.1 began asks for this. Its writes pass the gate like any other's. */
   checkCinder(input: z.infer<typeof checkInput>): Promise<CinderVerdict>;
-  settleCinder(input: z.infer<typeof volumeInput>): Promise<'dropped' | Held>;
+  settleCinder(input: z.infer<typeof volumeInput>): Promise<'dropped' | CinderHeld>;
 }
 
 /** A step that is still held by the same cause fails, since Temporal's retries add nothing to the history. */
-export function parkable<Input extends StepInput, Result extends object | string>(
+export function parkable<Input extends CloudStepInput, Result extends object | string>(
   log: Logger,
   schema: ZodType<Input>,
   work: (input: Input, context: StepContext) => Promise<Result>,
 ): (input: Input) => Promise<Result> {
   return activity(log, schema, async (input, context) => {
     const result = await work(input, context);
-    const { held }: Partial<Held> = Object(result);
+    const { held }: Partial<CinderHeld> = Object(result);
     if (!held || held.code !== input.parkedOn) return result;
     throw ApplicationFailure.create({ message: held.message, category: ApplicationFailureCategory.BENIGN });
   });

@@ -38,20 +38,20 @@ const watchInput = stepInput.extend({
 });
 
 /** What has become of a detach or delete of one volume. */
-export type Sighting = { item: Item; mark: string } | 'host-down';
+export type ChildStatus = { item: Item; mark: string } | 'host-down';
 
 /** `arrays` are those that some control worker can delete from. */
-export type Plan = RollbackPlan & { arrays: string[] };
+export type ServedRollbackPlan = RollbackPlan & { arrays: string[] };
 
 export interface RollbackActivities {
-  planRollback(input: z.infer<typeof planInput>): Promise<Plan>;
+  planRollback(input: z.infer<typeof planInput>): Promise<ServedRollbackPlan>;
   unmapVolume(input: z.infer<typeof unmapInput>): ReturnType<typeof unmap>;
   deleteInCinder(input: z.infer<typeof deleteInput>): ReturnType<typeof deleteOnTermination>;
   /** The ids of open deletes of the volume, such as the one that the Cinder hook has just queued. */
   findQueuedDeletes(input: z.infer<typeof queuedInput>): Promise<string[]>;
   findAttachments(input: z.infer<typeof attachmentsInput>): Promise<VolumeRequest[]>;
   /** Returns when the workflow ends, parks or moves on, or when Nova has `host` forced down. */
-  watchWork(input: z.infer<typeof watchInput>): Promise<Sighting>;
+  watchWork(input: z.infer<typeof watchInput>): Promise<ChildStatus>;
 }
 
 interface Dependencies {
@@ -77,14 +77,14 @@ export function rollbackActivities({ cloud, arrays, client, log }: Dependencies)
     findAttachments: activity(log, attachmentsInput, ({ instance, host }) =>
       attachedOn(required(cloud()), instance, host),
     ),
-    watchWork: activity(log, watchInput, (input, context: StepContext<Watched>) =>
+    watchWork: activity(log, watchInput, (input, context: StepContext<WatchedChild>) =>
       watch(client, cloud, input, context),
     ),
   };
 }
 
 /** The heartbeat, from which the next attempt goes on. */
-interface Watched {
+interface WatchedChild {
   progress: string;
   askedNovaAt: number;
 }
@@ -96,8 +96,8 @@ async function watch(
   client: Client,
   cloud: CloudSource,
   { workflowId, seen, host }: z.infer<typeof watchInput>,
-  { signal, log, report, resumed }: StepContext<Watched>,
-): Promise<Sighting> {
+  { signal, log, report, resumed }: StepContext<WatchedChild>,
+): Promise<ChildStatus> {
   let askedNovaAt = resumed?.askedNovaAt ?? 0;
   for (let pause = resumed ? LONGEST_PAUSE_MS : 25; ; pause = Math.min(pause * 1.3, LONGEST_PAUSE_MS)) {
     const { item, progress } = await lookAt(client, workflowId);

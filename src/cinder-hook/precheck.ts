@@ -6,13 +6,13 @@ import { inspect } from '../vmax/delete/inspect.ts';
 import { ArrayFault } from '../vmax/unisphere/fault.ts';
 import { readSessions } from '../vmax/unisphere/resources.ts';
 
-export type Verdict =
+export type PrecheckVerdict =
   { verdict: 'accept' | 'gone' | 'replicated' | 'bare-name' } | { verdict: 'refused'; blocker: Blocker };
 
 /** Both throw an ArrayFault if the array can't be asked. */
 export interface ArrayChecks {
   /** Whatever only takes time, such as a link that is still copying, is accepted. */
-  precheck(target: Target): Promise<Verdict>;
+  precheck(target: Target): Promise<PrecheckVerdict>;
   /** The devices that are linked to this snapshot of `device`. */
   linkedTargets(snapshot: { array: string; device: string; snapshotName: string }): Promise<string[]>;
 }

@@ -9,12 +9,12 @@ import { messageOf, RefusedError, UnavailableError } from '../util/errors.ts';
 import type { Target } from '../vmax/delete/identity.ts';
 import { ArrayFault } from '../vmax/unisphere/fault.ts';
 import type { DeleteVolume, HookReply, ReleaseSnapshot } from './messages.ts';
-import { type ArrayChecks, isOutage, type Verdict } from './precheck.ts';
+import { type ArrayChecks, isOutage, type PrecheckVerdict } from './precheck.ts';
 import type { HookQueue } from './queue.ts';
 
 const LONGEST_PAUSE_MS = 2000;
 
-type Precheck = Verdict | { verdict: 'unable'; reason: string };
+type Precheck = PrecheckVerdict | { verdict: 'unable'; reason: string };
 
 const stock = (message: string): HookReply => ({ outcome: 'stock', message });
 

@@ -5,7 +5,7 @@ import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
 import { type FoundWork, isRunning } from '../work/find-work.ts';
 import { describeWork } from '../work/work.ts';
 import type { ExitCode } from './output.ts';
-import { type Action, performAll, printActions, type SelectOptions, withSelection } from './selection.ts';
+import { performAll, printActions, type SelectOptions, type WorkAction, withSelection } from './selection.ts';
 
 const CLOSE_WITHIN_MS = 15_000;
 
@@ -30,12 +30,12 @@ export function run(what: string | undefined, options: SelectOptions): Promise<E
 }
 
 /** What stays behind is known only once the workflow has stopped, and said so. */
-function plan({ workflowId, items }: FoundWork): Action {
+function plan({ workflowId, items }: FoundWork): WorkAction {
   const volumes = items.filter(isOpen).map(({ subject }) => subject);
   return { workflowId, action: 'cancelled', note: `Unfinished: ${volumes.join(', ')}. What is done is not undone.` };
 }
 
-async function outcome(client: Client, workflowId: string, deadline: number | undefined): Promise<Action> {
+async function outcome(client: Client, workflowId: string, deadline: number | undefined): Promise<WorkAction> {
   if (deadline !== undefined && Date.now() < deadline) {
     await client.withDeadline(deadline, () => client.workflow.getHandle(workflowId).result()).catch(() => undefined);
   }

@@ -20,7 +20,7 @@ interface DeleteOptions extends WorkOptions {
   skipCinderCheck?: boolean;
 }
 
-type Wanted = Pick<DeleteInput, 'volumeId' | 'nameId' | 'array' | 'device'>;
+type DeleteTarget = Pick<DeleteInput, 'volumeId' | 'nameId' | 'array' | 'device'>;
 
 export async function run(names: string[], options: DeleteOptions): Promise<ExitCode> {
   const { stuck, skipCinderCheck, dryRun } = options;
@@ -62,7 +62,7 @@ export async function run(names: string[], options: DeleteOptions): Promise<Exit
   });
 }
 
-async function findStuck(settings: Settings, arrays: string[] | undefined): Promise<Wanted[]> {
+async function findStuck(settings: Settings, arrays: string[] | undefined): Promise<DeleteTarget[]> {
   const [{ cloudOf }, { required }, { stuckVolumes }] = await Promise.all([
     import('../openstack/cloud-source.ts'),
     import('../openstack/cloud.ts'),
@@ -75,9 +75,9 @@ async function findStuck(settings: Settings, arrays: string[] | undefined): Prom
 /** A volume that the Cinder hook has queued is followed, not queued again, unless that delete is waiting for Cinder. */
 function start(
   client: Client,
-  wanted: Wanted[],
+  wanted: DeleteTarget[],
   queued: Queued[],
-  terms: Omit<DeleteInput, keyof Wanted>,
+  terms: Omit<DeleteInput, keyof DeleteTarget>,
 ): Promise<string[]> {
   return pLimit(16).map(wanted, (volume) => {
     const { volumeId, array, device } = volume;

@@ -17,13 +17,13 @@ import { follow } from './follow.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
 import { EXIT, type ExitCode, worstExit } from './output.ts';
 
-interface Options extends WorkOptions {
+interface DetachOptions extends WorkOptions {
   connectionInfo?: string;
   wwid?: string[];
   force?: boolean;
 }
 
-export async function run(instance: string | undefined, options: Options): Promise<ExitCode> {
+export async function run(instance: string | undefined, options: DetachOptions): Promise<ExitCode> {
   const settings = loadSettings(options);
   const patience = patienceOf(options);
   const origin = operator();
@@ -77,7 +77,7 @@ async function attachedSince(client: Client, input: DetachInput, earlier: Work):
     .map(({ subject, wwid }) => ({ volumeId: subject, wwid, addresses: [] }));
 }
 
-async function volumesOf({ connectionInfo: file, wwid: names = [] }: Options): Promise<VolumeRequest[]> {
+async function volumesOf({ connectionInfo: file, wwid: names = [] }: DetachOptions): Promise<VolumeRequest[]> {
   const source = file === '-' ? 'standard input' : `${file}`;
   const described = file === undefined ? [] : parseConnectionInfoFile(await readBounded(file, source), source);
   const wwids = names.map((name) => validate(wwid, name, '--wwid'));

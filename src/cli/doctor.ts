@@ -1,7 +1,7 @@
 import { loadSettings } from '../config/settings.ts';
 import { isComputeHost } from '../config/this-machine.ts';
 import { examineControl } from '../doctor/control.ts';
-import { type Finding, skipped } from '../doctor/finding.ts';
+import { type Diagnosis, skipped } from '../doctor/finding.ts';
 import { examineHost } from '../doctor/host.ts';
 import { examineTemporal } from '../doctor/temporal.ts';
 import type { CommonOptions } from './options.ts';
@@ -10,7 +10,7 @@ import { EXIT, type ExitCode, print, table } from './output.ts';
 export async function run(options: CommonOptions): Promise<ExitCode> {
   const settings = loadSettings(options);
   const isHost = isComputeHost(settings);
-  const notHost: Finding = { check: 'host', ...skipped(`no ${settings.host.nova_conf}, so this is no compute host`) };
+  const notHost: Diagnosis = { check: 'host', ...skipped(`no ${settings.host.nova_conf}, so this is no compute host`) };
   const checks = (
     await Promise.all([
       examineTemporal(settings, isHost),

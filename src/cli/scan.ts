@@ -3,18 +3,18 @@ import { loadSettings } from '../config/settings.ts';
 import { isThisMachine } from '../config/this-machine.ts';
 import { type DetachInput, detachRequest } from '../contract/detach-request.ts';
 import { MAX_VOLUMES, wwid as wwidName } from '../contract/names.ts';
-import { type Finding, scanHost } from '../host/scan.ts';
+import { type Leftover, scanHost } from '../host/scan.ts';
 import { localHost } from '../roles/local-host.ts';
 import { codeOf, InputError, messageOf } from '../util/errors.ts';
 import { note } from '../util/terminal.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
 import { EXIT, type ExitCode, print, table } from './output.ts';
 
-interface Options extends WorkOptions {
+interface ScanOptions extends WorkOptions {
   clean?: boolean;
 }
 
-export async function run(options: Options): Promise<ExitCode> {
+export async function run(options: ScanOptions): Promise<ExitCode> {
   const settings = loadSettings(options);
   if (options.host !== undefined) requireThisMachine(settings.DEFAULT.host, options);
   const patience = patienceOf(options);
@@ -57,7 +57,7 @@ export async function run(options: Options): Promise<ExitCode> {
 }
 
 /** Under another name, the findings would mislead, and `--clean` would send this machine's WWIDs to that host. */
-function requireThisMachine(name: string, { config }: Options): void {
+function requireThisMachine(name: string, { config }: ScanOptions): void {
   const own = loadSettings({ config });
   if (isThisMachine(name, own)) return;
   throw new InputError(
@@ -65,7 +65,7 @@ function requireThisMachine(name: string, { config }: Options): void {
   );
 }
 
-function formatFindings(findings: Finding[]): string {
+function formatFindings(findings: Leftover[]): string {
   const rows = findings.map(({ kind, subject, devices, cause, remedy }) => [
     kind,
     [subject, devices.join(' ')].filter(Boolean).join('\n'),

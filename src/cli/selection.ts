@@ -19,7 +19,7 @@ export interface SelectOptions extends CommonOptions {
 /** What each action is called while Temporal has it, and no worker has yet carried it out. */
 const PENDING = { retried: 'retrying', resumed: 'resuming', forced: 'forcing', cancelled: 'cancelling' } as const;
 
-export interface Action {
+export interface WorkAction {
   workflowId: string;
   action: keyof typeof PENDING | (typeof PENDING)[keyof typeof PENDING] | 'ended';
   /** What this means for the devices. */
@@ -48,12 +48,12 @@ export async function withSelection<T>(
 }
 
 /** Under `--dry-run`, gives the plans without performing them. */
-export function performAll<Plan extends Action>(
+export function performAll<Plan extends WorkAction>(
   plans: Plan[],
   options: SelectOptions,
   perform: (plan: Plan) => Promise<unknown>,
-): Promise<Action[]> {
-  return pLimit(16).map(plans, async (plan): Promise<Action> => {
+): Promise<WorkAction[]> {
+  return pLimit(16).map(plans, async (plan): Promise<WorkAction> => {
     const { workflowId, action, note } = plan;
     try {
       if (!options.dryRun) await perform(plan);
@@ -69,7 +69,7 @@ export function performAll<Plan extends Action>(
 export async function confirmSignals(
   client: Client,
   options: SelectOptions,
-  actions: Action[],
+  actions: WorkAction[],
   whenNone: string,
 ): Promise<ExitCode> {
   const sent = options.dryRun ? undefined : actions.findLast(({ action }) => action !== 'ended');
@@ -77,13 +77,18 @@ export async function confirmSignals(
   return printActions(options, actions.map(asPending), whenNone, `it is stored, but ${NO_CONTROL}`);
 }
 
-export function asPending<Plan extends Action>(plan: Plan): Omit<Plan, 'action'> & Action {
+export function asPending<Plan extends WorkAction>(plan: Plan): Omit<Plan, 'action'> & WorkAction {
   const [, action = plan.action] = Object.entries(PENDING).find(([done]) => done === plan.action) ?? [];
   return { ...plan, action };
 }
 
 /** Gives the exit code. */
-export function printActions(options: SelectOptions, actions: Action[], whenNone: string, warning?: string): ExitCode {
+export function printActions(
+  options: SelectOptions,
+  actions: WorkAction[],
+  whenNone: string,
+  warning?: string,
+): ExitCode {
   const lines = actions.flatMap((each) => [
     `${options.dryRun ? 'would be ' : ''}${each.action}: ${each.workflowId}`,
     ...(each.note?.split('\n').map((line) => `  ${line}`) ?? []),

@@ -20,7 +20,7 @@ import { EXIT, type ExitCode, print, table, worstExit } from './output.ts';
 const MOST_LIVE = 200;
 const MOST_ENDED_SHOWN = 100;
 
-interface Entry extends Omit<FoundWork, 'selected'> {
+interface StatusEntry extends Omit<FoundWork, 'selected'> {
   state: State;
   activity: string[];
   /** It waits for a control worker, and none is running. */
@@ -60,7 +60,7 @@ export async function run(what: string | undefined, options: CommonOptions): Pro
  * Of ended work, newest first, what the exit code speaks of: the latest that is not a step of other work. An instance's
  * rollback counts as well, since no later detach or sweep finishes it.
  */
-function decisive(ended: Entry[], name: string): Entry[] {
+function decisive(ended: StatusEntry[], name: string): StatusEntry[] {
   const ids = new Set(ended.map(({ workflowId }) => workflowId));
   const roots = ended.filter(({ parentId }) => parentId === undefined || !ids.has(parentId));
   return roots.filter((work, at) => at === 0 || (work.workflowType === 'rollbackInstance' && work.instance === name));
@@ -87,7 +87,7 @@ function formatLocal({ kind, workflowId, flow, requestedAt, items }: LocalDetach
 }
 
 /** Blocked work first, then other open work, then ended work; newest first within each. */
-async function readEntries(client: Client, what?: string, host?: string): Promise<Entry[]> {
+async function readEntries(client: Client, what?: string, host?: string): Promise<StatusEntry[]> {
   const rank = (work: FoundWork): number => (isRunning(work) ? Number(overallState(work.selected) !== 'blocked') : 2);
   const works = (await findWork(client, { what, host })).sort((a, b) => rank(a) - rank(b));
   const lives = await pLimit(16).map(works.filter(isRunning).slice(0, MOST_LIVE), ({ workflowId }) =>
@@ -101,7 +101,7 @@ async function readEntries(client: Client, what?: string, host?: string): Promis
   });
 }
 
-function formatEntries(entries: Entry[]): string[] {
+function formatEntries(entries: StatusEntry[]): string[] {
   const ended = entries.filter((entry) => !isRunning(entry));
   const shown = [...entries.filter(isRunning), ...ended.slice(0, MOST_ENDED_SHOWN)].map(formatEntry);
   const hidden = ended.length - MOST_ENDED_SHOWN;
@@ -112,7 +112,7 @@ function formatEntries(entries: Entry[]): string[] {
   ];
 }
 
-function formatEntry(entry: Entry): string {
+function formatEntry(entry: StatusEntry): string {
   const { workflowId, state, items, activity, startedAt, blockedSince, requestId, notice } = entry;
   const since = state === 'blocked' && blockedSince ? ` for ${age(blockedSince)}` : `, started ${age(startedAt)} ago`;
   const heading = `${workflowId}: ${state}${since}${requestId ? ` (${requestId})` : ''}`;

@@ -16,14 +16,14 @@ const PARKED_FOR_MS = 1000;
 /** Once the time is up, a last look is waited for only while answers keep coming this often. */
 const SILENT_AFTER_MS = 2000;
 
-export interface Watched {
+export interface WatchedWork {
   /** As last seen. A workflow that was never seen is missing. */
   works: Map<string, LiveWork>;
   /** Why they may not be moving, or may be out of date. */
   warning?: string;
 }
 
-export async function watch(client: Client, ids: string[], patience: 'until-parked' | number): Promise<Watched> {
+export async function watch(client: Client, ids: string[], patience: 'until-parked' | number): Promise<WatchedWork> {
   const watcher = new Watcher(client, ids, patience);
   const over = new AbortController();
   const { signal } = over;

@@ -1,8 +1,9 @@
 // How every workflow describes itself, to the Web UI, the command line and the hooks alike.
+import type { BlockerCode } from './blocker-codes.ts';
 
-/** Why work can't go on. `code` is stable and has an entry in docs/runbook.md; `next` is what to do about it. */
+/** Why work can't go on. `next` is what to do about it. */
 export interface Blocker {
-  code: string;
+  code: BlockerCode;
   message: string;
   next: string;
 }

@@ -6,7 +6,7 @@ import type { Settings } from '../config/settings.ts';
 import type { Backend } from '../contract/backends.ts';
 import { readCinderConf } from '../openstack/cinder-conf.ts';
 import { askWorker } from '../roles/self-report.ts';
-import { fail, ok, type Verdict, warn } from './finding.ts';
+import { type CheckResult, fail, ok, warn } from './finding.ts';
 import { socketFault } from './hooks.ts';
 
 const HOOKS = 'unmoor_hooks.cinder_driver';
@@ -28,7 +28,7 @@ const DRIVERS = [
 
 const hookFor = ({ driver }: Backend): string | undefined => DRIVERS.find(({ stock }) => stock.includes(driver))?.hook;
 
-export async function cinderHook(settings: Settings, cinderConf: string): Promise<Verdict[]> {
+export async function cinderHook(settings: Settings, cinderConf: string): Promise<CheckResult[]> {
   const { backends, faults } = readCinderConf(cinderConf);
   const path = cinderHookSocketPath(settings);
   const fault = await socketFault(path, settings.cinder_hook.group, 'cinder', 'control');
@@ -44,7 +44,7 @@ export async function cinderHook(settings: Settings, cinderConf: string): Promis
   ];
 }
 
-function running(backend: Backend, { array, cinder, misfits }: HookReport): Verdict {
+function running(backend: Backend, { array, cinder, misfits }: HookReport): CheckResult {
   const { name, serial } = backend;
   if (misfits.length > 0) {
     return fail(
@@ -60,7 +60,7 @@ function running(backend: Backend, { array, cinder, misfits }: HookReport): Verd
   return ok(`backend ${name} queues its deletes, in Cinder ${cinder}`);
 }
 
-function notRunning(backend: Backend, path: string, socketFault: Verdict | undefined): Verdict {
+function notRunning(backend: Backend, path: string, socketFault: CheckResult | undefined): CheckResult {
   const { name, driver } = backend;
   const hook = hookFor(backend);
   if (hook) return warn(`backend ${name} deletes without unmoor`, select(hook));

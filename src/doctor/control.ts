@@ -5,14 +5,14 @@ import { type Access, accessSchema, probeAccess } from '../roles/control-access.
 import { askWorker, selfReportPath } from '../roles/self-report.ts';
 import { isListening } from '../util/ports.ts';
 import { cinderHook } from './cinder-hook.ts';
-import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
+import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './finding.ts';
 import { runningSettings } from './running-settings.ts';
 
 const UNREADABLE = 'Correct cinder.conf, or run as a user who can read it.';
 const AS_ROOT = "Run this as root, and read the worker's log: journalctl -u unmoor-control";
 const GIVE_ADMIN = `${HOW_TO_CONFIGURE}, for the control worker, and restart it.`;
 
-export async function examineControl(settings: Settings): Promise<Finding[]> {
+export async function examineControl(settings: Settings): Promise<Diagnosis[]> {
   const { cinder_conf } = settings.array;
   const path = selfReportPath(settings, 'control');
   const isController = Boolean(cinder_conf) || (await isListening({ path }));
@@ -29,7 +29,7 @@ export async function examineControl(settings: Settings): Promise<Finding[]> {
   return findings.flat();
 }
 
-function arrays(settings: Settings, { arrays: probes }: Access): Verdict | Verdict[] {
+function arrays(settings: Settings, { arrays: probes }: Access): CheckResult | CheckResult[] {
   const { cinder_conf, verify_certificates } = settings.array;
   if ('fault' in probes) return fail(probes.fault, UNREADABLE);
   if (probes.length === 0) {
@@ -47,7 +47,7 @@ function arrays(settings: Settings, { arrays: probes }: Access): Verdict | Verdi
   });
 }
 
-function openstack({ arrays: probes, cinder, nova }: Access): Verdict {
+function openstack({ arrays: probes, cinder, nova }: Access): CheckResult {
   const ours = 'fault' in probes ? [] : probes.map(({ array }) => array);
   const cannotAsk = 'Cinder cannot be asked before a volume is erased';
   if (!cinder || !nova) {

@@ -5,7 +5,7 @@ import { groupId } from '../daemon/hook-socket.ts';
 import { hookSocketPath, Journal } from '../nova-hook/journal.ts';
 import { findNova, HOOK_DRIVER, loadsHook, type NovaProcess } from '../nova-hook/nova-process.ts';
 import { isListening } from '../util/ports.ts';
-import { fail, ok, type Verdict, warn } from './finding.ts';
+import { type CheckResult, fail, ok, warn } from './finding.ts';
 
 /** Any user can give a process nova-compute's name, so only Nova's group is believed. */
 export function runningNova({ nova_hook: { program, group } }: Settings): NovaProcess | undefined {
@@ -13,7 +13,7 @@ export function runningNova({ nova_hook: { program, group } }: Settings): NovaPr
   return findNova(program, gid === undefined ? undefined : [gid]);
 }
 
-export async function novaHook(settings: Settings): Promise<Verdict> {
+export async function novaHook(settings: Settings): Promise<CheckResult> {
   const { program, group } = settings.nova_hook;
   const journal = new Journal(settings);
   const spooled = journal.spooled().length;
@@ -46,7 +46,7 @@ export async function socketFault(
   group: string,
   service: string,
   role: string,
-): Promise<Verdict | undefined> {
+): Promise<CheckResult | undefined> {
   if (!(await isListening({ path }))) return fail(`nothing answers at ${path}`, `systemctl start unmoor-${role}`);
   if (groupId(group) !== undefined) return undefined;
   return fail(

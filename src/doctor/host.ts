@@ -9,7 +9,7 @@ import { askMultipathd } from '../host/topology/multipathd.ts';
 import { Journal } from '../nova-hook/journal.ts';
 import { readLockPath } from '../openstack/nova-conf.ts';
 import { localHost, lockPathOf } from '../roles/local-host.ts';
-import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
+import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './finding.ts';
 import { novaHook, runningNova } from './hooks.ts';
 import { runningSettings } from './running-settings.ts';
 
@@ -22,8 +22,8 @@ const ADVISED_MULTIPATH = [
   ['skip_kpartx', "guests' partitions become devices on the host"],
 ];
 
-export async function examineHost(settings: Settings): Promise<Finding[]> {
-  const onMachine = (examine: (machine: Machine) => Promise<Verdict | Verdict[]>) => async () => {
+export async function examineHost(settings: Settings): Promise<Diagnosis[]> {
+  const onMachine = (examine: (machine: Machine) => Promise<CheckResult | CheckResult[]>) => async () => {
     const { machine } = await localHost(settings);
     return examine(machine).finally(() => machine.close());
   };
@@ -47,12 +47,12 @@ export async function examineHost(settings: Settings): Promise<Finding[]> {
   return findings.flat();
 }
 
-function unconfirmed(what: string, { host }: Settings): Verdict {
+function unconfirmed(what: string, { host }: Settings): CheckResult {
   return warn(`there is no ${host.nova_conf} to confirm ${what}`, 'Set [host] nova_conf.');
 }
 
 /** The hook reports the name that Nova really runs under. Without the hook, nova.conf is the best witness. */
-function hostName(settings: Settings): Verdict {
+function hostName(settings: Settings): CheckResult {
   const [ours, file] = [settings.DEFAULT.host, settings.host.nova_conf];
   const configured = (): string => readSetting(NOVA_COMPUTE, file).get('DEFAULT')?.get('host')?.at(-1) || hostname();
   const novas = new Journal(settings).loaded()?.host ?? (isPresent(file) ? configured() : undefined);
@@ -61,7 +61,7 @@ function hostName(settings: Settings): Verdict {
   return fail(`unmoor calls this host ${ours}, and Nova calls it ${novas}`, `In [DEFAULT], set host = ${novas}`);
 }
 
-function lockDirectory(settings: Settings): Verdict {
+function lockDirectory(settings: Settings): CheckResult {
   const [ours, file] = [lockPathOf(settings), settings.host.nova_conf];
   if (!existsSync(ours)) return fail(`${ours} does not exist`, "Set [host] lock_path to Nova's lock_path.");
   if (!isPresent(file)) return unconfirmed(ours, settings);
@@ -79,7 +79,7 @@ function lockDirectory(settings: Settings): Verdict {
   );
 }
 
-async function multipath(machine: Machine): Promise<Verdict | Verdict[]> {
+async function multipath(machine: Machine): Promise<CheckResult | CheckResult[]> {
   const reply = await askMultipathd(machine, 'show config');
   if (reply.kind === 'absent') {
     return warn('multipathd cannot be reached', 'If volumes have several paths: systemctl start multipathd');
@@ -96,7 +96,7 @@ async function multipath(machine: Machine): Promise<Verdict | Verdict[]> {
   return advice.length > 0 ? advice : ok('multipathd answers, with recheck_wwid and skip_kpartx on');
 }
 
-function iscsi(files: Files): Verdict {
+function iscsi(files: Files): CheckResult {
   const conf = files.read('/etc/iscsi/iscsid.conf');
   if (conf === undefined && files.list('/sys/class/iscsi_session').length === 0) return skipped('it is not in use');
   if (!isInstalled(files, 'iscsiadm')) return fail('there is no iscsiadm', 'Install open-iscsi.');
@@ -109,7 +109,7 @@ function iscsi(files: Files): Verdict {
 }
 
 /** Without libvirt's files, a shut-off guest's volume looks unused. */
-function libvirt(files: Files, { host }: Settings): Verdict {
+function libvirt(files: Files, { host }: Settings): CheckResult {
   const unseen = host.libvirt_dirs.filter((dir) => !exists(files, dir)).join(' and ');
   if (!unseen) return ok(`domains are read from ${host.libvirt_dirs.join(' and ')}`);
   const report = LIBVIRT_SOCKETS.some((path) => exists(files, path)) ? fail : warn;

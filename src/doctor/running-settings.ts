@@ -2,12 +2,12 @@
 import { z } from 'zod';
 import type { Settings } from '../config/settings.ts';
 import { askWorker, optionsOf, selfReportPath, type WorkerRole } from '../roles/self-report.ts';
-import { fail, ok, type Verdict, warn } from './finding.ts';
+import { type CheckResult, fail, ok, warn } from './finding.ts';
 
 /** A flag or a variable can give a worker these, so the file may rightly lack them. */
 const GIVEN_AT_START = ['[array] cinder_conf', '[host] lock_path', '[openstack] cloud'];
 
-export async function runningSettings(settings: Settings, role: WorkerRole): Promise<Verdict> {
+export async function runningSettings(settings: Settings, role: WorkerRole): Promise<CheckResult> {
   const path = selfReportPath(settings, role);
   const restart = `systemctl restart unmoor-${role}`;
   const running = await askWorker(path, { question: 'options' }, z.record(z.string(), z.string()));

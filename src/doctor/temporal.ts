@@ -4,13 +4,13 @@ import { messageOf } from '../util/errors.ts';
 import { isLoopback } from '../util/ports.ts';
 import { checkTemporal, connectionOptions, readCertificate, withClient } from '../work/connection.ts';
 import { missingSearchAttributes } from '../work/search-attributes.ts';
-import { check, type Finding, fail, ok, skipped, type Verdict, warn } from './finding.ts';
+import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './finding.ts';
 import { examineWorkers } from './workers.ts';
 
 const DAY_MS = 86_400_000;
 const ACCESS = 'Let this client use the namespace.';
 
-export async function examineTemporal(settings: Settings, isHost: boolean): Promise<Finding[]> {
+export async function examineTemporal(settings: Settings, isHost: boolean): Promise<Diagnosis[]> {
   const { cert_file } = settings.temporal;
   const server = await check('temporal', 'See [temporal] in docs/configuration.md.', () => reachable(settings));
   const certificate = cert_file ? await check('certificate', 'Correct cert_file.', () => unexpired(cert_file)) : [];
@@ -21,7 +21,7 @@ export async function examineTemporal(settings: Settings, isHost: boolean): Prom
   const rest = await withClient(settings, (client) =>
     Promise.all([
       check('search attributes', ACCESS, () => searchable(client)),
-      examineWorkers(client, host, isHost).catch((error: unknown): Finding[] => [
+      examineWorkers(client, host, isHost).catch((error: unknown): Diagnosis[] => [
         { check: 'workers', ...fail(messageOf(error), ACCESS) },
       ]),
     ]),
@@ -29,7 +29,7 @@ export async function examineTemporal(settings: Settings, isHost: boolean): Prom
   return [...server, ...certificate, ...rest.flat()];
 }
 
-async function reachable(settings: Settings): Promise<Verdict> {
+async function reachable(settings: Settings): Promise<CheckResult> {
   await checkTemporal(settings);
   const { address, namespace } = settings.temporal;
   const { tls } = connectionOptions(settings);
@@ -38,14 +38,14 @@ async function reachable(settings: Settings): Promise<Verdict> {
   return warn(`${where} is reached in plaintext`, 'Set up TLS as docs/security.md says, and unset allow_plaintext.');
 }
 
-function unexpired(file: string): Verdict {
+function unexpired(file: string): CheckResult {
   const end = new Date(readCertificate(file).parsed.validTo);
   const left = end.getTime() - Date.now();
   const message = `${file} ${left > 0 ? 'expires' : 'expired'} on ${end.toISOString().slice(0, 10)}`;
   return left > 30 * DAY_MS ? ok(message) : (left > 0 ? warn : fail)(message, 'Renew it, and restart the worker.');
 }
 
-async function searchable({ connection, options }: Client): Promise<Verdict> {
+async function searchable({ connection, options }: Client): Promise<CheckResult> {
   const missing = await missingSearchAttributes(connection as Connection, options.namespace);
   if (missing.length === 0) return ok('all are registered');
   const flags = missing.map(

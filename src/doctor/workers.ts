@@ -5,20 +5,24 @@ import { rootCause } from '@temporalio/common';
 import type { planDetach } from '../../workflows/detach/workflow.ts';
 import { CONTROL_QUEUE, hostQueue } from '../contract/messages.ts';
 import { lastPolls } from '../work/control-presence.ts';
-import { type Finding, fail, ok, skipped, type Verdict } from './finding.ts';
+import { type CheckResult, type Diagnosis, fail, ok, skipped } from './finding.ts';
 
 const ANSWER_WITHIN_MS = 5000;
 
-const absent = (role: string, message: string): Verdict =>
+const absent = (role: string, message: string): CheckResult =>
   fail(message, `systemctl start unmoor-${role}, or: unmoor serve ${role}`);
 
-export async function examineWorkers(client: Client, host: string, isHost: boolean): Promise<Finding[]> {
+export async function examineWorkers(client: Client, host: string, isHost: boolean): Promise<Diagnosis[]> {
   const [control, ownHost] = await probe(client, host, isHost);
   return [{ check: 'control worker', ...control }, ...(isHost ? [{ check: 'host worker', ...ownHost }] : [])];
 }
 
 /** The work is a dry run of the detach of an instance that doesn't exist. */
-async function probe(client: Client, host: string, isHost: boolean): Promise<[control: Verdict, host: Verdict]> {
+async function probe(
+  client: Client,
+  host: string,
+  isHost: boolean,
+): Promise<[control: CheckResult, host: CheckResult]> {
   const polls = await Promise.all([
     lastPolls(client, CONTROL_QUEUE, 'workflow'),
     lastPolls(client, hostQueue(host), 'activity'),

@@ -11,7 +11,7 @@ import { hostMounts, hostsOwn } from './topology/host-disks.ts';
 import { type Subject, type Survey, survey } from './topology/survey.ts';
 import { Sysfs } from './topology/sysfs.ts';
 
-export interface Finding {
+export interface Leftover {
   kind:
     | 'pathless-map'
     | 'lun-gone'
@@ -38,7 +38,7 @@ export const INQUIRY_MS = 3000;
 const STUCK_MS = 300;
 const NODE_DATABASES = ['/etc/iscsi/nodes', '/var/lib/iscsi/nodes'];
 
-export async function scanHost(host: Host): Promise<Finding[]> {
+export async function scanHost(host: Host): Promise<Leftover[]> {
   // The time that the device agent takes to start must not count as a target's silence.
   await host.machine.probe('openCounts', []);
   const sysfs = new Sysfs(await host.machine.files());
@@ -57,10 +57,10 @@ export function volumesOn(
   host: Host,
   sysfs: Sysfs,
   isSkipped: (record: VolumeRecord) => boolean = () => false,
-): { present: Present[]; damaged: Finding[] } {
+): { present: Present[]; damaged: Leftover[] } {
   const mountsOf = hostMounts(sysfs.files);
   const present: Present[] = [];
-  const damaged: Finding[] = [];
+  const damaged: Leftover[] = [];
   for (const wwid of sysfs.wwids()) {
     let record: VolumeRecord | undefined;
     try {
@@ -77,7 +77,7 @@ export function volumesOn(
   return { present, damaged };
 }
 
-function damagedRecord(footprint: Footprint, cause: string): Finding {
+function damagedRecord(footprint: Footprint, cause: string): Leftover {
   return {
     kind: 'damaged-record',
     subject: footprint.wwid,
@@ -95,14 +95,14 @@ export function isCleanable(seen: Survey): boolean {
   return kind === 'remove' || kind === 'release';
 }
 
-function findingOn(seen: Survey, record: VolumeRecord | undefined): Finding | undefined {
+function findingOn(seen: Survey, record: VolumeRecord | undefined): Leftover | undefined {
   const { wwid } = seen;
   const verdicts = Object.values(seen.verdicts);
   const cleanable = isCleanable(seen);
   const instance = seen.instances[0] ?? seen.domains[0]?.instance;
   const detach = `unmoor detach ${instance ? `${instance} ` : ''}--wwid ${wwid}`;
   const use = describeUse(seen) || (instance && `instance ${instance} has it`);
-  const found = (kind: Finding['kind'], cause: string, remedy: string): Finding => ({
+  const found = (kind: Leftover['kind'], cause: string, remedy: string): Leftover => ({
     kind,
     subject: wwid,
     wwid,
@@ -131,7 +131,7 @@ function findingOn(seen: Survey, record: VolumeRecord | undefined): Finding | un
   return found('unused', cause, `If no guest or Cinder service is about to use it: ${detach}`);
 }
 
-function idleSessions(sysfs: Sysfs): Finding[] {
+function idleSessions(sysfs: Sysfs): Leftover[] {
   return sysfs
     .sessions()
     .filter(({ id }) => sysfs.occupancy(id) === 'empty')
@@ -146,7 +146,7 @@ function idleSessions(sysfs: Sysfs): Finding[] {
 }
 
 /** A node record is a file for each interface, under its target and portal. */
-function autoScans(files: Files): Finding[] {
+function autoScans(files: Files): Leftover[] {
   const targets = NODE_DATABASES.flatMap((dir) => files.list(dir).map((iqn) => ({ iqn, dir: `${dir}/${iqn}` })));
   const scansItself = (path: string): boolean => {
     const entries = files.list(path);
@@ -165,7 +165,7 @@ function autoScans(files: Files): Finding[] {
     }));
 }
 
-async function stuckTasks({ machine }: Host): Promise<Finding[]> {
+async function stuckTasks({ machine }: Host): Promise<Leftover[]> {
   let files = await machine.files();
   const pids = files.list('/proc').filter((name) => /^\d+$/.test(name));
   const tasks = pids.flatMap((pid) =>

@@ -1,7 +1,7 @@
 import { Gauge } from 'prom-client';
 import type { Settings } from '../config/settings.ts';
 import type { Host } from '../host/host.ts';
-import { type Finding, scanHost } from '../host/scan.ts';
+import { type Leftover, scanHost } from '../host/scan.ts';
 import type { Collector } from './collector.ts';
 
 const leftovers = new Gauge({
@@ -12,7 +12,7 @@ const leftovers = new Gauge({
 
 export function leftoverCollector(settings: Settings, openHost: () => Promise<Host>): Collector {
   let own: Host | undefined;
-  let last: { at: number; findings: Finding[] } | undefined;
+  let last: { at: number; findings: Leftover[] } | undefined;
   async function collect(): Promise<void> {
     if (!last || performance.now() - last.at >= settings.monitoring.scan_interval) {
       own ??= await openHost();

@@ -16,7 +16,7 @@ const WORKER_ROLES = ['control', 'host'];
 const ANSWER_WITHIN_MS = 8000;
 
 /** One process's share of an answer. */
-export interface Reading {
+export interface WorkerReading {
   roles: string[];
   problems: string[];
   /** In prom-client's JSON form. */
@@ -62,18 +62,18 @@ export class Peers {
   }
 
   /** The readings of the other workers that have used this address. */
-  ask(path: string): Promise<Reading[]> {
+  ask(path: string): Promise<WorkerReading[]> {
     const known = this.#others.filter((role) => existsSync(this.#socket(role)));
     return Promise.all(known.map((role) => this.#askOne(role, path)));
   }
 
-  async #askOne(role: string, path: string): Promise<Reading> {
+  async #askOne(role: string, path: string): Promise<WorkerReading> {
     const socketPath = this.#socket(role);
     try {
       const request = get({ socketPath, path, agent: false, signal: AbortSignal.timeout(ANSWER_WITHIN_MS) });
       const [response] = await once(request, 'response');
       request.on('error', () => undefined);
-      return (await json(response)) as Reading;
+      return (await json(response)) as WorkerReading;
     } catch {
       const problem = `the ${role} worker does not answer. If it is gone for good, remove ${socketPath}`;
       return { roles: [role], problems: [problem], metrics: [] };

@@ -8,7 +8,7 @@ import type { Host } from '../host/host.ts';
 import { codeOf, messageOf, UnavailableError } from '../util/errors.ts';
 import { checkTemporal, lazyClient } from '../work/connection.ts';
 import type { Collector } from './collector.ts';
-import { Peers, type Reading } from './peers.ts';
+import { Peers, type WorkerReading } from './peers.ts';
 
 /** Under Prometheus's default scrape timeout, so that one slow source doesn't lose the rest. */
 const COLLECT_TIMEOUT_MS = 5000;
@@ -21,7 +21,7 @@ const collected = new Gauge({
   labelNames: ['collector'],
 });
 
-type Answer = [status: number, type: string, body: string];
+type Page = [status: number, type: string, body: string];
 
 /** What this process has to report. */
 export interface Monitored {
@@ -53,13 +53,13 @@ export async function startMonitoringServer(
     );
   }
 
-  async function read(path: string | undefined): Promise<Reading> {
+  async function read(path: string | undefined): Promise<WorkerReading> {
     if (path !== '/metrics') return { roles, problems: await problems(), metrics: [] };
     const [found] = await Promise.all([problems(), ...refreshers.map((refresh) => refresh())]);
     return { roles, problems: found, metrics: await register.getMetricsAsJSON() };
   }
 
-  async function answer(path: string | undefined): Promise<Answer> {
+  async function answer(path: string | undefined): Promise<Page> {
     if (path !== '/healthz' && path !== '/metrics') return [404, 'text/plain', 'Try /metrics or /healthz\n'];
     const readings = (await Promise.all([read(path), peers.ask(path)])).flat();
     return path === '/healthz' ? health(readings) : metrics(readings, settings.DEFAULT.host);
@@ -93,7 +93,7 @@ async function bind(server: Server, { port, host }: Endpoint): Promise<string | 
   }
 }
 
-function listener(answer: (path: string | undefined) => Promise<Answer>): RequestListener {
+function listener(answer: (path: string | undefined) => Promise<Page>): RequestListener {
   return (request, response) => {
     answer(request.url?.split('?')[0]).then(
       ([status, type, body]) => response.writeHead(status, { 'content-type': type }).end(body),
@@ -102,14 +102,14 @@ function listener(answer: (path: string | undefined) => Promise<Answer>): Reques
   };
 }
 
-function health(readings: Reading[]): Answer {
+function health(readings: WorkerReading[]): Page {
   const problems = [...new Set(readings.flatMap((reading) => reading.problems))];
   const healthy = problems.length === 0;
   const body = JSON.stringify({ healthy, roles: readings.flatMap(({ roles }) => roles), problems });
   return [healthy ? 200 : 503, JSON_TYPE, `${body}\n`];
 }
 
-async function metrics(readings: Reading[], host: string): Promise<Answer> {
+async function metrics(readings: WorkerReading[], host: string): Promise<Page> {
   const merged = AggregatorRegistry.aggregate(readings.map((reading) => reading.metrics));
   const healthy = new Gauge({
     name: 'unmoor_healthy',

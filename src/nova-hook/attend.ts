@@ -6,14 +6,14 @@ import { type Item, isOpen, type Report } from '../contract/report.ts';
 import { LATE, within } from '../util/deadline.ts';
 import { messageOf } from '../util/errors.ts';
 import { submitDetach, toWork } from '../work/work.ts';
-import type { Followed, Progress } from './progress.ts';
+import type { FollowedDetach, StepAnswers } from './progress.ts';
 
 /** The end is learnt at once. This is only how often a workflow that is not moving is looked at. */
 const LOOK_MS = 1000;
 const ACTIVITY_STARTED = 2;
 const WATCHES = ['watch', 'watchMany'];
 
-export interface Patience {
+export interface AttendLimits {
   /** When to answer with whatever is known, in milliseconds since the epoch. */
   until: number;
   stallMs: number;
@@ -49,9 +49,9 @@ export async function ask<T>(
 
 export async function attend(
   client: Client,
-  progress: Progress,
+  progress: StepAnswers,
   input: DetachInput,
-  patience: Patience,
+  patience: AttendLimits,
 ): Promise<Attended> {
   const { workflowId, subjects } = detachRequest(input);
   const here = progress.follow(workflowId, subjects);
@@ -68,8 +68,8 @@ export async function attend(
 async function stayWith(
   client: Client,
   workflowId: string,
-  here: Followed,
-  { until, stallMs, onFailure }: Patience,
+  here: FollowedDetach,
+  { until, stallMs, onFailure }: AttendLimits,
 ): Promise<Item[] | undefined> {
   const handle = client.workflow.getHandle<() => Promise<Report>>(workflowId);
   const abort = new AbortController();

@@ -7,9 +7,9 @@ import { messageOf } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
 import { attend } from './attend.ts';
 import { detachDirectly } from './direct-detach.ts';
-import { judge, type Verdict } from './flows.ts';
-import type { Entry, Journal } from './journal.ts';
-import type { Progress } from './progress.ts';
+import { judge, type NovaVerdict } from './flows.ts';
+import type { Journal, JournalEntry } from './journal.ts';
+import type { StepAnswers } from './progress.ts';
 import { forgetEarlierUsers } from './stale-records.ts';
 
 /** The direct attempt gets this long even if Temporal used up Nova's wait. */
@@ -18,7 +18,7 @@ const LEAST_DIRECT_MS = 5000;
 export interface HookContext {
   host: Host;
   client: Client;
-  progress: Progress;
+  progress: StepAnswers;
   journal: Journal;
   log: Logger;
   stallMs: number;
@@ -26,13 +26,13 @@ export interface HookContext {
 
 export class Detacher {
   readonly #context: HookContext;
-  readonly #inFlight = new Map<string, Promise<Verdict>>();
+  readonly #inFlight = new Map<string, Promise<NovaVerdict>>();
 
   constructor(context: HookContext) {
     this.#context = context;
   }
 
-  isBusyWith({ input }: Entry): boolean {
+  isBusyWith({ input }: JournalEntry): boolean {
     return this.#inFlight.has(input.ticket);
   }
 
@@ -45,7 +45,7 @@ export class Detacher {
   }
 
   /** A request that the hook sends again, having lost its connection, joins the first. */
-  detach(entry: Entry, waitMs: number): Promise<Verdict> {
+  detach(entry: JournalEntry, waitMs: number): Promise<NovaVerdict> {
     const { ticket } = entry.input;
     const verdict =
       this.#inFlight.get(ticket) ?? this.#run(entry, Date.now() + waitMs).finally(() => this.#inFlight.delete(ticket));
@@ -53,7 +53,7 @@ export class Detacher {
     return verdict;
   }
 
-  async #run(entry: Entry, until: number): Promise<Verdict> {
+  async #run(entry: JournalEntry, until: number): Promise<NovaVerdict> {
     const { host, client, progress, journal, log, stallMs } = this.#context;
     const { flow, input } = entry;
     const about = { flow, instance: input.instance, requestId: input.origin.requestId };
@@ -85,7 +85,7 @@ export class Detacher {
   }
 
   /** Another instance has connected the volume, or another volume has arrived with its WWID. */
-  #passedOn({ input }: Entry, { subject }: Item): boolean {
+  #passedOn({ input }: JournalEntry, { subject }: Item): boolean {
     const { records } = this.#context.host;
     const volume = input.volumes.find((candidate) => subjectOf(candidate) === subject);
     const record = records.byVolume(subject);

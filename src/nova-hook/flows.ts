@@ -40,13 +40,13 @@ export const FLOWS = {
 export type Flow = keyof typeof FLOWS;
 
 /** `clean`: the host is verified clean. `proceed`: it is not, and Nova must not be stopped. */
-export interface Verdict {
+export interface NovaVerdict {
   verdict: 'clean' | 'proceed' | 'fail';
   message: string;
 }
 
 /** `passedOn` says whether a volume's devices have become someone else's, which leaves nothing to remove. */
-export function judge(flow: Flow, items: Item[], passedOn: (item: Item) => boolean, thenRepeat?: string): Verdict {
+export function judge(flow: Flow, items: Item[], passedOn: (item: Item) => boolean, thenRepeat?: string): NovaVerdict {
   const left = items.filter((item) => item.state !== 'done' && !(item.state === 'superseded' && passedOn(item)));
   if (left.length === 0) return { verdict: 'clean', message: items.map(describe).join(' ') };
   const advice = thenRepeat ? [`Afterwards, repeat: ${thenRepeat}`] : [];

@@ -3,13 +3,13 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import type { Settings } from '../config/settings.ts';
 import { type DetachInput, detachRequest } from '../contract/detach-request.ts';
-import type { Item } from '../contract/report.ts';
+import type { Blocker, Item } from '../contract/report.ts';
 import { SharedDir } from '../host/state/shared-dir.ts';
 import { codeOf, messageOf, validate } from '../util/errors.ts';
 import { FLOWS, type Flow } from './flows.ts';
 import { detachMessage, toDetachInput } from './messages.ts';
 
-export interface Entry {
+export interface JournalEntry {
   format: 1;
   flow: Flow;
   input: DetachInput;
@@ -61,22 +61,22 @@ export class Journal {
   }
 
   /** Without `flush` it outlives the worker but perhaps not the host, and costs no disk write while Nova waits. */
-  save(entry: Entry, { flush = true } = {}): void {
+  save(entry: JournalEntry, { flush = true } = {}): void {
     this.#requests.write(`${entry.input.ticket}.json`, JSON.stringify(entry), { flush });
   }
 
-  remove({ input }: Entry): void {
+  remove({ input }: JournalEntry): void {
     this.#requests.remove(`${input.ticket}.json`);
   }
 
-  entries(): Found[] {
+  entries(): JournalFile[] {
     return readAll(this.#requests, (json) => {
       validate(storedEntry, json, 'journal entry');
-      return json as Entry;
+      return json as JournalEntry;
     });
   }
 
-  spooled(): Found[] {
+  spooled(): JournalFile[] {
     return readAll(this.#spool, (json) => {
       const message = validate(detachMessage, json, 'hook request');
       return { format: 1, flow: message.flow, input: toDetachInput(this.#host, message) };
@@ -94,11 +94,14 @@ export class Journal {
   }
 }
 
-export type Found = { dir: SharedDir; name: string } & ({ entry: Entry } | { entry?: undefined; fault: string });
+export type JournalFile = { dir: SharedDir; name: string } & (
+  | { entry: JournalEntry }
+  | { entry?: undefined; fault: string }
+);
 
-function readAll(dir: SharedDir, toEntry: (json: unknown) => Entry): Found[] {
+function readAll(dir: SharedDir, toEntry: (json: unknown) => JournalEntry): JournalFile[] {
   const names = dir.list().filter((name) => name.endsWith('.json'));
-  return names.flatMap((name): Found[] => {
+  return names.flatMap((name): JournalFile[] => {
     try {
       const text = dir.read(name);
       return text === undefined ? [] : [{ dir, name, entry: toEntry(JSON.parse(text)) }];
@@ -120,7 +123,7 @@ export interface LocalDetach {
   items: Item[];
 }
 
-const NO_WORKER = {
+const NO_WORKER: Blocker = {
   code: 'host-worker-down',
   message: 'Nova went on without the host worker, and left this request on disk',
   next: 'Start it with "unmoor serve host"',
@@ -129,7 +132,7 @@ const NO_WORKER = {
 /** The detaches on this host that Temporal knows nothing or too little of, oldest first. It needs no worker. */
 export function localDetaches(settings: Settings): LocalDetach[] {
   const journal = new Journal(settings);
-  const row = (kind: LocalDetach['kind'], { flow, input, direct }: Entry): LocalDetach => {
+  const row = (kind: LocalDetach['kind'], { flow, input, direct }: JournalEntry): LocalDetach => {
     const { workflowId, subjects } = detachRequest(input);
     const items =
       direct ?? subjects.map((subject): Item => ({ subject, state: 'blocked', step: 'starting', blocker: NO_WORKER }));

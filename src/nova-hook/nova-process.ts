@@ -22,7 +22,7 @@ export interface NovaProcess {
   args: string[];
 }
 
-interface Task {
+interface ProcessEntry {
   pid: string;
   command: string;
   state: string;
@@ -36,7 +36,8 @@ interface Task {
 export function findNova(program: string, gids?: number[]): NovaProcess | undefined {
   const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
   const tasks = pids.flatMap((pid) => taskOf(pid) ?? []).sort((a, b) => a.ticks - b.ticks);
-  const isLikely = ({ command }: Task): boolean => command === program.slice(0, COMM_LENGTH) || PYTHON.test(command);
+  const isLikely = ({ command }: ProcessEntry): boolean =>
+    command === program.slice(0, COMM_LENGTH) || PYTHON.test(command);
   // The likely ones come first, so that a stranger that is stuck does not hide Nova.
   const others = tasks.filter((task) => !isLikely(task) && task.state !== 'D');
   for (const { pid, ticks } of [...tasks.filter(isLikely), ...others]) {
@@ -99,7 +100,7 @@ function readProc(pid: string, name: string): string {
   }
 }
 
-function taskOf(pid: string): Task | undefined {
+function taskOf(pid: string): ProcessEntry | undefined {
   const [, command, rest] = /^\d+ \((.*)\) (.*)/s.exec(readProc(pid, 'stat')) ?? [];
   const fields = rest?.split(' ');
   return fields && { pid, command: command ?? '', state: fields[0] ?? '', ticks: Number(fields[19]) };

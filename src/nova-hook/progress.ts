@@ -4,7 +4,7 @@ import type { Job } from '../contract/job.ts';
 import type { Item } from '../contract/report.ts';
 import type { Answers, RunbookStep } from '../host/detach/detach-steps.ts';
 
-export interface Followed {
+export interface FollowedDetach {
   /** When a step last let a volume through. */
   movedAt: number;
   /** Resolves once every volume has been seen gone and has its tombstone. */
@@ -14,17 +14,17 @@ export interface Followed {
 
 type Listener = (step: RunbookStep, job: Job, answers: Answers) => void;
 
-export class Progress {
+export class StepAnswers {
   readonly #listeners = new Map<Listener, string>();
 
   readonly note: StepListener = (workflowId, step, job, answers) => {
     for (const [listener, followed] of this.#listeners) if (followed === workflowId) listener(step, job, answers);
   };
 
-  follow(workflowId: string, subjects: string[]): Followed {
+  follow(workflowId: string, subjects: string[]): FollowedDetach {
     const items = new Map<string, Item>();
     let finish: (all: Item[]) => void;
-    const followed: Followed = {
+    const followed: FollowedDetach = {
       movedAt: 0,
       detached: new Promise((resolve) => {
         finish = resolve;

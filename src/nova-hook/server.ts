@@ -14,7 +14,7 @@ import { Detacher, type HookContext } from './detacher.ts';
 import { hookSocketPath, Journal } from './journal.ts';
 import { type DetachMessage, hookMessage, toDetachInput } from './messages.ts';
 import { NovaWatch } from './nova-watch.ts';
-import type { Progress } from './progress.ts';
+import type { StepAnswers } from './progress.ts';
 import { Upkeep } from './upkeep.ts';
 
 /** Less than nova-compute takes to start. */
@@ -25,7 +25,7 @@ export async function serveNovaHook(
   { settings, log }: RoleContext,
   host: Host,
   client: Client,
-  progress: Progress,
+  progress: StepAnswers,
 ): Promise<Service> {
   const { group, direct_after: stallMs, program } = settings.nova_hook;
   const journal = new Journal(settings);

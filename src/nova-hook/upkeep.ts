@@ -9,7 +9,7 @@ import { messageOf } from '../util/errors.ts';
 import { submitDetach, toWork } from '../work/work.ts';
 import { ask } from './attend.ts';
 import type { Detacher, HookContext } from './detacher.ts';
-import type { Entry, Found } from './journal.ts';
+import type { JournalEntry, JournalFile } from './journal.ts';
 import type { NovaWatch, RunningNova } from './nova-watch.ts';
 import { supersede } from './stale-records.ts';
 
@@ -68,7 +68,7 @@ export class Upkeep {
 
   async #emptySpool(): Promise<void> {
     const { journal } = this.#context;
-    let spooled: Found[];
+    let spooled: JournalFile[];
     try {
       spooled = journal.spooled();
     } catch (error) {
@@ -84,7 +84,7 @@ export class Upkeep {
     }
   }
 
-  async #tend(entry: Entry, nova: RunningNova | undefined): Promise<void> {
+  async #tend(entry: JournalEntry, nova: RunningNova | undefined): Promise<void> {
     if (this.#isOvertaken(entry, nova)) {
       await this.#withdraw(entry);
     } else if (!entry.accepted && !entry.direct && this.#detacher.busy < AT_ONCE) {
@@ -94,7 +94,7 @@ export class Upkeep {
     }
   }
 
-  async #follow(entry: Entry): Promise<void> {
+  async #follow(entry: JournalEntry): Promise<void> {
     const { client, journal, stallMs } = this.#context;
     if (entry.closed) {
       if (Date.now() - entry.input.requestedAt > LIST_DIRECT_FOR_MS) journal.remove(entry);
@@ -113,7 +113,7 @@ export class Upkeep {
     }
   }
 
-  async #reconcile(entry: Entry): Promise<Entry> {
+  async #reconcile(entry: JournalEntry): Promise<JournalEntry> {
     const { client, log } = this.#context;
     const { workflowId } = detachRequest(entry.input);
     const unfinished = entry.direct?.some(isOpen);
@@ -137,14 +137,14 @@ export class Upkeep {
   }
 
   /** Stock Nova reconnects without raising the generation, and a late detach would take the disk. */
-  #isOvertaken({ input }: Entry, nova: RunningNova | undefined): boolean {
+  #isOvertaken({ input }: JournalEntry, nova: RunningNova | undefined): boolean {
     if (!nova || nova.startedAt < input.requestedAt || input.leftoversOnly) return false;
     // Another nova-compute may have come and gone unseen, and a force does not stop at an opener.
     const unseen = input.force !== undefined && nova.startedAt < this.#startedAt;
     return unseen || !nova.hooked;
   }
 
-  async #withdraw(entry: Entry): Promise<void> {
+  async #withdraw(entry: JournalEntry): Promise<void> {
     const { host, journal, log } = this.#context;
     const { flow, input } = entry;
     if ((await Promise.all(input.volumes.map((volume) => supersede(host, volume)))).includes(false)) return;
@@ -163,17 +163,17 @@ export class Upkeep {
     this.#keep({ ...entry, direct, closed: true });
   }
 
-  #open(): Entry[] {
+  #open(): JournalEntry[] {
     return this.#readable(this.#context.journal.entries()).flatMap(({ entry }) => (entry.closed ? [] : entry));
   }
 
-  #keep(entry: Entry): void {
+  #keep(entry: JournalEntry): void {
     if (entry.closed && !entry.direct) this.#context.journal.remove(entry);
     else this.#context.journal.save(entry);
   }
 
   /** A file that can't be used is put aside, once, and never deleted. */
-  #readable(found: Found[]): Extract<Found, { entry: Entry }>[] {
+  #readable(found: JournalFile[]): Extract<JournalFile, { entry: JournalEntry }>[] {
     return found.flatMap((file) => {
       if (file.entry) return file;
       const { dir, name, fault } = file;

@@ -1,6 +1,6 @@
 // Why Cinder's answer does not let a volume be erased, with what to do about it.
 import type { Blocker } from '../contract/report.ts';
-import type { Replication, Volume } from './cinder.ts';
+import type { CinderVolume, Replication } from './cinder.ts';
 import { HOW_TO_CONFIGURE } from './cloud.ts';
 
 const NO_CREDENTIALS = 'the control worker has no admin credentials for Cinder';
@@ -24,22 +24,22 @@ export const cinderBlockers = {
     message: `Cinder cannot be asked whether it still offers the volume: ${cause}`,
     next: 'Check Cinder, Keystone and the credentials with "unmoor doctor". The delete goes on by itself.',
   }),
-  offered: ({ id, status }: Volume): Blocker => ({
+  offered: ({ id, status }: CinderVolume): Blocker => ({
     code: 'cinder-offers-volume',
     message: `Cinder offers the volume: it is ${status}`,
     next: `If it is to go, delete it through Cinder: openstack volume delete ${id}`,
   }),
-  migratedOnto: ({ id }: Volume): Blocker => ({
+  migratedOnto: ({ id }: CinderVolume): Blocker => ({
     code: 'cinder-offers-volume',
     message: `its device holds the data of volume ${id}, which was migrated onto it`,
     next: `Leave it, or delete that volume: openstack volume delete ${id}`,
   }),
-  stillTemporary: ({ id, status }: Volume): Blocker => ({
+  stillTemporary: ({ id, status }: CinderVolume): Blocker => ({
     code: 'cinder-keeps-record',
     message: `Cinder ordered this temporary volume deleted, but still has it as ${status}`,
     next: `Cinder usually drops it within seconds. If it does not: openstack volume delete --force ${id}`,
   }),
-  deletingItself: ({ id }: Volume): Blocker => ({
+  deletingItself: ({ id }: CinderVolume): Blocker => ({
     code: 'cinder-keeps-record',
     message: "the hook has not confirmed this delete, so Cinder's own code may be deleting the volume",
     next: `It goes on when Cinder has finished or failed. If cinder-volume is not working on it: unmoor delete ${id}`,
@@ -54,17 +54,17 @@ export const cinderBlockers = {
     message: `the control worker's Cinder does not know the volume, but it has no pool on array ${array} either`,
     next: `Check the worker's cloud and region, and that the array's cinder-volume is enabled. ${orSkip(volumeId)}`,
   }),
-  otherArray: ({ id, array }: Volume, asked: string): Blocker => ({
+  otherArray: ({ id, array }: CinderVolume, asked: string): Blocker => ({
     code: 'cinder-other-array',
     message: `Cinder has the volume on array ${array}, not ${asked}`,
     next: `unmoor delete ${id} --array ${array}`,
   }),
-  otherBackend: ({ id, pool }: Volume): Blocker => ({
+  otherBackend: ({ id, pool }: CinderVolume): Blocker => ({
     code: 'cinder-other-backend',
     message: `Cinder has the volume on ${pool ?? 'no backend'}, not on a VMAX or PowerMax`,
     next: `Leave it to that backend's driver: openstack volume delete --force ${id}`,
   }),
-  groupMember: ({ groupId }: Volume): Blocker => ({
+  groupMember: ({ groupId }: CinderVolume): Blocker => ({
     code: 'cinder-group-member',
     message: `the volume is in group ${groupId}, and Cinder deletes a member only with its group`,
     next: `openstack --os-volume-api-version 3.13 volume group delete --force ${groupId}`,

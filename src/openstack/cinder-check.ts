@@ -2,7 +2,7 @@
 
 import type { Blocker } from '../contract/report.ts';
 import { messageOf, UnavailableError } from '../util/errors.ts';
-import type { Volume } from './cinder.ts';
+import type { CinderVolume } from './cinder.ts';
 import { cinderBlockers as blockers } from './cinder-blockers.ts';
 import type { Cloud } from './cloud.ts';
 
@@ -10,7 +10,7 @@ import type { Cloud } from './cloud.ts';
 export type CloudSource = () => Cloud | undefined;
 
 /** What a delete has to go on, besides Cinder's answer. */
-export interface Evidence {
+export interface DeleteEvidence {
   /** `hook`: Cinder itself ordered the delete. `skipped`: an operator vouches for a volume that Cinder does not know. */
   cinderCheck: 'required' | 'skipped' | 'hook';
   /** A rollback or an earlier answer showed that the volume is this cloud's. */
@@ -49,9 +49,9 @@ export type CinderVerdict =
 
 /** What Cinder says, at one moment. */
 interface Account {
-  volume?: Volume;
+  volume?: CinderVolume;
   /** The other volumes whose device has the same name as this one's. */
-  namesakes: Volume[];
+  namesakes: CinderVolume[];
   /** The arrays that it has pools on. Unset if the credentials are not an admin's, so that a 404 proves nothing. */
   arrays?: string[];
 }
@@ -62,11 +62,15 @@ export interface StuckVolume {
   nameId?: string;
 }
 
-export function isBeingDeleted({ status }: Volume): boolean {
+export function isBeingDeleted({ status }: CinderVolume): boolean {
   return status === 'deleting' || status === 'error_deleting';
 }
 
-export async function cinderVerdict(source: CloudSource, asked: Asked, evidence: Evidence): Promise<CinderVerdict> {
+export async function cinderVerdict(
+  source: CloudSource,
+  asked: Asked,
+  evidence: DeleteEvidence,
+): Promise<CinderVerdict> {
   try {
     const cloud = source();
     return judge(cloud ? await readAccount(cloud, asked) : { namesakes: [] }, asked, evidence);
@@ -94,7 +98,7 @@ async function readAccount(cloud: Cloud, asked: Asked): Promise<Account> {
   return { volume, namesakes, arrays };
 }
 
-function judge({ volume, namesakes, arrays }: Account, asked: Asked, evidence: Evidence): CinderVerdict {
+function judge({ volume, namesakes, arrays }: Account, asked: Asked, evidence: DeleteEvidence): CinderVerdict {
   if (volume && !isBeingDeleted(volume)) {
     return volume.status === evidence.hookStatus
       ? { verdict: 'pending', blocker: blockers.stillTemporary(volume) }
@@ -107,12 +111,12 @@ function judge({ volume, namesakes, arrays }: Account, asked: Asked, evidence: E
 }
 
 /** A volume that was migrated to other storage can keep the name that its old device has. */
-function mayBeOn({ pool, array }: Volume, serial: string | undefined): boolean {
+function mayBeOn({ pool, array }: CinderVolume, serial: string | undefined): boolean {
   if (array) return serial === undefined || array === serial;
   return !pool?.includes('#');
 }
 
-function beingDeleted(volume: Volume, asked: Asked, { cinderCheck, cinderTold }: Evidence): CinderVerdict {
+function beingDeleted(volume: CinderVolume, asked: Asked, { cinderCheck, cinderTold }: DeleteEvidence): CinderVerdict {
   const refused = (blocker: Blocker): CinderVerdict => ({ verdict: 'refused', blocker });
   // A hook that lost its answer has gone on to Cinder's own code, which would erase whoever has the device id next.
   if (cinderCheck === 'hook' && volume.status === 'deleting' && !cinderTold) {
@@ -129,7 +133,7 @@ function beingDeleted(volume: Volume, asked: Asked, { cinderCheck, cinderTold }:
 }
 
 /** Any other cloud would deny knowing the volume too. */
-function forgotten(arrays: string[], { volumeId, array }: Asked, evidence: Evidence): CinderVerdict {
+function forgotten(arrays: string[], { volumeId, array }: Asked, evidence: DeleteEvidence): CinderVerdict {
   const { cinderCheck, seen, cinderTold } = evidence;
   const released: Released = { verdict: 'released', recorded: false, arrays };
   if (seen || cinderTold || cinderCheck === 'skipped') return released;
@@ -140,7 +144,7 @@ function forgotten(arrays: string[], { volumeId, array }: Asked, evidence: Evide
     : released;
 }
 
-function withNoWayToAsk({ volumeId }: Asked, { cinderCheck, cinderTold }: Evidence): CinderVerdict {
+function withNoWayToAsk({ volumeId }: Asked, { cinderCheck, cinderTold }: DeleteEvidence): CinderVerdict {
   if (cinderCheck === 'required') return { verdict: 'refused', blocker: blockers.noCloud(volumeId) };
   if (cinderCheck === 'hook' && !cinderTold) return { verdict: 'pending', blocker: blockers.unconfirmed(volumeId) };
   return { verdict: 'released', recorded: false, arrays: [] };

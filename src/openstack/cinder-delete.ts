@@ -2,13 +2,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Blocker } from '../contract/report.ts';
 import type { Audit } from '../util/log.ts';
-import type { Cinder, Volume } from './cinder.ts';
+import type { Cinder, CinderVolume } from './cinder.ts';
 import { isBeingDeleted } from './cinder-check.ts';
 
 const PATIENCE_MS = 10_000;
 
 /** A step that cannot finish yet. `waiting` means that the cause is expected to pass. */
-export interface Held {
+export interface CinderHeld {
   held: Blocker;
   state: 'waiting' | 'blocked';
 }
@@ -18,12 +18,12 @@ export interface Acting {
   signal: AbortSignal;
 }
 
-function refusal(volumeId: string, reason: string): Held {
+function refusal(volumeId: string, reason: string): CinderHeld {
   const next = `Mend that; the delete is tried again by itself. To look: openstack volume show ${volumeId}`;
   return { state: 'blocked', held: { code: 'cinder-refused', message: `Cinder keeps the volume: ${reason}`, next } };
 }
 
-const STILL_DELETING: Held = {
+const STILL_DELETING: CinderHeld = {
   state: 'waiting',
   held: {
     code: 'cinder-deleting',
@@ -35,9 +35,9 @@ const STILL_DELETING: Held = {
 /** An ordinary delete, followed until Cinder's driver has finished with the volume, one way or the other. */
 export async function deleteThroughCinder(
   cinder: Cinder,
-  volume: Volume,
+  volume: CinderVolume,
   acting: Acting,
-): Promise<'forgotten' | 'stuck' | Held> {
+): Promise<'forgotten' | 'stuck' | CinderHeld> {
   const end = isBeingDeleted(volume)
     ? await outcome(cinder, volume.id, acting.signal)
     : await request(cinder, volume, acting);
@@ -55,7 +55,7 @@ export async function dropRecord(
   id: string,
   nudge: boolean,
   acting: Acting,
-): Promise<'dropped' | Held> {
+): Promise<'dropped' | CinderHeld> {
   const volume = await cinder.volume(id);
   if (!volume) return 'dropped';
   if (!isBeingDeleted(volume))
@@ -68,7 +68,11 @@ export async function dropRecord(
   return 'held' in end ? end : refusal(id, `its driver put it back to ${end.status}; see cinder-volume's log`);
 }
 
-async function request(cinder: Cinder, volume: Volume, { audit, signal }: Acting): Promise<Volume | Held | undefined> {
+async function request(
+  cinder: Cinder,
+  volume: CinderVolume,
+  { audit, signal }: Acting,
+): Promise<CinderVolume | CinderHeld | undefined> {
   signal.throwIfAborted();
   audit('delete volume in Cinder', { volumeId: volume.id, status: volume.status });
   const reason = await cinder.deleteVolume(volume.id, isBeingDeleted(volume));
@@ -76,7 +80,11 @@ async function request(cinder: Cinder, volume: Volume, { audit, signal }: Acting
 }
 
 /** The volume once it has left `deleting`, or `undefined` once it is gone. */
-async function outcome(cinder: Cinder, id: string, signal: AbortSignal): Promise<Volume | Held | undefined> {
+async function outcome(
+  cinder: Cinder,
+  id: string,
+  signal: AbortSignal,
+): Promise<CinderVolume | CinderHeld | undefined> {
   const deadline = Date.now() + PATIENCE_MS;
   for (let pause = 50; ; pause = Math.min(pause * 2, 2000)) {
     const volume = await cinder.volume(id);

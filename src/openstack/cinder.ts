@@ -1,7 +1,7 @@
 // Cinder's API, as far as unmoor uses it.
 import { type ZodType, z } from 'zod';
 import { uuid } from '../contract/names.ts';
-import type { Answer, Call, Session } from './keystone.ts';
+import type { ApiAnswer, ApiCall, KeystoneSession } from './keystone.ts';
 
 const PAGE = 200;
 const POOLS = '/scheduler-stats/get_pools';
@@ -28,7 +28,7 @@ function replicationOf(status: string | null | undefined, metadata: unknown): Re
   return { remoteDevice: name('R2-DeviceID'), remoteArray: name('R2-ArrayID'), group: name('RDFG-Label') };
 }
 
-function arraysIn(pools: Answer): string[] {
+function arraysIn(pools: ApiAnswer): string[] {
   const schema = z.object({ pools: z.array(z.object({ name: z.string() })) });
   return [...new Set(pools.read(schema).pools.flatMap(({ name }) => arrayOf(name) ?? []))];
 }
@@ -69,14 +69,14 @@ const attachmentSchema = z.object({
   connection_info: z.record(z.string(), z.unknown()).nullish(),
 });
 
-export type Volume = z.infer<typeof volumeSchema>;
+export type CinderVolume = z.infer<typeof volumeSchema>;
 export type Attachment = z.infer<typeof attachmentSchema>;
 
 export class Cinder {
-  readonly #session: Session;
-  readonly #serviceSession: Session;
+  readonly #session: KeystoneSession;
+  readonly #serviceSession: KeystoneSession;
 
-  constructor(session: Session, serviceSession: Session = session) {
+  constructor(session: KeystoneSession, serviceSession: KeystoneSession = session) {
     this.#session = session;
     this.#serviceSession = serviceSession;
   }
@@ -93,12 +93,12 @@ export class Cinder {
   }
 
   /** `undefined` means that Cinder itself denies knowing it, which it also does to a user of another project. */
-  async volume(id: string): Promise<Volume | undefined> {
+  async volume(id: string): Promise<CinderVolume | undefined> {
     const answer = await this.#call(`/volumes/${id}`);
     return answer.deniesKnowing(id) ? undefined : answer.read(z.object({ volume: volumeSchema })).volume;
   }
 
-  volumes(filter: { status: string } | { _name_id: string }): Promise<Volume[]> {
+  volumes(filter: { status: string } | { _name_id: string }): Promise<CinderVolume[]> {
     return this.#list('volumes', volumeSchema, filter);
   }
 
@@ -108,7 +108,7 @@ export class Cinder {
 
   /** Unmaps the volume from the attachment's host. While Nova lists the attachment, only a service may do that. */
   async deleteAttachment(id: string): Promise<'deleted' | 'needs-service-token'> {
-    const send = (serviceToken?: string): Promise<Answer> =>
+    const send = (serviceToken?: string): Promise<ApiAnswer> =>
       this.#call(`/attachments/${id}`, { method: 'DELETE', serviceToken });
     let answer = await send();
     if (answer.status === 409) {
@@ -128,7 +128,7 @@ export class Cinder {
   }
 
   // Attachment lists carry no "next" link and a cloud may cap pages at any size, so only an empty page ends a list.
-  async #list<T extends { id: string }>(kind: string, schema: ZodType<T>, filter: Call['query']): Promise<T[]> {
+  async #list<T extends { id: string }>(kind: string, schema: ZodType<T>, filter: ApiCall['query']): Promise<T[]> {
     const found = new Map<string, T>();
     for (;;) {
       const marker = [...found.keys()].at(-1);
@@ -144,7 +144,7 @@ export class Cinder {
     }
   }
 
-  #call(path: string, call?: Call): Promise<Answer> {
+  #call(path: string, call?: ApiCall): Promise<ApiAnswer> {
     return this.#session.call('block-storage', path, call);
   }
 }

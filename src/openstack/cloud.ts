@@ -2,7 +2,7 @@ import { InputError } from '../util/errors.ts';
 import { Cinder } from './cinder.ts';
 import type { CloudChoice } from './clouds-file.ts';
 import { type Credentials, loadCredentials } from './credentials.ts';
-import { Session } from './keystone.ts';
+import { KeystoneSession } from './keystone.ts';
 import { Nova } from './nova.ts';
 
 export interface Cloud {
@@ -36,8 +36,12 @@ function clientsFor(credentials: Credentials, service: Credentials | undefined, 
   const key = JSON.stringify([credentials, service, borrowed]);
   const known = opened.get(key);
   if (known) return known;
-  const session = new Session(credentials);
-  const cloud = { nova: new Nova(session), cinder: new Cinder(session, service && new Session(service)), borrowed };
+  const session = new KeystoneSession(credentials);
+  const cloud = {
+    nova: new Nova(session),
+    cinder: new Cinder(session, service && new KeystoneSession(service)),
+    borrowed,
+  };
   opened.set(key, cloud);
   return cloud;
 }

@@ -12,7 +12,7 @@ export interface CloudChoice {
   clouds_file?: string;
 }
 
-export type Options = Record<string, unknown>;
+export type CloudOptions = Record<string, unknown>;
 
 const mapping = z.record(z.string(), z.unknown(), 'must be a mapping');
 const cloudEntry = z.preprocess((entry) => entry || {}, z.looseObject({ auth: mapping.optional() }));
@@ -31,7 +31,7 @@ const regionList = z.preprocess(
 export function findCloud(
   choice: CloudChoice,
   env: NodeJS.ProcessEnv,
-): { options: Options; source: string } | undefined {
+): { options: CloudOptions; source: string } | undefined {
   const variables = Object.entries(env).filter(([name]) => name.startsWith('OS_'));
   const fromEnv = normalized(Object.fromEntries(variables.map(([name, value]) => [name.slice(3), value])));
   if (!choice.cloud && !choice.clouds_file && fromEnv.auth_url)
@@ -67,7 +67,11 @@ export function findCloud(
 }
 
 /** `cloud` is the older name of `profile`. */
-function profileOf({ profile, cloud, auth_url }: Options, dirs: string[], source: string): Options | undefined {
+function profileOf(
+  { profile, cloud, auth_url }: CloudOptions,
+  dirs: string[],
+  source: string,
+): CloudOptions | undefined {
   const name = profile ?? cloud;
   if (name === undefined) return undefined;
   const file = findFile('clouds-public', dirs);
@@ -77,7 +81,7 @@ function profileOf({ profile, cloud, auth_url }: Options, dirs: string[], source
 }
 
 /** As in the `openstack` client: the wanted region, which must be among any that are listed, or else the first. */
-function inRegion(options: Options, wanted: string | undefined, source: string): Options {
+function inRegion(options: CloudOptions, wanted: string | undefined, source: string): CloudOptions {
   const regions = validate(regionList, options.regions ?? options.region_name ?? [], `${source}: regions`);
   if (regions.length === 0) return { ...options, region_name: wanted || undefined };
   const chosen = wanted || (typeof options.region_name === 'string' && options.regions && options.region_name);
@@ -95,14 +99,14 @@ function findFile(stem: string, dirs: string[]): string | undefined {
   return dirs.flatMap((dir) => ['yaml', 'yml', 'json'].map((ext) => join(dir, `${stem}.${ext}`))).find(existsSync);
 }
 
-const parsed = untilChanged<Map<string, Options>>();
+const parsed = untilChanged<Map<string, CloudOptions>>();
 
-function readClouds(file: string, key: 'clouds' | 'public-clouds'): Map<string, Options> {
+function readClouds(file: string, key: 'clouds' | 'public-clouds'): Map<string, CloudOptions> {
   return parsed(`${key} ${file}`, [file], () => parseClouds(file, key));
 }
 
 /** Every value is read as text, so that a password of digits keeps its zeros. */
-function parseClouds(file: string, key: string): Map<string, Options> {
+function parseClouds(file: string, key: string): Map<string, CloudOptions> {
   const lines = readText(file).replace(/\r\n?/g, '\n');
   const document = parseDocument(lines, { schema: 'failsafe', merge: true, uniqueKeys: false });
   // The parser's own messages quote the text, which may be a password.
@@ -122,11 +126,11 @@ function parseClouds(file: string, key: string): Map<string, Options> {
   return new Map(Object.entries(clouds).map(([name, entry]) => [name, flattened(entry)]));
 }
 
-function flattened(entry: z.infer<typeof cloudEntry>): Options {
+function flattened(entry: z.infer<typeof cloudEntry>): CloudOptions {
   return normalized({ ...entry, ...entry.auth });
 }
 
-function normalized(options: Options): Options {
+function normalized(options: CloudOptions): CloudOptions {
   const given = Object.entries(options).filter(([, value]) => !/^(|~|null|undefined)$/.test(String(value)));
   return Object.fromEntries(given.map(([name, value]) => [name.toLowerCase().replaceAll('-', '_'), value]));
 }

@@ -2,19 +2,11 @@
 import { z } from 'zod';
 import { ENCRYPTED_LINK, IQN, MAX_PATHS, MAX_VOLUMES, uuid, wwid } from '../contract/names.ts';
 import { canonicalPortal } from '../contract/portal.ts';
+import type { Address, VolumeRequest } from '../contract/volume.ts';
 import { InputError, validate } from '../util/errors.ts';
 
 type IscsiPort = { transport: 'iscsi'; portal: string; iqn: string };
 type FcPort = { transport: 'fc'; wwpn: string };
-type Address = (IscsiPort | FcPort) & { lun: number };
-
-export interface Attachment {
-  volumeId?: string;
-  wwid?: string;
-  addresses: Address[];
-  multiattach?: boolean;
-  encryptedLink?: string;
-}
 
 const FLAT_SPACE = 16384;
 const SHOW_ATTACHMENT = 'openstack --os-volume-api-version 3.27 volume attachment show ID -f json';
@@ -86,7 +78,7 @@ const envelope = z.object(
 );
 
 /** Parses one `connection_info`, flat or nested. `source` names it in errors. */
-export function parseConnectionInfo(value: unknown, source = 'connection_info'): Attachment {
+export function parseConnectionInfo(value: unknown, source = 'connection_info'): VolumeRequest {
   const outer = validate(envelope, value, source);
   const [inner, where] = outer.data ? [outer.data, `${source}: data`] : [value, source];
   const data = validate(common, inner, where);
@@ -118,7 +110,7 @@ export function parseConnectionInfo(value: unknown, source = 'connection_info'):
 }
 
 /** Parses a file's text: one volume or a list, each a `connection_info` or a record that holds one. */
-export function parseConnectionInfoFile(text: string, source: string): Attachment[] {
+export function parseConnectionInfoFile(text: string, source: string): VolumeRequest[] {
   const document = parseJson(text, source);
   const value = isObject(document) ? (document.attachments ?? document) : document;
   if (!Array.isArray(value)) return [parseRecord(value, source)];
@@ -128,7 +120,7 @@ export function parseConnectionInfoFile(text: string, source: string): Attachmen
 }
 
 /** Takes Cinder's attachment as its API or the `openstack` client prints it, and a row of Nova's or Cinder's database. */
-function parseRecord(value: unknown, source: string): Attachment {
+function parseRecord(value: unknown, source: string): VolumeRequest {
   if (typeof value === 'string') return parseRecord(parseJson(value, source), source);
   if (!isObject(value) || 'driver_volume_type' in value) return parseConnectionInfo(value, source);
   if (isObject(value.attachment)) return parseRecord(value.attachment, `${source}: attachment`);

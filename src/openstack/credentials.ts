@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { flag } from '../config/values.ts';
 import { InputError, validate } from '../util/errors.ts';
 import { expandHome, readText } from '../util/files.ts';
-import { type CloudChoice, findCloud, type Options } from './clouds-file.ts';
+import { type CloudChoice, type CloudOptions, findCloud } from './clouds-file.ts';
 
 export type ServiceType = 'compute' | 'block-storage';
 
@@ -77,7 +77,7 @@ const entrySchema = z.object({
   verify: flag.default(true),
   insecure: flag.default(false),
 });
-type Entry = z.infer<typeof entrySchema>;
+type CloudEntry = z.infer<typeof entrySchema>;
 
 /** Gives `undefined` when no cloud is configured, and throws when one is named but unusable. */
 export function loadCredentials(choice: CloudChoice, env: NodeJS.ProcessEnv = process.env): Credentials | undefined {
@@ -86,7 +86,7 @@ export function loadCredentials(choice: CloudChoice, env: NodeJS.ProcessEnv = pr
 }
 
 /** `options` have the names that they have in clouds.yaml. */
-export function credentialsOf(options: Options, source: string, home?: string): Credentials {
+export function credentialsOf(options: CloudOptions, source: string, home?: string): Credentials {
   const entry = validate(entrySchema, options, source);
   const first = <T>(schema: z.ZodType<T>, names: string[]): T | undefined => {
     const name = names.find((each) => options[each] !== undefined);
@@ -125,8 +125,8 @@ function endpointChoice(region: string | undefined, [best = 'public', ...others]
   return { region, interface: best, otherInterfaces: others.length > 0 ? others : undefined };
 }
 
-function authOf(entry: Entry, source: string): object {
-  const need = (option: keyof Entry, alternative = ''): unknown => {
+function authOf(entry: CloudEntry, source: string): object {
+  const need = (option: keyof CloudEntry, alternative = ''): unknown => {
     if (entry[option] === undefined) throw new InputError(`${source}: ${option}${alternative} is missing`);
     return entry[option];
   };

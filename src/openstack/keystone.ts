@@ -34,14 +34,14 @@ interface Token {
   catalog: z.infer<typeof tokenSchema>['token']['catalog'];
 }
 
-export interface Call {
+export interface ApiCall {
   method?: 'GET' | 'DELETE';
   query?: Record<string, string | number | undefined>;
   serviceToken?: string;
 }
 
 /** A service's answer. Its body may hold secrets, so it is reached only through a schema. */
-export class Answer {
+export class ApiAnswer {
   readonly status: number;
   readonly #what: string;
   readonly #body: unknown;
@@ -83,7 +83,7 @@ export class Answer {
   }
 }
 
-export class Session {
+export class KeystoneSession {
   readonly #credentials: Credentials;
   readonly #dispatchers = new Map<string, Dispatcher>();
   #token: Token | undefined;
@@ -99,16 +99,20 @@ export class Session {
     return (await this.#current(this.#token)).id;
   }
 
-  async call(service: ServiceType, path: string, { method = 'GET', query, serviceToken }: Call = {}): Promise<Answer> {
+  async call(
+    service: ServiceType,
+    path: string,
+    { method = 'GET', query, serviceToken }: ApiCall = {},
+  ): Promise<ApiAnswer> {
     const { name, version } = SERVICES[service];
-    const send = async (token: Token): Promise<Answer> => {
+    const send = async (token: Token): Promise<ApiAnswer> => {
       const url = new URL(`${this.#endpoint(service, token)}${path}`);
       for (const [key, value] of Object.entries(query ?? {})) {
         if (value !== undefined) url.searchParams.set(key, String(value));
       }
       const headers = { 'x-auth-token': token.id, 'x-service-token': serviceToken, 'openstack-api-version': version };
       const { status, text } = await this.#exchange(name, url, { method, headers });
-      return new Answer(`${name} (${method} ${path})`, status, text);
+      return new ApiAnswer(`${name} (${method} ${path})`, status, text);
     };
     const token = await this.#current();
     const answer = await send(token);
@@ -140,7 +144,7 @@ export class Session {
       throw status >= 400 && status < 500 ? this.#rejected(message) : new UnavailableError(message);
     }
     this.#rejection = undefined;
-    const { token } = new Answer('Keystone', status, text).read(tokenSchema);
+    const { token } = new ApiAnswer('Keystone', status, text).read(tokenSchema);
     // The lifetime is used rather than the expiry, since Keystone's clock may differ from ours.
     const lifetime = token.expires_at.getTime() - token.issued_at.getTime();
     return { id, renewAt: Date.now() + lifetime * 0.8, catalog: token.catalog };

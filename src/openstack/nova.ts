@@ -1,7 +1,7 @@
 // Nova's API, as far as unmoor uses it. Nothing here changes anything.
 import { z } from 'zod';
 import { uuid } from '../contract/names.ts';
-import type { Answer, Call, Session } from './keystone.ts';
+import type { ApiAnswer, ApiCall, KeystoneSession } from './keystone.ts';
 
 // A server in an unreachable cell comes without these fields, and so fails to parse: "cannot tell" is an error.
 const serverSchema = z
@@ -27,24 +27,24 @@ const serverSchema = z
 const actionSchema = z.object({ action: z.string(), request_id: z.string() });
 const serviceSchema = z.object({ host: z.string(), forced_down: z.boolean().default(false) });
 
-export type Server = z.infer<typeof serverSchema>;
-export type Action = z.infer<typeof actionSchema>;
+export type NovaServer = z.infer<typeof serverSchema>;
+export type InstanceAction = z.infer<typeof actionSchema>;
 
 export class Nova {
-  readonly #session: Session;
+  readonly #session: KeystoneSession;
 
-  constructor(session: Session) {
+  constructor(session: KeystoneSession) {
     this.#session = session;
   }
 
   /** `undefined` means that Nova itself denies knowing it, which it also does to a user of another project. */
-  async server(id: string): Promise<Server | undefined> {
+  async server(id: string): Promise<NovaServer | undefined> {
     const answer = await this.#call(`/servers/${id}`);
     return answer.deniesKnowing(id) ? undefined : answer.read(z.object({ server: serverSchema })).server;
   }
 
   /** The latest things done to the server, newest first. Nova keeps them after it is deleted. */
-  async actions(id: string): Promise<Action[]> {
+  async actions(id: string): Promise<InstanceAction[]> {
     const answer = await this.#call(`/servers/${id}/os-instance-actions`);
     if (answer.deniesKnowing(id)) return [];
     return answer.read(z.object({ instanceActions: z.array(actionSchema) })).instanceActions;
@@ -60,7 +60,7 @@ export class Nova {
     return (await this.computeHosts(host)).some((service) => service.host === host && service.forced_down);
   }
 
-  #call(path: string, call?: Call): Promise<Answer> {
+  #call(path: string, call?: ApiCall): Promise<ApiAnswer> {
     return this.#session.call('compute', path, call);
   }
 }

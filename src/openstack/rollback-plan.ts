@@ -1,17 +1,18 @@
 // What a rollback pins before it changes anything, since Cinder forgets an attachment once it is deleted.
 import pLimit from 'p-limit';
 import type { Blocker } from '../contract/report.ts';
+import type { VolumeRequest } from '../contract/volume.ts';
 import { InputError } from '../util/errors.ts';
-import type { Attachment, Cinder, Volume } from './cinder.ts';
+import type { Attachment, Cinder, CinderVolume } from './cinder.ts';
 import { type Cloud, HOW_TO_CONFIGURE } from './cloud.ts';
-import { type Attachment as Connection, parseConnectionInfo } from './connection-info.ts';
+import { parseConnectionInfo } from './connection-info.ts';
 import { readStanding, type Standing } from './standing.ts';
 
 /** Where a volume is, or was, connected. */
 export interface Site {
   host: string;
   forcedDown: boolean;
-  volume: Connection;
+  volume: VolumeRequest;
 }
 
 export interface PlannedVolume {
@@ -39,7 +40,7 @@ export interface RollbackPlan {
 export async function planRollback(cloud: Cloud | undefined, instance: string): Promise<RollbackPlan> {
   if (!cloud) {
     const message = 'no OpenStack cloud is configured for the control worker';
-    const blocker = { code: 'no-cloud', message, next: HOW_TO_CONFIGURE };
+    const blocker: Blocker = { code: 'no-cloud', message, next: HOW_TO_CONFIGURE };
     return { standing: { kind: 'unknown', blocker }, volumes: [] };
   }
   const { nova, cinder } = cloud;
@@ -48,13 +49,13 @@ export async function planRollback(cloud: Cloud | undefined, instance: string): 
   if ('blocker' in standing) return { standing, volumes: [] };
   const attachments = await cinder.attachments({ instance_id: instance });
   const hosts = services.map(({ host }) => host);
-  const siteOn = (host: string, volume: Connection): Site => ({
+  const siteOn = (host: string, volume: VolumeRequest): Site => ({
     host,
     forcedDown: services.some((service) => service.host === host && service.forced_down),
     volume,
   });
   let searched: Promise<Map<string, string>> | undefined;
-  const hostOf = async ({ id }: Attachment, volume: Volume | undefined): Promise<string | undefined> => {
+  const hostOf = async ({ id }: Attachment, volume: CinderVolume | undefined): Promise<string | undefined> => {
     const shown = volume?.hosts.get(id);
     if (shown) return hosts.includes(shown) ? shown : undefined;
     searched ??= searchHosts(cinder, instance, hosts);
@@ -87,7 +88,7 @@ export async function planRollback(cloud: Cloud | undefined, instance: string): 
 }
 
 /** The iSCSI and Fibre Channel volumes that Cinder has connected to this host for the instance. */
-export async function attachedOn({ cinder }: Cloud, instance: string, host: string): Promise<Connection[]> {
+export async function attachedOn({ cinder }: Cloud, instance: string, host: string): Promise<VolumeRequest[]> {
   const attachments = await cinder.attachments({ instance_id: instance, attached_host: host });
   const connections = await pLimit(8).map(attachments, async (attachment) => {
     const request = requestOf(attachment);
@@ -99,7 +100,7 @@ export async function attachedOn({ cinder }: Cloud, instance: string, host: stri
 }
 
 /** Gives nothing for an attachment that was never connected. */
-function requestOf({ id, volume_id, instance, connection_info }: Attachment): Connection | Blocker | undefined {
+function requestOf({ id, volume_id, instance, connection_info }: Attachment): VolumeRequest | Blocker | undefined {
   if (Object.keys(connection_info ?? {}).length === 0) return undefined;
   try {
     return parseConnectionInfo(connection_info, `attachment ${id}`);

@@ -1,6 +1,6 @@
 // The rollback's two changes to Cinder. Each looks at the instance again just before it acts.
 import { isBeingDeleted } from './cinder-check.ts';
-import { type Acting, deleteThroughCinder, type Held } from './cinder-delete.ts';
+import { type Acting, type CinderHeld, deleteThroughCinder } from './cinder-delete.ts';
 import type { Cloud } from './cloud.ts';
 import { readStanding, type Standing } from './standing.ts';
 
@@ -27,7 +27,7 @@ function revival(standing: Standing, { instance, lastUse }: Pinned): Revived | u
 }
 
 /** Cinder can answer a delete with success and keep the attachment (LP 1935057). */
-function attachmentRemains(attachmentId: string, { instance }: Pinned): Held {
+function attachmentRemains(attachmentId: string, { instance }: Pinned): CinderHeld {
   return {
     state: 'blocked',
     held: {
@@ -42,7 +42,7 @@ export async function unmap(
   cloud: Cloud,
   pinned: Pinned & { attachmentId: string; skippedHost?: string },
   { audit, signal }: Acting,
-): Promise<'unmapped' | Revived | Held> {
+): Promise<'unmapped' | Revived | CinderHeld> {
   const { instance, volumeId, attachmentId, skippedHost } = pinned;
   if (skippedHost && !(await cloud.nova.isForcedDown(skippedHost))) {
     return { revived: `host ${skippedHost} was skipped, but is no longer forced down` };
@@ -73,7 +73,7 @@ export async function deleteOnTermination(
   { cinder, nova }: Cloud,
   pinned: Pinned & { planIsFresh?: boolean },
   acting: Acting,
-): Promise<'forgotten' | 'stuck' | 'attached-elsewhere' | Unmarked | Revived | Held> {
+): Promise<'forgotten' | 'stuck' | 'attached-elsewhere' | Unmarked | Revived | CinderHeld> {
   const { instance, volumeId, planIsFresh } = pinned;
   const volume = await cinder.volume(volumeId);
   const attachments = volume ? await cinder.attachments({ volume_id: volumeId }) : [];

@@ -1,13 +1,13 @@
 // Whether an instance may be rolled back: only if it never launched, is being deleted or has been deleted.
 import type { Blocker } from '../contract/report.ts';
-import type { Action, Nova, Server } from './nova.ts';
+import type { InstanceAction, Nova, NovaServer } from './nova.ts';
 
 export type Standing =
   /** `lastUse` is the request id of the latest thing, other than a delete, that was done to it. */
   | { kind: 'never-launched' | 'being-deleted' | 'gone'; lastUse?: string }
   | { kind: 'alive' | 'unknown'; blocker: Blocker; lastUse?: undefined };
 
-export function standingOf(instance: string, server: Server | undefined, actions: Action[]): Standing {
+export function standingOf(instance: string, server: NovaServer | undefined, actions: InstanceAction[]): Standing {
   if (!server && actions.length === 0) return { kind: 'unknown', blocker: noTrace(instance) };
   const lastUse = actions.find(({ action }) => action !== 'delete')?.request_id;
   if (!server || server.vmState === 'deleted') return { kind: 'gone', lastUse };
@@ -33,7 +33,7 @@ function noTrace(instance: string): Blocker {
   };
 }
 
-export async function readStanding(nova: Nova, instance: string): Promise<{ standing: Standing; server?: Server }> {
+export async function readStanding(nova: Nova, instance: string): Promise<{ standing: Standing; server?: NovaServer }> {
   const [server, actions] = await Promise.all([nova.server(instance), nova.actions(instance)]);
   return { standing: standingOf(instance, server, actions), server };
 }

@@ -5,7 +5,7 @@ import { hostQueue } from '../contract/messages.ts';
 import { MAX_VOLUMES } from '../contract/names.ts';
 import { groupId } from '../daemon/hook-socket.ts';
 import { type RoleContext, type Service, together } from '../daemon/service.ts';
-import { Progress } from '../nova-hook/progress.ts';
+import { StepAnswers } from '../nova-hook/progress.ts';
 import { serveNovaHook } from '../nova-hook/server.ts';
 import { lazyClient } from '../work/connection.ts';
 import { localHost, usesPrivateLock } from './local-host.ts';
@@ -23,7 +23,7 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
     log.warn("Nova's lock directory is not known yet, so logouts do not wait for its attaches. Set [host] lock_path.");
   }
   const client = lazyClient(settings);
-  const progress = new Progress();
+  const progress = new StepAnswers();
   const hook = await serveNovaHook(context, host, client, progress);
   return together([
     { stop: async () => host.machine.close() },

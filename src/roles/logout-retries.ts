@@ -12,7 +12,7 @@ import { auditor } from '../util/log.ts';
 const LONGEST_PAUSE_MS = 3_600_000;
 const LOCK_MS = 1000;
 
-interface Pause {
+interface RetryDelay {
   /** The states of the target's sessions when it began. */
   states: string;
   ms: number;
@@ -24,7 +24,7 @@ export function startLogoutRetries({ settings, log }: RoleContext, host: Host): 
   const stop = new AbortController();
   const interval = settings.host.sweep_interval;
   const audit = auditor(log, { by: `the retry of logouts on ${host.name}` });
-  const pauses = new Map<string, Pause>();
+  const pauses = new Map<string, RetryDelay>();
 
   /** Asked once each interval. A target that is new here has only just been tried, so it begins with a pause. */
   function isDue(target: IscsiTarget, sysfs: Sysfs): boolean {

@@ -16,14 +16,14 @@ const RESUBMIT_MS = 60_000;
 /** A volume that was never detached is left for this many sweeps, in case its disconnect is only late. */
 const PATIENT_SWEEPS = 2;
 
-interface Sighting {
+interface SweepCandidate {
   sweeps: number;
   submittedAt: number;
 }
 
 export function startSweeper({ settings, log }: RoleContext, host: Host, client: Client): Service {
   const stop = new AbortController();
-  let sightings = new Map<string, Sighting>();
+  let sightings = new Map<string, SweepCandidate>();
   let prunedAt = 0;
 
   async function clear({ wwid, generation }: Leftover, requestedAt: number): Promise<void> {

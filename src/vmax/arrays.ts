@@ -5,14 +5,14 @@ import type { Backend, BackendFault, Backends, UnisphereAccount } from '../contr
 import { InputError } from '../util/errors.ts';
 import { VmaxArray } from './array.ts';
 import { ArrayFault } from './unisphere/fault.ts';
-import { type ArraySettings, type Observer, Server } from './unisphere/server.ts';
+import { type ArraySettings, type Observer, UnisphereServer } from './unisphere/server.ts';
 
 export class Arrays {
   readonly settings: ArraySettings;
   readonly #readConf: (files: string) => Backends;
   readonly #observe: Observer;
   /** Both by their configuration, so that an edit elsewhere in the file resets no limit and no rejected login. */
-  readonly #servers = new Map<string, Server>();
+  readonly #servers = new Map<string, UnisphereServer>();
   readonly #arrays = new Map<string, VmaxArray>();
   #loaded: { conf: Backends; arrays: VmaxArray[] } | undefined;
 
@@ -68,8 +68,8 @@ export class Arrays {
     const symforce =
       backends.every((backend) => backend.serial !== serial || backend.symforce) &&
       faults.every((fault) => fault.serial !== serial);
-    const server = (at: UnisphereAccount): Server =>
-      kept(this.#servers, at, () => new Server(at, this.settings, this.#observe));
+    const server = (at: UnisphereAccount): UnisphereServer =>
+      kept(this.#servers, at, () => new UnisphereServer(at, this.settings, this.#observe));
     const make = (): VmaxArray => new VmaxArray(serial, [server(primary), ...backups.map(server)], symforce);
     return kept(this.#arrays, [serial, primary, backups, symforce], make);
   }

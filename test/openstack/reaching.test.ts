@@ -12,7 +12,7 @@ import { cloudOf } from '../../src/openstack/cloud-source.ts';
 import { type OpenStack, startOpenStack } from '../../src/sim/openstack/server.ts';
 import { startUnisphere } from '../../src/sim/unisphere/server.ts';
 import { proxyFor } from '../../src/util/http.ts';
-import { Server } from '../../src/vmax/unisphere/server.ts';
+import { UnisphereServer } from '../../src/vmax/unisphere/server.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'unmoor-'));
 const cinderConf = join(dir, 'cinder.conf');
@@ -70,7 +70,7 @@ test('a rejected password is tried only now and then, and a corrected one at onc
 async function version(address: { host?: string; caPath?: string }, options: Record<string, string> = {}) {
   const { port, login, password } = unisphere;
   const where = { host: '127.0.0.1', port, login, password, ...address };
-  const server = new Server(where, arraySection.parse(options), () => undefined);
+  const server = new UnisphereServer(where, arraySection.parse(options), () => undefined);
   onTestFinished(() => server.close());
   return (await server.send('GET', '/version')).status;
 }

@@ -8,8 +8,8 @@ import { arraySection } from '../../src/config/sections/array.ts';
 import { readCinderConf } from '../../src/openstack/cinder-conf.ts';
 import { startUnisphere, type Unisphere, type UnisphereOptions } from '../../src/sim/unisphere/server.ts';
 import { Arrays } from '../../src/vmax/arrays.ts';
-import type { Step } from '../../src/vmax/delete/guard.ts';
-import { inspect, type Question } from '../../src/vmax/delete/inspect.ts';
+import type { ArrayStep } from '../../src/vmax/delete/guard.ts';
+import { type DeviceQuestion, inspect } from '../../src/vmax/delete/inspect.ts';
 import { idOf } from '../support/array-rig.ts';
 
 interface Options extends Partial<UnisphereOptions> {
@@ -35,7 +35,7 @@ export async function direct({ onTestFinished }: TestContext, { settings, backen
     array: array.serial,
     device,
   });
-  const ask = (question: Partial<Question> & { volumeId: string }) =>
+  const ask = (question: Partial<DeviceQuestion> & { volumeId: string }) =>
     inspect(arrays.select(), { policies: [], ...question }, 'inspection');
   /** `offers` are the devices of the volumes that Cinder has not given up. */
   const cinder = { offers: new Set<string>() };
@@ -50,9 +50,9 @@ export async function direct({ onTestFinished }: TestContext, { settings, backen
     clone: (source: string, given: Parameters<typeof array.addClone>[1] = {}) =>
       array.addClone(source, { volumeId: randomUUID(), ...given }),
     ask,
-    look: (device: string, more: Partial<Question> = {}) => ask({ ...targetOn(device), ...more }),
+    look: (device: string, more: Partial<DeviceQuestion> = {}) => ask({ ...targetOn(device), ...more }),
     /** A step for the volume that is on the device now. */
-    step: (device: string): Step => ({
+    step: (device: string): ArrayStep => ({
       target: targetOn(device),
       groups: array.groupsOf(device).map(({ name }) => name),
       audit: () => undefined,

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { DEFAULT_GROUP } from '../../src/sim/unisphere/array.ts';
-import { CHECK_KEEPS_MS, type Step, type StepResult } from '../../src/vmax/delete/guard.ts';
+import { type ArrayStep, CHECK_KEEPS_MS, type StepResult } from '../../src/vmax/delete/guard.ts';
 import * as teardown from '../../src/vmax/delete/teardown.ts';
 import { gate, idOf } from '../support/array-rig.ts';
 import { blockedBy, type Direct, direct } from './direct.ts';
@@ -17,7 +17,7 @@ function linkTo({ array }: Direct, target: string) {
 }
 
 /** Each gives a device, and the write that is due on it. */
-const WRITES: Record<string, (rig: Direct) => [string, (step: Step) => Promise<StepResult>]> = {
+const WRITES: Record<string, (rig: Direct) => [string, (step: ArrayStep) => Promise<StepResult>]> = {
   unlinkTarget(rig) {
     const link = linkTo(rig, rig.clone(rig.volume()));
     return [link.source, (step) => teardown.unlinkTarget(rig.client(), step, link)];

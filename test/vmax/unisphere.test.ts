@@ -3,19 +3,19 @@ import { randomUUID } from 'node:crypto';
 import { copyFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { type Reply, startUnisphere } from '../../src/sim/unisphere/server.ts';
+import { type SimulatedReply, startUnisphere } from '../../src/sim/unisphere/server.ts';
 import { deleteDevice, leaveGroups } from '../../src/vmax/delete/teardown.ts';
 import { gate } from '../support/array-rig.ts';
 import { blockedBy, direct, failoverTarget } from './direct.ts';
 
-const never = () => new Promise<Reply>(() => undefined);
+const never = () => new Promise<SimulatedReply>(() => undefined);
 const html = (status: number) => ({ status, body: '<html><body>nginx</body></html>' });
 const json = (status: number) => ({ status, body: { message: 'Could not find it' } });
 const codeOf = (result: Promise<unknown>) =>
   result.then(Object, (error) => error).then((it) => it.blocker?.code ?? it.kind);
 
 describe('a bad answer', () => {
-  const REPLIES: [string, Reply, string][] = [
+  const REPLIES: [string, SimulatedReply, string][] = [
     ['500', json(500), 'unisphere-error'],
     ['429', json(429), 'unisphere-error'],
     ['an HTML 502', html(502), 'unisphere-error'],
@@ -132,7 +132,7 @@ describe('the login', () => {
   test('a rejected password is tried once, and a corrected one at once', async (context) => {
     const { unisphere, volume, look, client } = await direct(context, { backend: { san_password: 'stale' } });
     for (let round = 0; round < 20; round++) {
-      client().failover.insist();
+      client().failover.retryLoginSoon();
       expect(await Promise.all([1, 2, 3].map(() => codeOf(look(volume()))))).toEqual(Array(3).fill('unisphere-login'));
     }
     expect(unisphere.requests).toHaveLength(1);
@@ -146,7 +146,7 @@ describe('the login', () => {
     unisphere.password = 'locked';
     expect(await codeOf(look(volume()))).toBe('unisphere-login');
     unisphere.password = password;
-    client().failover.insist();
+    client().failover.retryLoginSoon();
     await expect.poll(() => codeOf(look(volume())), { timeout: 14_000 }).toBe('ready');
   });
 });

@@ -2,12 +2,15 @@
 import type { Blocker } from '../../src/contract/report.ts';
 import { askCinder } from '../shared/openstack-steps.ts';
 import type { Deletion } from './deletion.ts';
-import type { Located } from './routing.ts';
+import type { ArrayInspection } from './routing.ts';
 
 const CINDER_ANSWER_KEEPS_MS = 30_000;
 
 /** `renamed` means that the device goes by another id than the one that was looked for. */
-export async function askAfterInspection(deletion: Deletion, found: Located): Promise<Blocker | 'renamed' | undefined> {
+export async function askAfterInspection(
+  deletion: Deletion,
+  found: ArrayInspection,
+): Promise<Blocker | 'renamed' | undefined> {
   if (!asksApart(deletion) || (found.kind === 'held' && !found.place)) return undefined;
   const { nameId } = deletion.memory;
   const arrays = found.kind !== 'gone' && found.place ? [found.place.array] : found.arrays;

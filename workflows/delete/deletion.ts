@@ -8,9 +8,9 @@ import {
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { Grounds, Question, StepInput } from '../../activities/array/inputs.ts';
+import type { ArrayStepInput, Grounds, Question } from '../../activities/array/inputs.ts';
 import type { Inspection } from '../../activities/array/inspection.ts';
-import type { ArrayActivities, Held, Outcome } from '../../activities/array/steps.ts';
+import type { ArrayActivities, ArrayHeld, ArrayOutcome } from '../../activities/array/steps.ts';
 import type { WaitInput, WaitResult, WatchActivities } from '../../activities/array/watch.ts';
 import { blockers } from '../../src/contract/array-blockers.ts';
 import { CINDER_TOLD_SIGNAL, type DeleteInput, type QueueEntry } from '../../src/contract/delete-request.ts';
@@ -19,7 +19,7 @@ import type { Blocker, Ending, Force, Item, Origin } from '../../src/contract/re
 import type { Target } from '../../src/vmax/delete/identity.ts';
 import type { SnapshotRef } from '../../src/vmax/delete/snapvx.ts';
 import { Tracker } from '../shared/tracker.ts';
-import { type Located, searchEach, steps, waits, whileServed } from './routing.ts';
+import { type ArrayInspection, searchEach, steps, waits, whileServed } from './routing.ts';
 
 const HOOK_CONFIRMS_WITHIN = '2s';
 
@@ -55,7 +55,7 @@ export interface Memory {
 }
 
 /** A step that did not get done, which ends the pass. */
-export type Setback = Exclude<Outcome, { kind: 'done' }>;
+export type Setback = Exclude<ArrayOutcome, { kind: 'done' }>;
 
 export class Deletion {
   readonly input: DeleteInput;
@@ -135,7 +135,7 @@ export class Deletion {
     if (isNew && patched('await-hook')) await condition(() => this.memory.cinderTold === true, HOOK_CONFIRMS_WITHIN);
   }
 
-  async inspect(): Promise<Located> {
+  async inspect(): Promise<ArrayInspection> {
     const { memory } = this;
     const insist = this.#signalled;
     this.#signalled = false;
@@ -156,7 +156,7 @@ export class Deletion {
   async step(
     name: string,
     groups: string[],
-    call: (array: ArrayActivities, input: StepInput) => Promise<Outcome>,
+    call: (array: ArrayActivities, input: ArrayStepInput) => Promise<ArrayOutcome>,
     destroys?: Loss,
   ): Promise<Setback | undefined> {
     const { memory } = this;
@@ -193,7 +193,7 @@ export class Deletion {
       this.inspectionAskedCinder &&
       (tracker.forceOn(subject) !== this.#told.force ||
         (state === 'blocked' && memory.cinderTold !== this.#told.cinderTold));
-    const watch = (flagged: boolean): Promise<WaitResult | Held | undefined> =>
+    const watch = (flagged: boolean): Promise<WaitResult | ArrayHeld | undefined> =>
       tracker.park(
         () => whileServed(route, this.origin, () => call(waits(step, route), { ...input, flagged })),
         hasNews,
@@ -245,11 +245,11 @@ export class Deletion {
     this.tracker.show({ subject: this.subject, ...ending });
   }
 
-  get #base(): Pick<StepInput, 'format' | 'origin' | 'grounds'> {
+  get #base(): Pick<ArrayStepInput, 'format' | 'origin' | 'grounds'> {
     return { format: 1, origin: this.origin, grounds: this.grounds };
   }
 
-  #learn(found: Located, route: string | undefined): void {
+  #learn(found: ArrayInspection, route: string | undefined): void {
     const { memory } = this;
     const { cinder } = found;
     this.inspectionAskedCinder = cinder !== undefined;
@@ -276,7 +276,7 @@ export class Deletion {
 }
 
 /** The worker that made a finding has the array that it is about. */
-function locate(found: Located): { found: Located; on?: string } {
+function locate(found: ArrayInspection): { found: ArrayInspection; on?: string } {
   const [only] = found.arrays.length === 1 ? found.arrays : [];
   const place = found.kind === 'gone' ? undefined : found.place;
   return { found, on: found.cinder && (place?.array ?? only) };

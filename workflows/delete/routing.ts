@@ -1,7 +1,7 @@
 // Sends a delete's activities to a control worker that has its array.
 import { ActivityCancellationType, ActivityFailure, proxyActivities, TimeoutFailure } from '@temporalio/workflow';
 import type { Elsewhere, Inspection } from '../../activities/array/inspection.ts';
-import type { ArrayActivities, Held } from '../../activities/array/steps.ts';
+import type { ArrayActivities, ArrayHeld } from '../../activities/array/steps.ts';
 import type { WatchActivities } from '../../activities/array/watch.ts';
 import { blockers } from '../../src/contract/array-blockers.ts';
 import { stepQueue, watchQueue } from '../../src/contract/delete-request.ts';
@@ -42,7 +42,7 @@ export async function whileServed<T>(
   array: string | undefined,
   origin: Origin,
   call: () => Promise<T>,
-): Promise<T | Held> {
+): Promise<T | ArrayHeld> {
   for (;;) {
     try {
       return await call();
@@ -60,14 +60,14 @@ function wasNeverTaken(error: unknown): boolean {
   return cause instanceof TimeoutFailure && cause.timeoutType === 'SCHEDULE_TO_START';
 }
 
-export type Located = Exclude<Inspection, Elsewhere>;
+export type ArrayInspection = Exclude<Inspection, Elsewhere>;
 
 /** Has each array searched by a worker that has it. `on` is the array that the finding comes from. */
 export async function searchEach(
   { arrays, ifAbsent, cinder }: Inspection & Elsewhere,
   inspectOn: (array: string) => Promise<Inspection>,
-): Promise<{ found: Located; on?: string }> {
-  const hits: { found: Located; on: string; place: string }[] = [];
+): Promise<{ found: ArrayInspection; on?: string }> {
+  const hits: { found: ArrayInspection; on: string; place: string }[] = [];
   for (const on of arrays) {
     const found = await inspectOn(on);
     if (found.kind === 'gone') continue;

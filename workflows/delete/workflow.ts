@@ -3,12 +3,12 @@ import { CancellationScope, workflowInfo } from '@temporalio/workflow';
 import { blockers } from '../../src/contract/array-blockers.ts';
 import type { DeleteInput } from '../../src/contract/delete-request.ts';
 import type { Blocker, Ending, Report } from '../../src/contract/report.ts';
-import type { Plan } from '../../src/vmax/delete/plan.ts';
+import type { DeletePlan } from '../../src/vmax/delete/plan.ts';
 import { settleCinder } from '../shared/openstack-steps.ts';
 import { continueAsNewWithStatus, requireKnownFormat } from '../shared/tracker.ts';
 import { askAfterInspection, mustAskBeforeErasing, objection } from './begun-by-0.1.ts';
 import { Deletion, type Memory, type Setback } from './deletion.ts';
-import type { Located } from './routing.ts';
+import type { ArrayInspection } from './routing.ts';
 
 const LONGEST_HISTORY = 1000;
 
@@ -69,11 +69,11 @@ async function pass(deletion: Deletion): Promise<Ending | undefined> {
 }
 
 /** The writes, in order, as far as the first setback. In a cascade the leaves go first. */
-async function tearDown(deletion: Deletion, plan: Plan): Promise<Setback | undefined> {
+async function tearDown(deletion: Deletion, plan: DeletePlan): Promise<Setback | undefined> {
   const { memory } = deletion;
   const { groups, origin } = plan;
   memory.cloneSnapshot = plan.cloneSnapshot ?? memory.cloneSnapshot;
-  const terminate = (snapshot: Plan['snapshots'][number]): Promise<Setback | undefined> =>
+  const terminate = (snapshot: DeletePlan['snapshots'][number]): Promise<Setback | undefined> =>
     deletion.step('terminate snapshots', groups, (array, step) => array.terminateSnapshot({ ...step, snapshot }));
 
   const started = Date.now();
@@ -158,7 +158,7 @@ function gone(deletion: Deletion, message: string): Ending {
   return { state: 'done', outcome: ours ? 'deleted' : 'already-gone', message };
 }
 
-function foretell(deletion: Deletion, found: Exclude<Located, { kind: 'gone' }>): Ending {
+function foretell(deletion: Deletion, found: Exclude<ArrayInspection, { kind: 'gone' }>): Ending {
   const { place } = found;
   if (!place && 'blocker' in found) return { state: 'refused', blocker: found.blocker };
   const what = `device ${place?.device} of array ${deletion.target.array} (${place?.gigabytes} GB)`;

@@ -47,7 +47,7 @@ export interface Supervisor {
 
 type Steps = Omit<DetachSteps, 'findVolumes'>;
 
-interface Volume extends Task {
+interface DetachingVolume extends Task {
   wwid?: string;
   heldSince?: number;
   failedWatches?: number;
@@ -55,7 +55,7 @@ interface Volume extends Task {
 
 /** A volume that is held up. It is `waiting` until `parksAt`, and `blocked` from then on. */
 interface HoldUp {
-  volume: Volume;
+  volume: DetachingVolume;
   blocker: Blocker;
   parksAt: number;
 }
@@ -73,13 +73,13 @@ export function tasksOf(volumes: VolumeRequest[], force?: Force): Task[] {
 export function detachVolumes(input: DetachInput, steps: Steps, supervisor: Supervisor): Promise<void> {
   return advance('inspect', tasksOf(input.volumes));
 
-  async function advance(step: RunbookStep, volumes: Volume[]): Promise<void> {
+  async function advance(step: RunbookStep, volumes: DetachingVolume[]): Promise<void> {
     if (volumes.length === 0) return;
     const answers = await attempt(step, volumes);
     if (!answers) return;
     const { outcomes, parkAfterMs } = answers;
-    const [passed, revived, ended]: [Volume[], Volume[], Item[]] = [[], [], []];
-    const held = new Map<Volume, Held>();
+    const [passed, revived, ended]: [DetachingVolume[], DetachingVolume[], Item[]] = [[], [], []];
+    const held = new Map<DetachingVolume, Held>();
     for (const [at, volume] of volumes.entries()) {
       const outcome = outcomes[at];
       volume.wwid ??= outcome?.wwid;
@@ -95,7 +95,7 @@ export function detachVolumes(input: DetachInput, steps: Steps, supervisor: Supe
     await Promise.all([advance(AFTER[step], passed), loopBack(revived), ...waitFor(step, held, parkAfterMs)]);
   }
 
-  function waitFor(step: RunbookStep, held: Map<Volume, Held>, parkAfterMs: number): Promise<void>[] {
+  function waitFor(step: RunbookStep, held: Map<DetachingVolume, Held>, parkAfterMs: number): Promise<void>[] {
     for (const volume of held.keys()) volume.tries++;
     if (held.size > MANY_VOLUMES && supervisor.watchMany && !supervisor.predates?.('shared-watch')) {
       const holdUps = [...held].map(([volume, cause]) => holdUpOf(volume, cause, parkAfterMs));
@@ -105,7 +105,7 @@ export function detachVolumes(input: DetachInput, steps: Steps, supervisor: Supe
   }
 
   /** A rescan has brought something back. */
-  async function loopBack(volumes: Volume[]): Promise<void> {
+  async function loopBack(volumes: DetachingVolume[]): Promise<void> {
     if (volumes.length === 0) return;
     const round = Math.max(...volumes.map((volume) => ++volume.round));
     if (round >= PATIENT_ROUNDS) showBlocked(volumes, 'flush', KEEPS_RETURNING);
@@ -115,7 +115,7 @@ export function detachVolumes(input: DetachInput, steps: Steps, supervisor: Supe
   }
 
   /** Watches until the cause has gone or an operator signals, then tries the step again. */
-  async function waitOut(step: RunbookStep, volume: Volume, first: Held, parkAfterMs: number): Promise<void> {
+  async function waitOut(step: RunbookStep, volume: DetachingVolume, first: Held, parkAfterMs: number): Promise<void> {
     const force = forceOf(volume);
     let holdUp = holdUpOf(volume, first, parkAfterMs);
     let fault: Blocker | undefined;
@@ -186,7 +186,7 @@ export function detachVolumes(input: DetachInput, steps: Steps, supervisor: Supe
   }
 
   /** A step that throws is no reason to give up: it parks, and is tried less and less often. */
-  async function attempt(step: RunbookStep, volumes: Volume[]): Promise<Answers | undefined> {
+  async function attempt(step: RunbookStep, volumes: DetachingVolume[]): Promise<Answers | undefined> {
     for (let failures = 0; ; failures++) {
       for (const volume of volumes) volume.force = forceOf(volume);
       try {
@@ -199,15 +199,15 @@ export function detachVolumes(input: DetachInput, steps: Steps, supervisor: Supe
     }
   }
 
-  function forceOf({ subject }: Volume): Force | undefined {
+  function forceOf({ subject }: DetachingVolume): Force | undefined {
     return supervisor.forceOn(subject) ?? input.force;
   }
 
-  function showBlocked(volumes: Volume[], step: RunbookStep, blocker: Blocker): void {
+  function showBlocked(volumes: DetachingVolume[], step: RunbookStep, blocker: Blocker): void {
     supervisor.show(...volumes.map((volume): Item => ({ ...nameOf(volume), state: 'blocked', step, blocker })));
   }
 
-  function rest(volumes: Volume[], ms: number): Promise<void> {
+  function rest(volumes: DetachingVolume[], ms: number): Promise<void> {
     const never = (): boolean => false;
     return supervisor.park(() => supervisor.sleep(ms), never, volumes.map(subjectOfTask));
   }
@@ -217,7 +217,7 @@ function backOffMs(failures: number): number {
   return Math.min(1000 * 2 ** failures, 60_000);
 }
 
-function holdUpOf(volume: Volume, { blocker, passing }: Held, parkAfterMs: number): HoldUp {
+function holdUpOf(volume: DetachingVolume, { blocker, passing }: Held, parkAfterMs: number): HoldUp {
   volume.heldSince ??= Date.now();
   return { volume, blocker, parksAt: volume.heldSince + (passing ? PASSING_MS : parkAfterMs) };
 }
@@ -236,13 +236,13 @@ function retrying(step: RunbookStep, { volume, blocker }: HoldUp): Item {
   return { ...nameOf(volume), state: 'waiting', step, blocker };
 }
 
-const volumesOf = (holdUps: HoldUp[]): Volume[] => holdUps.map(({ volume }) => volume);
+const volumesOf = (holdUps: HoldUp[]): DetachingVolume[] => holdUps.map(({ volume }) => volume);
 const subjectOfTask = ({ subject }: Task): string => subject;
 
-function nameOf({ subject, wwid }: Volume): Pick<Item, 'subject' | 'wwid'> {
+function nameOf({ subject, wwid }: DetachingVolume): Pick<Item, 'subject' | 'wwid'> {
   return { subject, wwid };
 }
 
-function taskOf({ subject, volume, force, tries, round }: Volume): Task {
+function taskOf({ subject, volume, force, tries, round }: DetachingVolume): Task {
   return { subject, volume, force, tries, round };
 }

@@ -3,7 +3,7 @@ import { proxyActivities } from '@temporalio/workflow';
 import type { HostActivities } from '../../activities/host/steps.ts';
 import type { RollbackActivities } from '../../activities/openstack/rollback.ts';
 import type { DetachInput } from '../../src/contract/detach-request.ts';
-import type { Ending } from '../../src/contract/report.ts';
+import type { Blocker, Ending } from '../../src/contract/report.ts';
 import type { VolumeRequest } from '../../src/contract/volume.ts';
 import { failedStep } from '../shared/tracker.ts';
 import { jobOf } from './procedure.ts';
@@ -15,9 +15,9 @@ const { findAttachments } = proxyActivities<RollbackActivities>({
   retry: { initialInterval: '200ms', maximumAttempts: 3 },
 });
 
-export type Search = { kind: 'found'; volumes: VolumeRequest[] } | { kind: 'none'; ending: Ending };
+export type VolumeSearch = { kind: 'found'; volumes: VolumeRequest[] } | { kind: 'none'; ending: Ending };
 
-export async function searchVolumes(input: DetachInput, onHost: HostActivities['findVolumes']): Promise<Search> {
+export async function searchVolumes(input: DetachInput, onHost: HostActivities['findVolumes']): Promise<VolumeSearch> {
   const { host, instance = '', origin } = input;
   const answer = await onHost({ ...jobOf(input, []), listUnowned: true });
   // A history of unmoor 0.1 has the volumes alone.
@@ -35,13 +35,13 @@ export async function searchVolumes(input: DetachInput, onHost: HostActivities['
   }
 }
 
-function foundOr(volumes: VolumeRequest[], ending: Ending): Search {
+function foundOr(volumes: VolumeRequest[], ending: Ending): VolumeSearch {
   return volumes.length > 0 ? { kind: 'found', volumes } : { kind: 'none', ending };
 }
 
 function unknown({ host, instance }: DetachInput, unowned: string[], cinder: string): Ending {
   const listed = unowned.slice(0, 4).join(', ') + (unowned.length > 4 ? ` and ${unowned.length - 4} more` : '');
-  const blocker = {
+  const blocker: Blocker = {
     code: 'volumes-unknown',
     message: `this instance's volumes are unknown: no record or libvirt domain on ${host} names one, and ${cinder}. The host has SAN volumes with no known owner: ${listed}`,
     next: `Run "unmoor scan" on ${host}. For a volume that is this instance's: unmoor detach ${instance} --host ${host} --wwid WWID`,

@@ -19,11 +19,11 @@ const EVENTS_PER_VOLUME = 30;
 const LEFT_BEHIND = 'the detach was cancelled; what it had not yet removed stays on the host';
 
 /** What a run that continued as new hands on, besides its memo. */
-interface Carried {
+interface CarriedDetach {
   forces: Record<string, Force>;
 }
 
-export async function detachInstance(request: DetachInput, carried?: Carried): Promise<Report> {
+export async function detachInstance(request: DetachInput, carried?: CarriedDetach): Promise<Report> {
   requireKnownFormat(request);
   // From here on the tracker alone knows what is forced.
   const { force, ...input } = timed(request);

@@ -11,15 +11,15 @@ import {
   startChild,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { RollbackActivities, Sighting } from '../../activities/openstack/rollback.ts';
+import type { ChildStatus, RollbackActivities } from '../../activities/openstack/rollback.ts';
 import { RETRY_SIGNAL } from '../../src/contract/messages.ts';
 import type { Blocker, Ending, Item } from '../../src/contract/report.ts';
 import { startOptions, type WorkRequest } from '../../src/contract/request.ts';
-import { type Place, UNTIL_IT_PASSES } from '../shared/openstack-steps.ts';
+import { type StepScope, UNTIL_IT_PASSES } from '../shared/openstack-steps.ts';
 
 const { watchWork } = proxyActivities<RollbackActivities>({ ...UNTIL_IT_PASSES, startToCloseTimeout: '1d' });
 
-interface Followed {
+interface ChildWork {
   workflowId: string;
   /** The rollback started it, rather than joined it. */
   ours: boolean;
@@ -28,12 +28,12 @@ interface Followed {
 /** Where a volume's current detach or delete stands. It outlasts a continue-as-new. */
 export interface Delegation {
   starting?: boolean;
-  work?: Followed;
+  work?: ChildWork;
   /** An operator's `retry` has yet to be answered by a look at the work. */
   retried?: boolean;
 }
 
-type Delegator = Place & { progress: { delegation: Delegation } };
+type Delegator = StepScope & { progress: { delegation: Delegation } };
 
 export type Finished = Item & Exclude<Ending, { state: 'cancelled' }>;
 
@@ -52,8 +52,8 @@ export async function delegate(
   if (!delegation.work) tracker.show({ subject, state: 'running', step });
   delegation.work ??= joining ? { workflowId: joining, ours: false } : await start(request, delegation);
   for (;;) {
-    const work: Followed = delegation.work;
-    const watch = (): Promise<Sighting> =>
+    const work: ChildWork = delegation.work;
+    const watch = (): Promise<ChildStatus> =>
       watchWork({ format: 1, origin, workflowId: work.workflowId, seen, host: request.host });
     const sighting = await tracker.park(watch, undefined, [subject]).catch(async (error: unknown) => {
       // Temporal drops a child's cancellation if the parent closes first, so it is waited for.
@@ -88,7 +88,7 @@ export async function delegate(
 }
 
 /** The child outlives a reset or termination of the rollback, whose next run joins it. */
-async function start(request: WorkRequest, delegation: Delegation): Promise<Followed> {
+async function start(request: WorkRequest, delegation: Delegation): Promise<ChildWork> {
   const { workflowType, workflowId } = request;
   if (CancellationScope.current().consideredCancelled) throw new CancelledFailure('the rollback was cancelled');
   const options = { ...startOptions(request), parentClosePolicy: ParentClosePolicy.ABANDON };
@@ -106,7 +106,7 @@ async function start(request: WorkRequest, delegation: Delegation): Promise<Foll
 }
 
 /** A failure means that the workflow has ended, which the next look shows. */
-function tell({ workflowId }: Followed, send: (handle: ExternalWorkflowHandle) => Promise<void>): Promise<void> {
+function tell({ workflowId }: ChildWork, send: (handle: ExternalWorkflowHandle) => Promise<void>): Promise<void> {
   return CancellationScope.nonCancellable(() => send(getExternalWorkflowHandle(workflowId))).catch(() => undefined);
 }
 

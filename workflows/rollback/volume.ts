@@ -6,7 +6,7 @@ import { type Ending, explain } from '../../src/contract/report.ts';
 import type { RollbackInput } from '../../src/contract/rollback-request.ts';
 import type { PlannedVolume, Site } from '../../src/openstack/rollback-plan.ts';
 import type { Pinned } from '../../src/openstack/rollback-steps.ts';
-import { insist, type Place, settleCinder } from '../shared/openstack-steps.ts';
+import { runUntilDone, type StepScope, settleCinder } from '../shared/openstack-steps.ts';
 import { type Delegation, delegate, type Finished } from './children.ts';
 import { deletesFromArray, keptBecause } from './outcomes.ts';
 
@@ -17,7 +17,7 @@ const PLAN_KEEPS_MS = 60_000;
 type InCinder = 'forgotten' | 'stuck';
 
 /** The steps that a volume has come through. The next run takes it up from there. */
-export interface Progress {
+export interface RollbackProgress {
   /** By attachment id. */
   detaches: Record<string, 'host-down' | { wwid?: string }>;
   /** How many of its attachments are unmapped, and how many of its sites cleared. */
@@ -31,19 +31,25 @@ export interface Progress {
   notes: string[];
 }
 
-export const noProgress = (): Progress => ({ detaches: {}, unmapped: 0, cleared: 0, delegation: {}, notes: [] });
+export const noProgress = (): RollbackProgress => ({
+  detaches: {},
+  unmapped: 0,
+  cleared: 0,
+  delegation: {},
+  notes: [],
+});
 
-export interface Job extends Place {
+export interface VolumeRollback extends StepScope {
   input: RollbackInput;
   volume: PlannedVolume;
   pinned: Pinned;
   /** Unset if an earlier run made the plan. */
   plannedAt?: number;
-  progress: Progress;
+  progress: RollbackProgress;
 }
 
 /** Takes the volume from the instance. Gives its ending, or else how Cinder's own delete of it went. */
-export async function release(job: Job): Promise<Ending | InCinder> {
+export async function release(job: VolumeRollback): Promise<Ending | InCinder> {
   const { volume, pinned, progress } = job;
   if (volume.refusal) return { state: 'refused', blocker: volume.refusal };
   if (progress.inCinder) return progress.inCinder;
@@ -57,7 +63,7 @@ export async function release(job: Job): Promise<Ending | InCinder> {
 
   for (const { id: attachmentId, site } of volume.attachments.slice(progress.unmapped)) {
     const skippedHost = progress.detaches[attachmentId] === 'host-down' ? site?.host : undefined;
-    const end = await insist(job, 'unmap', (steps: RollbackActivities, step) =>
+    const end = await runUntilDone(job, 'unmap', (steps: RollbackActivities, step) =>
       steps.unmapVolume({ ...step, ...pinned, attachmentId, skippedHost }),
     );
     if (end !== 'unmapped') return { state: 'superseded', message: end.revived };
@@ -74,7 +80,7 @@ export async function release(job: Job): Promise<Ending | InCinder> {
   }
 
   if (!volume.deleteOnTermination) return keptBecause(volume);
-  const end = await insist(job, 'delete in Cinder', (steps: RollbackActivities, step) =>
+  const end = await runUntilDone(job, 'delete in Cinder', (steps: RollbackActivities, step) =>
     steps.deleteInCinder({ ...step, ...pinned, planIsFresh: isPlanFresh(job) }),
   );
   if (end === 'attached-elsewhere') return keptBecause(volume);
@@ -86,7 +92,7 @@ export async function release(job: Job): Promise<Ending | InCinder> {
 }
 
 /** Where a rescan may have brought the volume back. */
-function detachedSites({ volume, progress }: Job): Site[] {
+function detachedSites({ volume, progress }: VolumeRollback): Site[] {
   const sites = volume.formerSite ? [volume.formerSite] : [];
   for (const { id, site } of volume.attachments) {
     const detach = progress.detaches[id];
@@ -95,12 +101,16 @@ function detachedSites({ volume, progress }: Job): Site[] {
   return sites;
 }
 
-function isPlanFresh({ tracker, subject, plannedAt }: Job): boolean {
+function isPlanFresh({ tracker, subject, plannedAt }: VolumeRollback): boolean {
   if (plannedAt === undefined || tracker.worstHoldUp(subject) === 'blocked') return false;
   return Date.now() - plannedAt < PLAN_KEEPS_MS;
 }
 
-async function onHost(job: Job, step: 'detach' | 'clear leftovers', site: Site): Promise<Finished | 'host-down'> {
+async function onHost(
+  job: VolumeRollback,
+  step: 'detach' | 'clear leftovers',
+  site: Site,
+): Promise<Finished | 'host-down'> {
   const { instance, ticket, requestedAt, acceptedAt, origin } = job.input;
   const leftoversOnly = step === 'clear leftovers';
   const request = detachRequest({
@@ -121,11 +131,11 @@ async function onHost(job: Job, step: 'detach' | 'clear leftovers', site: Site):
 }
 
 /** Cinder's driver may have queued the delete, given up on it, or lost the device, so the array has the last word. */
-export async function erase(job: Job, inCinder: InCinder, arrays: string[]): Promise<Ending> {
+export async function erase(job: VolumeRollback, inCinder: InCinder, arrays: string[]): Promise<Ending> {
   const { progress, origin } = job;
   const { volumeId, array, nameId } = job.volume;
   if (deletesFromArray(job.volume, arrays)) {
-    progress.queuedDeletes ??= await insist(job, 'delete', (steps: RollbackActivities, step) =>
+    progress.queuedDeletes ??= await runUntilDone(job, 'delete', (steps: RollbackActivities, step) =>
       steps.findQueuedDeletes({ ...step, volumeId }),
     );
     const [queued] = progress.queuedDeletes;

@@ -1,15 +1,15 @@
 // Finishes a failed build or delete. Each of the instance's volumes goes its own way through rollback-volume.ts.
 import { CancellationScope, condition, isCancellation, patched, sleep } from '@temporalio/workflow';
-import type { Plan, RollbackActivities } from '../../activities/openstack/rollback.ts';
+import type { RollbackActivities, ServedRollbackPlan } from '../../activities/openstack/rollback.ts';
 import { type Ending, isOpen, type Report } from '../../src/contract/report.ts';
 import type { RollbackInput } from '../../src/contract/rollback-request.ts';
 import type { PlannedVolume } from '../../src/openstack/rollback-plan.ts';
-import { insist } from '../shared/openstack-steps.ts';
+import { runUntilDone } from '../shared/openstack-steps.ts';
 import { timed } from '../shared/request-time.ts';
 import { ownMemo } from '../shared/status.ts';
 import { continueAsNewWithStatus, isHistoryOver, requireKnownFormat, Tracker } from '../shared/tracker.ts';
 import { nothingToDo } from './outcomes.ts';
-import { erase, type Job, noProgress, type Progress, release } from './volume.ts';
+import { erase, noProgress, type RollbackProgress, release, type VolumeRollback } from './volume.ts';
 
 const LEFT_BEHIND = 'what the rollback had not yet unmapped or deleted stays as it is';
 
@@ -18,12 +18,12 @@ const LONGEST_HISTORY = 1000;
 const EVENTS_PER_VOLUME = 20;
 
 /** What a run that continued as new hands on, besides its memo. The plan has only the volumes that are still open. */
-interface Carried {
-  plan: Plan;
-  progress: Record<string, Progress>;
+interface CarriedRollback {
+  plan: ServedRollbackPlan;
+  progress: Record<string, RollbackProgress>;
 }
 
-export async function rollbackInstance(request: RollbackInput, carried?: Carried): Promise<Report> {
+export async function rollbackInstance(request: RollbackInput, carried?: CarriedRollback): Promise<Report> {
   requireKnownFormat(request);
   const input = timed(request);
   const { instance, origin } = input;
@@ -32,7 +32,7 @@ export async function rollbackInstance(request: RollbackInput, carried?: Carried
   const tracker = new Tracker(items ?? [{ subject: instance, state: 'running', step: 'plan' }], {}, unforceable);
   return tracker.run(async () => {
     if (carried) return rollBackVolumes(tracker, input, carried);
-    const plan = await insist({ tracker, subject: instance, origin }, 'plan', (steps: RollbackActivities, step) =>
+    const plan = await runUntilDone({ tracker, subject: instance, origin }, 'plan', (steps: RollbackActivities, step) =>
       steps.planRollback({ ...step, instance }),
     );
     if (plan.volumes.length === 0) return tracker.show(nothingToDo(instance, plan.standing));
@@ -48,21 +48,21 @@ export async function rollbackInstance(request: RollbackInput, carried?: Carried
 async function rollBackVolumes(
   tracker: Tracker,
   input: RollbackInput,
-  { plan, progress }: Carried,
+  { plan, progress }: CarriedRollback,
   plannedAt?: number,
 ): Promise<void> {
   const { instance, origin } = input;
   const untilRevived = new CancellationScope();
-  const releasing = new Set<Job>();
+  const releasing = new Set<VolumeRollback>();
   let revived: string | undefined;
 
-  function jobOf(volume: PlannedVolume): Job {
+  function jobOf(volume: PlannedVolume): VolumeRollback {
     const { volumeId: subject } = volume;
     const pinned = { instance, volumeId: subject, lastUse: plan.standing.lastUse };
     return { tracker, subject, origin, input, volume, pinned, plannedAt, progress: progress[subject] ?? noProgress() };
   }
 
-  async function rollBack(job: Job): Promise<void> {
+  async function rollBack(job: VolumeRollback): Promise<void> {
     const { subject } = job;
     releasing.add(job);
     const released = await untilRevived
@@ -107,7 +107,12 @@ function untilHistoryIsFull(volumes: number, isStopping: () => boolean): Promise
 }
 
 /** The children go on meanwhile, and a step of the rollback's own that is in flight runs again. */
-function continueWith(tracker: Tracker, input: RollbackInput, plan: Plan, jobs: Job[]): Promise<never> {
+function continueWith(
+  tracker: Tracker,
+  input: RollbackInput,
+  plan: ServedRollbackPlan,
+  jobs: VolumeRollback[],
+): Promise<never> {
   const open = new Set(tracker.items.filter(isOpen).map(({ subject }) => subject));
   const unfinished = jobs.filter(({ subject }) => open.has(subject));
   tracker.flush();

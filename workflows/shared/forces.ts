@@ -4,13 +4,14 @@ import type { ForceSignal } from '../../src/contract/messages.ts';
 import { type Force, type Item, isOpen } from '../../src/contract/report.ts';
 
 /** What a `force` signal asks for, or why it is ignored. */
-export type Reading = { kind: 'accepted'; force: Force; subjects: string[] } | { kind: 'ignored'; because: string };
+export type ForceReading =
+  { kind: 'accepted'; force: Force; subjects: string[] } | { kind: 'ignored'; because: string };
 
 const KEYS: string[] = ['reason', 'by', 'volume', 'automatic'] satisfies (keyof ForceSignal)[];
 
 export const FORCE_INPUT = '{"reason": "why", "by": "your name", "volume": "volume id or WWID"}';
 
-const ignored = (because: string): Reading => ({ kind: 'ignored', because });
+const ignored = (because: string): ForceReading => ({ kind: 'ignored', because });
 
 function fieldsOf(input: unknown): Partial<Record<keyof ForceSignal, unknown>> {
   return typeof input === 'string' ? { reason: input } : Object(input);
@@ -21,7 +22,7 @@ function named(items: Item[], volume: unknown): Item[] {
 }
 
 /** How unmoor 0.1 read the signal, which its histories need. */
-export function readUnchecked(input: unknown, items: Item[]): Reading {
+export function readUnchecked(input: unknown, items: Item[]): ForceReading {
   const { reason, by, volume, automatic } = fieldsOf(input);
   if (typeof reason !== 'string' || !reason.trim()) return ignored(`it gives no reason. Send ${FORCE_INPUT}`);
   const force: Force = { reason: reason.slice(0, 1000), by: String(by ?? 'a force signal').slice(0, 300) };
@@ -30,7 +31,7 @@ export function readUnchecked(input: unknown, items: Item[]): Reading {
 }
 
 /** Every volume is forced only by an input in which nothing may have been meant to name one. */
-export function readForce([input, ...more]: unknown[], items: Item[]): Reading {
+export function readForce([input, ...more]: unknown[], items: Item[]): ForceReading {
   const fields = fieldsOf(input);
   const { volume } = fields;
   if (more.length > 0) return ignored(`it has more than one input. Send ${FORCE_INPUT}`);

@@ -1,10 +1,10 @@
 // How workflows call Nova and Cinder: a step that fails or is held parks, and keeps trying until it passes.
 import { type ActivityOptions, proxyActivities, sleep } from '@temporalio/workflow';
-import type { CinderActivities, StepInput } from '../../activities/openstack/cinder.ts';
+import type { CinderActivities, CloudStepInput } from '../../activities/openstack/cinder.ts';
 import { HEARTBEAT_TIMEOUT } from '../../src/contract/messages.ts';
 import type { Origin } from '../../src/contract/report.ts';
 import type { CinderVerdict } from '../../src/openstack/cinder-check.ts';
-import type { Held } from '../../src/openstack/cinder-delete.ts';
+import type { CinderHeld } from '../../src/openstack/cinder-delete.ts';
 import { failedStep, type Tracker } from './tracker.ts';
 
 const TIMEOUTS = { startToCloseTimeout: '30m', heartbeatTimeout: HEARTBEAT_TIMEOUT } as const;
@@ -15,25 +15,25 @@ export const UNTIL_IT_PASSES: ActivityOptions = {
 };
 
 /** A workflow, and the volume that a step is for. */
-export interface Place {
+export interface StepScope {
   tracker: Tracker;
   subject: string;
   origin: Origin;
 }
 
-function isHeld(result: unknown): result is Held {
+function isHeld(result: unknown): result is CinderHeld {
   return 'held' in Object(result);
 }
 
 /** Runs one activity to its result. While it is parked, a `retry` signal runs it again at once. */
-export async function insist<Activities, Result>(
-  { tracker, subject, origin }: Place,
+export async function runUntilDone<Activities, Result>(
+  { tracker, subject, origin }: StepScope,
   step: string,
-  call: (activities: Activities, input: StepInput) => Promise<Result | Held>,
+  call: (activities: Activities, input: CloudStepInput) => Promise<Result | CinderHeld>,
 ): Promise<Result> {
-  const attempt = (options: ActivityOptions, parkedOn?: string): Promise<Result | Held> =>
+  const attempt = (options: ActivityOptions, parkedOn?: string): Promise<Result | CinderHeld> =>
     call(proxyActivities({ ...options, summary: step }) as Activities, { format: 1, origin, parkedOn }).catch(
-      (error: unknown): Held => ({ state: 'blocked', held: failedStep(error) }),
+      (error: unknown): CinderHeld => ({ state: 'blocked', held: failedStep(error) }),
     );
   tracker.show({ subject, state: 'running', step });
   let result = await attempt(FIRST_TRIES);
@@ -42,7 +42,7 @@ export async function insist<Activities, Result>(
     tracker.show({ subject, state, step, blocker });
     // Each round adds to the history, so causes that keep changing are followed less and less closely.
     const pause = Math.min(250 * 2 ** changes, 3_600_000);
-    const watch = (): Promise<Result | Held> => sleep(pause).then(() => attempt(UNTIL_IT_PASSES, blocker.code));
+    const watch = (): Promise<Result | CinderHeld> => sleep(pause).then(() => attempt(UNTIL_IT_PASSES, blocker.code));
     result = (await tracker.park(watch, undefined, [subject])) ?? (await attempt(FIRST_TRIES));
   }
   tracker.show({ subject, state: 'running', step });
@@ -50,15 +50,15 @@ export async function insist<Activities, Result>(
 }
 
 /** Asks whether Cinder has given up the volume `place.subject`. */
-export function askCinder(place: Place, array: string): Promise<CinderVerdict> {
-  return insist(place, 'ask Cinder', (cinder: CinderActivities, input) =>
+export function askCinder(place: StepScope, array: string): Promise<CinderVerdict> {
+  return runUntilDone(place, 'ask Cinder', (cinder: CinderActivities, input) =>
     cinder.checkCinder({ ...input, volumeId: place.subject, array }),
   );
 }
 
 /** Once the device is gone, has Cinder drop the volume's record and give its quota back. */
-export async function settleCinder(place: Place): Promise<void> {
-  await insist(place, "settle Cinder's record", (cinder: CinderActivities, input) =>
+export async function settleCinder(place: StepScope): Promise<void> {
+  await runUntilDone(place, "settle Cinder's record", (cinder: CinderActivities, input) =>
     cinder.settleCinder({ ...input, volumeId: place.subject }),
   );
 }

@@ -17,7 +17,7 @@ import {
 } from '@temporalio/workflow';
 import { FORCE_SIGNAL, RETRY_SIGNAL } from '../../src/contract/messages.ts';
 import { type Blocker, type Force, type Item, isOpen, type Report } from '../../src/contract/report.ts';
-import { FORCE_INPUT, type Reading, readForce, readUnchecked, wasReset } from './forces.ts';
+import { FORCE_INPUT, type ForceReading, readForce, readUnchecked, wasReset } from './forces.ts';
 import { fitted, ownMemo, StatusBoard, withoutForce } from './status.ts';
 
 /** Temporal terminates a workflow whose history reaches 50 MB. */
@@ -163,7 +163,7 @@ export class Tracker {
     if (checked) this.#republish();
   }
 
-  #readForce(inputs: unknown[], items: Item[]): Reading {
+  #readForce(inputs: unknown[], items: Item[]): ForceReading {
     if (this.#unforceable) return { kind: 'ignored', because: this.#unforceable };
     // By default a reset sends the old run's signals again, and they arrive in its first workflow task.
     if (this.#dropForcesOnReset() && this.#resetAt === Date.now()) {

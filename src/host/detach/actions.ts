@@ -4,12 +4,12 @@ import type { BlockDevice } from '../machine/machine.ts';
 import { hasLiveMap, mappingsOf, nameOf, withPartitions } from '../topology/footprint.ts';
 import type { Survey } from '../topology/survey.ts';
 import type { Disk, Mapping } from '../topology/sysfs.ts';
-import { judgedAs, type Verdict } from '../topology/verdicts.ts';
+import { judgedAs, type PathVerdict } from '../topology/verdicts.ts';
 import { describeUse } from './blockers.ts';
 import type { Manner } from './decide.ts';
 import { awaitedSharers, hasUsablePath, straysAreOurs, useOf } from './use.ts';
 
-export type Action =
+export type DeviceAction =
   | { do: 'offline'; disk: Disk }
   /** It has worked if any of these devices, which are the same volume, could be written back. */
   | { do: 'write back'; devices: BlockDevice[]; thorough: boolean }
@@ -17,7 +17,7 @@ export type Action =
   | { do: 'remove'; mapping: Mapping; deferred: boolean }
   | { do: 'delete'; disk: Disk; writeBack: boolean; claimed: boolean };
 
-function offline(survey: Survey, ...kinds: Verdict[]): Action[] {
+function offline(survey: Survey, ...kinds: PathVerdict[]): DeviceAction[] {
   const names = judgedAs(survey, ...kinds);
   return survey.paths
     .filter(({ name, state }) => state === 'running' && names.includes(name))
@@ -25,7 +25,7 @@ function offline(survey: Survey, ...kinds: Verdict[]): Action[] {
 }
 
 /** Writes back, closes the layers top down and removes the map. */
-export function planFlush(survey: Survey, manner: Manner): Action[] {
+export function planFlush(survey: Survey, manner: Manner): DeviceAction[] {
   const live = hasLiveMap(survey) ? survey.map : undefined;
   const usable = hasUsablePath(survey) && !mappingsOf(survey).some(({ suspended }) => suspended);
   // Closing a layer writes through the map, which must then lead nowhere if it does not lead to this volume.
@@ -35,7 +35,7 @@ export function planFlush(survey: Survey, manner: Manner): Action[] {
   return [
     ...(usable ? planWriteBack(survey, manner) : planCleanCheck(survey, manner)),
     ...(isolate ? [{ do: 'isolate' as const, mapping: live }] : []),
-    ...removals.map((mapping): Action => ({ do: 'remove', mapping, deferred })),
+    ...removals.map((mapping): DeviceAction => ({ do: 'remove', mapping, deferred })),
   ];
 }
 
@@ -43,7 +43,7 @@ export function planFlush(survey: Survey, manner: Manner): Action[] {
  * Only a quarantine is thorough. A closed volume's cache is flushed as its disks are deleted, and another host's
  * reservation would refuse it here.
  */
-function planWriteBack(survey: Survey, manner: Manner): Action[] {
+function planWriteBack(survey: Survey, manner: Manner): DeviceAction[] {
   const { map, paths, verdicts } = survey;
   const thorough = manner === 'quarantine';
   const ours = paths.filter(({ name }) => verdicts[name] === 'ours');
@@ -52,7 +52,9 @@ function planWriteBack(survey: Survey, manner: Manner): Action[] {
   const bottom = map && hasLiveMap(survey) ? [map] : ours;
   return [
     ...offline(survey, 'foreign', 'unmapped', 'dead'),
-    ...[...dirty.map((device) => [device]), bottom].map((devices): Action => ({ do: 'write back', devices, thorough })),
+    ...[...dirty.map((device) => [device]), bottom].map(
+      (devices): DeviceAction => ({ do: 'write back', devices, thorough }),
+    ),
   ];
 }
 
@@ -60,7 +62,7 @@ function planWriteBack(survey: Survey, manner: Manner): Action[] {
  * With no usable path, a map that is held open and whose paths may return is written back all the same. That ends at
  * once if it is clean, and otherwise waits for a path.
  */
-function planCleanCheck(survey: Survey, manner: Manner): Action[] {
+function planCleanCheck(survey: Survey, manner: Manner): DeviceAction[] {
   const { map, layers } = survey;
   const heldOpen = manner === 'release' || (manner === 'remove' && layers.length > 0);
   const mayReturn = judgedAs(survey, 'not-ready', ...(manner === 'release' ? ['dead' as const] : [])).length > 0;
@@ -69,7 +71,7 @@ function planCleanCheck(survey: Survey, manner: Manner): Action[] {
   const devices = manner === 'release' ? [...writableLayers(survey), map] : [map];
   return [
     ...offline(survey, 'foreign', 'unmapped'),
-    ...devices.map((device): Action => ({ do: 'write back', devices: [device], thorough: false })),
+    ...devices.map((device): DeviceAction => ({ do: 'write back', devices: [device], thorough: false })),
   ];
 }
 
@@ -79,12 +81,12 @@ function writableLayers(survey: Survey): BlockDevice[] {
 }
 
 /** Deleting a disk sends it a cache flush, so one that is now another volume is shut first. */
-export function planRemoval(survey: Survey, manner: Manner): Action[] {
+export function planRemoval(survey: Survey, manner: Manner): DeviceAction[] {
   const writable = judgedAs(survey, 'ours', 'not-ready');
   return [
     ...offline(survey, 'foreign'),
     ...survey.paths.map(
-      (disk): Action => ({
+      (disk): DeviceAction => ({
         do: 'delete',
         disk,
         writeBack: writable.includes(disk.name),
@@ -95,15 +97,15 @@ export function planRemoval(survey: Survey, manner: Manner): Action[] {
 }
 
 /** Nothing is written back without a usable path, nor through a stranger, whose other disks are unchecked. */
-export function quarantineOf(survey: Survey, plan: Action[]): { writesLost: boolean; users: string } {
-  const writesBack = survey.strangers.length === 0 && plan.some((action) => action.do === 'write back');
+export function quarantineOf(survey: Survey, plan: DeviceAction[]): { writesLost: boolean; users: string } {
+  const writesBack = survey.foreignHolders.length === 0 && plan.some((action) => action.do === 'write back');
   return {
     writesLost: useOf(survey) !== 'probed' && !writesBack,
     users: describeUse(survey),
   };
 }
 
-export function describeAction(action: Action): string {
+export function describeAction(action: DeviceAction): string {
   switch (action.do) {
     case 'offline':
       return `set ${action.disk.name} offline`;

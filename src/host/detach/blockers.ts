@@ -35,11 +35,11 @@ export function describeUse(survey: Survey): string {
     return `${device} is mounted at ${user.mountPoint}${user.pid === 1 ? '' : ` in the namespace of pid ${user.pid}`}`;
   });
   const swap = survey.hostMounts.includes('swap') ? ['it is in use as swap'] : [];
-  const strangers = survey.strangers.map(({ name, dmName }) => `${name} (${dmName}) is built on it`);
+  const foreignHolders = survey.foreignHolders.map(({ name, dmName }) => `${name} (${dmName}) is built on it`);
   const unnamed = mappingsOf(survey)
     .filter(({ name, devno }) => survey.opens[name] && !survey.users.some((user) => user.devno === devno))
     .map(({ devno }) => `${label(devno)} is open in the kernel, or in a process that is opening or closing it`);
-  const uses = [...new Set([...named, ...swap, ...strangers, ...(swap.length > 0 ? [] : unnamed)])];
+  const uses = [...new Set([...named, ...swap, ...foreignHolders, ...(swap.length > 0 ? [] : unnamed)])];
   return uses.slice(0, 5).join('; ') + (uses.length > 5 ? `; and ${uses.length - 5} more` : '');
 }
 
@@ -48,7 +48,7 @@ function closeCommand(mapping: Mapping): string {
 }
 
 export function inUse(survey: Survey, mayForce: boolean): Held {
-  const closing = survey.strangers.filter(isClosable).map(closeCommand).join(' && ');
+  const closing = survey.foreignHolders.filter(isClosable).map(closeCommand).join(' && ');
   const release = closing ? `Close what is built on it with "${closing}"` : 'Release it';
   const force = mayForce ? ` To cut its user off instead: ${forcing(survey.wwid)}` : '';
   return held({ code: 'in-use', message: describeUse(survey), next: `${release}. ${BY_ITSELF} then.${force}` });

@@ -20,7 +20,7 @@ import {
 } from './blockers.ts';
 import { awaitedSharers, hasUsablePath, isProbe, isSafeToClose, useOf } from './use.ts';
 
-export interface Terms {
+export interface DetachTerms {
   instance?: string;
   forcer?: 'operator' | 'hook';
   /** Nova has just told the guest to let go of the disk. */
@@ -39,7 +39,7 @@ export type Manner =
   /** It is to be cut off from its users. */
   | 'quarantine';
 
-export type Decision =
+export type DetachDecision =
   | { kind: Manner }
   /** Whoever touches a suspended mapping hangs, and so would never let go of it. */
   | { kind: 'resume'; mappings: Mapping[] }
@@ -47,13 +47,13 @@ export type Decision =
   | Ended;
 
 /** The hook's force is a policy, which is not enough for a volume that is known only by its address. */
-export function isForced({ forcer, byAddress }: Terms): boolean {
+export function isForced({ forcer, byAddress }: DetachTerms): boolean {
   return forcer === 'operator' || (forcer === 'hook' && !byAddress);
 }
 
-export function decide(survey: Survey, terms: Terms): Decision {
+export function decide(survey: Survey, terms: DetachTerms): DetachDecision {
   if (survey.hostsOwn) return hostDisk(survey.hostsOwn);
-  if (survey.strays.some((disk) => survey.twins.includes(disk))) {
+  if (survey.reassignedPaths.some((disk) => survey.twins.includes(disk))) {
     return wwidClash(survey.wwid, [...survey.paths, ...survey.twins], 'one map');
   }
 
@@ -105,7 +105,7 @@ function runningGuest({ domains, users, killed }: Survey, requester: string | un
 }
 
 /** Nova disconnects before it undefines, so the requester's own domain does not count. */
-function othersUsing({ instances, domains, verdicts }: Survey, terms: Terms): string[] {
+function othersUsing({ instances, domains, verdicts }: Survey, terms: DetachTerms): string[] {
   // Some of Nova's flows unmap a volume with no disconnect, and so leave its record behind.
   const isLeftover = terms.leftoversOnly && (terms.provenDead || Object.values(verdicts).every(isDisowned));
   const others = new Map((isLeftover ? [] : instances).map((instance) => [instance, `instance ${instance}`]));

@@ -151,7 +151,7 @@ export async function underFence(step: Step, work: (volumes: Fenced[]) => Promis
 async function conclude(step: Step, volume: Fenced, result: Result): Promise<Result> {
   if (result.kind !== 'ended') return result;
   await reopenPaths(step, volume);
-  await settle(step, volume.pin, result);
+  await removeInstanceIfKept(step, volume.pin, result);
   const { ending } = result;
   if (ending.state !== 'done' || ending.writesLost || !volume.pin.writesLost) return result;
   return done(ending.outcome, `${ending.message}; a write-back failed, so unwritten data was lost`, true);
@@ -172,7 +172,7 @@ async function reopenPaths(step: Step, volume: Fenced): Promise<void> {
 }
 
 /** A volume that stays for others must forget the instance that has left it. */
-export async function settle<R extends Result | undefined>(step: Step, pin: Pin, result: R): Promise<R> {
+export async function removeInstanceIfKept<R extends Result | undefined>(step: Step, pin: Pin, result: R): Promise<R> {
   const ending = result?.kind === 'ended' ? result.ending : undefined;
   if (ending?.state === 'done' && ending.outcome === 'kept') await leaveRecord(step, pin, true);
   return result;

@@ -14,7 +14,7 @@ import { clashAmong, scopeOf, twinsAmong, withDisks } from '../topology/twins.ts
 import { ask, isDisowned, judgeDisks, judgedAs } from '../topology/verdicts.ts';
 import { presenceOf } from '../topology/vpd.ts';
 import { pathUnsure, unidentified, wwidClash } from './blockers.ts';
-import { type Evidence, weigh } from './witnesses.ts';
+import { type IdentityEvidence, weigh } from './witnesses.ts';
 
 export interface Asking {
   host: Host;
@@ -53,7 +53,7 @@ export async function pinOf(asking: Asking, sysfs: Sysfs, given: VolumeRequest):
   const request = { ...given, addresses };
   const disks = addresses.flatMap((address) => sysfs.disksAt(address));
   const volume = recordName(host, job, { ...given, wwid: given.wwid && sysfs.spelling(given.wwid) });
-  const evidence: Evidence = { host, sysfs, job, request, disks, volume };
+  const evidence: IdentityEvidence = { host, sysfs, job, request, disks, volume };
   const identity = weigh(evidence);
   if ('kind' in identity) return identity;
 
@@ -101,7 +101,7 @@ function isOperators(job: Job, request: VolumeRequest): boolean {
   return !job.leftoversOnly && !isFromNova(job, request);
 }
 
-async function boundsOf(asking: Asking, evidence: Evidence, wwid: string): Promise<Bounds | Ended | Held> {
+async function boundsOf(asking: Asking, evidence: IdentityEvidence, wwid: string): Promise<Bounds | Ended | Held> {
   const { host, sysfs, job, request, volume } = evidence;
   const named = sysfs.disksOf(wwid);
   // Nothing speaks against the address for a disk that has no name even from its target.

@@ -27,7 +27,7 @@ export function isProbe(user: User): boolean {
 
 /** `vital` is use that not even force overrides. */
 export function useOf(survey: Survey): 'none' | 'probed' | 'open' | 'vital' {
-  if (survey.hostMounts.includes(SWAP) || survey.strangers.some(isMultipath)) return 'vital';
+  if (survey.hostMounts.includes(SWAP) || survey.foreignHolders.some(isMultipath)) return 'vital';
   if (survey.quarantined) {
     // Its users are cut off already. Only those of the paths themselves are left.
     const paths = new Set(survey.paths.flatMap(withPartitions).map(({ devno }) => devno));
@@ -39,10 +39,12 @@ export function useOf(survey: Survey): 'none' | 'probed' | 'open' | 'vital' {
       opens: {},
       users: survey.users.filter(({ devno }) => paths.has(devno)),
       hostMounts: [],
-      strangers: survey.strangers.filter(({ name }) => survey.paths.some(({ holders }) => holders.includes(name))),
+      foreignHolders: survey.foreignHolders.filter(({ name }) =>
+        survey.paths.some(({ holders }) => holders.includes(name)),
+      ),
     });
   }
-  if (survey.strangers.length > 0 || survey.hostMounts.length > 0) return 'open';
+  if (survey.foreignHolders.length > 0 || survey.hostMounts.length > 0) return 'open';
   const probes = survey.users.filter(isProbe);
   const unexplained = mappingsOf(survey).some(
     ({ name, devno }) => (survey.opens[name] ?? 0) > probes.filter((probe) => probe.devno === devno).length,
@@ -59,8 +61,8 @@ export function hasUsablePath(volume: Judged): boolean {
 }
 
 /** A stray is not ours to shut, so nothing may be sent to a map with one that could be another volume. */
-export function straysAreOurs({ strays, verdicts }: Judged): boolean {
-  return strays.every(({ name }) => verdicts[name] === 'ours');
+export function straysAreOurs({ reassignedPaths, verdicts }: Judged): boolean {
+  return reassignedPaths.every(({ name }) => verdicts[name] === 'ours');
 }
 
 /** Whether a layer that is closed now would write to this volume or fail, and neither hang nor reach another. */

@@ -11,7 +11,7 @@ import { type Disk, isMultipath, type Sysfs } from '../topology/sysfs.ts';
 import { scopeOf } from '../topology/twins.ts';
 import { done, unidentified } from './blockers.ts';
 
-export interface Evidence {
+export interface IdentityEvidence {
   host: Host;
   sysfs: Sysfs;
   job: Job;
@@ -34,7 +34,7 @@ interface Occupant {
   confirmed: boolean;
 }
 
-export function weigh(evidence: Evidence): Identity | Ended {
+export function weigh(evidence: IdentityEvidence): Identity | Ended {
   const { host, sysfs, job, request, volume, disks } = evidence;
   const record = host.records.byVolume(volume);
   const asked = request.wwid && sysfs.spelling(request.wwid);
@@ -59,7 +59,7 @@ export function weigh(evidence: Evidence): Identity | Ended {
 }
 
 /** The address has another WWID than the known one. Either its LUN number has passed on, or what is known is stale. */
-function disputed(evidence: Evidence, known: string, record: VolumeRecord | undefined): Identity | Ended {
+function disputed(evidence: IdentityEvidence, known: string, record: VolumeRecord | undefined): Identity | Ended {
   const { sysfs, job, request, volume, disks } = evidence;
   const there = disks.flatMap(({ wwids }) => sysfs.bestOf(wwids) ?? [])[0] ?? '';
   const passedOn = {
@@ -84,7 +84,7 @@ function disputed(evidence: Evidence, known: string, record: VolumeRecord | unde
   return owner || isReplay ? passedOn : doubt;
 }
 
-function byAddress(evidence: Evidence): Identity | Ended {
+function byAddress(evidence: IdentityEvidence): Identity | Ended {
   const { sysfs, job, request, volume, disks } = evidence;
   if (disks.length === 0) return { volume, byAddress: true };
   const named = disks.filter(({ wwids }) => wwids.length > 0);
@@ -115,7 +115,7 @@ function byAddress(evidence: Evidence): Identity | Ended {
     : { volume, wwid, byAddress: true };
 }
 
-function occupantOf({ host, sysfs, job, request, volume }: Evidence, wwid: string): Occupant {
+function occupantOf({ host, sysfs, job, request, volume }: IdentityEvidence, wwid: string): Occupant {
   const footprint = footprintOf(sysfs, wwid, { scope: scopeOf(request.addresses, sysfs.disksOf(wwid), true) });
   const recorded = host.records.byWwid(wwid);
   // A record of a WWID that two volumes have may be the other's.
@@ -127,7 +127,7 @@ function occupantOf({ host, sysfs, job, request, volume }: Evidence, wwid: strin
     return serial === owner?.volume || (running && instance !== job.instance);
   });
   // Where multipath has joined the two in one map, the other's domain says nothing of this address.
-  const isShared = footprint.strays.some((disk) => footprint.twins.includes(disk));
+  const isShared = footprint.reassignedPaths.some((disk) => footprint.twins.includes(disk));
   return {
     owner,
     tenant: isShared ? undefined : guest?.serial,

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { BirpcReturn } from 'birpc';
 import type { AgentCalls } from './agent.ts';
-import type { Actions, Call, Files, Machine, Probes } from './machine.ts';
+import type { Actions, DeviceCall, Files, Machine, Probes } from './machine.ts';
 import { connectRpc } from './rpc.ts';
 
 /** An idle worker gives the agent's memory back. */
@@ -40,7 +40,7 @@ export function agentMachine<Extra extends object>(
   return {
     close,
     files: () => files(agent),
-    probe: ((name, ...args) => using((rpc) => rpc.probe(name, args))) as Call<Probes>,
+    probe: ((name, ...args) => using((rpc) => rpc.probe(name, args))) as DeviceCall<Probes>,
     tryLock: (paths) =>
       using(async (rpc) => {
         const hold = await rpc.lock(paths);
@@ -48,7 +48,7 @@ export function agentMachine<Extra extends object>(
         busy++;
         return {
           // Bound to this agent: if it dies the locks are gone, and so must the actions be.
-          act: ((name, ...args) => rpc.act(hold, name, args)) as Call<Actions>,
+          act: ((name, ...args) => rpc.act(hold, name, args)) as DeviceCall<Actions>,
           async release() {
             busy--;
             idle.refresh();

@@ -14,7 +14,7 @@ export interface AgentCalls {
   unlock(hold: number): void;
 }
 
-interface Held {
+interface HeldLocks {
   fds: number[];
   actions: Promise<unknown>[];
 }
@@ -22,7 +22,7 @@ interface Held {
 /** Serves one worker. Resolves when it has gone and its last call has returned. */
 export async function serveAgent(stream: Duplex, devices: Devices, extra: object = {}): Promise<void> {
   const probes = new Map<string, Promise<unknown>>();
-  const holds = new Map<number, Held>();
+  const holds = new Map<number, HeldLocks>();
   const releases = new Set<Promise<unknown>>();
   let lastHold = 0;
   const invoke = async (name: keyof Devices, args: unknown[]): Promise<unknown> =>

@@ -90,21 +90,21 @@ export interface Actions {
 
 export type Devices = Probes & Actions;
 
-export type Call<Calls extends Probes | Actions> = <Name extends keyof Calls & keyof Devices>(
+export type DeviceCall<Calls extends Probes | Actions> = <Name extends keyof Calls & keyof Devices>(
   name: Name,
   ...args: Parameters<Devices[Name]>
 ) => Promise<Awaited<ReturnType<Devices[Name]>>>;
 
 /** File locks that are held. */
 export interface Hold {
-  act: Call<Actions>;
+  act: DeviceCall<Actions>;
   /** The locks go once every action under them has returned. */
   release(): Promise<void>;
 }
 
 export interface Machine {
   files(): Promise<Files>;
-  probe: Call<Probes>;
+  probe: DeviceCall<Probes>;
   /** Takes all of these fcntl locks, or none. */
   tryLock(paths: string[]): Promise<Hold | undefined>;
   close(): void;

@@ -13,11 +13,11 @@ export interface Footprint {
   /** Disks of another volume that has the same WWID. */
   twins: Disk[];
   /** Members of the map that are twins, or that the kernel now knows as another volume. They are not ours to touch. */
-  strays: Disk[];
+  reassignedPaths: Disk[];
   /** Partition maps, dm-crypt, LVM and md arrays that are wholly on what is being detached, topmost first. */
   layers: Mapping[];
   /** Every other device that is built on this volume. */
-  strangers: Mapping[];
+  foreignHolders: Mapping[];
 }
 
 /** What a request has pinned of a volume's disks, beyond their WWID. */
@@ -54,9 +54,9 @@ export function footprintOf(sysfs: Sysfs, wwid: string, bounds: Bounds = {}, lea
     quarantined: map?.dmName === quarantineName(wwid) && map.slaves.length === 0,
     paths,
     twins,
-    strays: map ? members.filter((disk) => !paths.includes(disk)) : [],
+    reassignedPaths: map ? members.filter((disk) => !paths.includes(disk)) : [],
     layers: above.filter(({ name }) => own.has(name)),
-    strangers: above.filter(({ name }) => !own.has(name)),
+    foreignHolders: above.filter(({ name }) => !own.has(name)),
   };
 }
 

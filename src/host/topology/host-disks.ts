@@ -29,16 +29,18 @@ export function hostMounts(files: Files): (footprint: Footprint) => string[] {
     byName.set(key, [...(byName.get(key) ?? []), mountPoint]);
   }
   return (footprint) => {
-    const devices = [...devicesOf(footprint), ...footprint.strangers.flatMap(withPartitions)];
+    const devices = [...devicesOf(footprint), ...footprint.foreignHolders.flatMap(withPartitions)];
     const names = devices.flatMap((device) => [device.devno, `/dev/${device.name}`]);
-    const aliases = [...mappingsOf(footprint), ...footprint.strangers].map(({ dmName }) => `/dev/mapper/${dmName}`);
+    const aliases = [...mappingsOf(footprint), ...footprint.foreignHolders].map(
+      ({ dmName }) => `/dev/mapper/${dmName}`,
+    );
     return [...names, ...aliases].flatMap((name) => byName.get(name) ?? []);
   };
 }
 
 /** Why this is the host's own disk, if it is. `mounts` are its `hostMounts`. */
 export function hostsOwn(host: Host, files: Files, footprint: Footprint, mounts: string[]): string | undefined {
-  const local = [...footprint.paths, ...footprint.strays].find((disk) => !disk.address);
+  const local = [...footprint.paths, ...footprint.reassignedPaths].find((disk) => !disk.address);
   if (local) return `${local.name} is on neither iSCSI nor Fibre Channel`;
 
   const mountPoints = mounts.filter((mountPoint) => mountPoint !== SWAP).map(plainPath);

@@ -1,6 +1,6 @@
 import type { Machine } from '../machine/machine.ts';
 
-export type Reply =
+export type MultipathdReply =
   | { kind: 'ok'; text: string }
   | { kind: 'failed'; text: string }
   /** It may yet carry the command out. */
@@ -11,7 +11,7 @@ export type Reply =
  * Up to 0.9.7 a failure is a bare `fail` and a timeout a bare `timeout`, for which the CLI exits 0. From 0.9.8 a
  * reason follows `fail`, and the CLI prints only the reason and exits 1.
  */
-export function parseReply(text: string, exitCode = 0): Reply {
+export function parseReply(text: string, exitCode = 0): MultipathdReply {
   if (/^(fail\n)?(timeout|error (-?\d+ )?receiving packet)/.test(text)) return { kind: 'slow' };
   if (/^fail\n/.test(text)) return { kind: 'failed', text: text.slice('fail\n'.length).trim() };
   // Old daemons answer a command that they don't know with their help text.
@@ -21,7 +21,7 @@ export function parseReply(text: string, exitCode = 0): Reply {
 }
 
 /** Through the socket, or else the CLI, which in a container may be a wrapper that runs beside the daemon. */
-export async function askMultipathd(machine: Machine, command: string): Promise<Reply> {
+export async function askMultipathd(machine: Machine, command: string): Promise<MultipathdReply> {
   const reply = await machine.probe('multipathd', command);
   if (reply !== null) return parseReply(reply);
   const { exitCode, output } = await machine.probe('multipathdCli', command);

@@ -69,7 +69,9 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
     return { opens, users: devices.length > 0 ? await machine.probe('users', devices, thorough) : [] };
   };
   const askTargets = found.map(async ({ volume, footprint, leaving = [] }) => {
-    const sharing = leaving.filter(({ strangers }) => strangers.some((each) => footprint.layers.includes(each)));
+    const sharing = leaving.filter(({ foreignHolders }) =>
+      foreignHolders.some((each) => footprint.layers.includes(each)),
+    );
     const [judged, sharers] = await Promise.all([
       judgePaths(host, footprint, patienceMs),
       Promise.all(sharing.map((other) => judgePaths(host, other, patienceMs))),

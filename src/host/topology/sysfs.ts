@@ -27,7 +27,7 @@ export interface Mapping extends MappingRef {
   holders: string[];
 }
 
-export interface Session extends IscsiTarget {
+export interface IscsiSession extends IscsiTarget {
   id: string;
   state: string;
 }
@@ -156,7 +156,7 @@ export class Sysfs {
     (this.#text(`/sys/class/fc_remote_ports/${port}/port_name`) ?? '').slice(2).padStart(16, '0'),
   );
 
-  readonly #session = memoised((id: string): Session => {
+  readonly #session = memoised((id: string): IscsiSession => {
     const connection = `/sys/class/iscsi_connection/connection${id}:0`;
     const host = this.#text(`${connection}/persistent_address`) ?? '';
     const portal = `${host.includes(':') ? `[${host}]` : host}:${this.#text(`${connection}/persistent_port`)}`;
@@ -257,7 +257,7 @@ export class Sysfs {
     return [...new Set([...ofMaps, ...ofDisks])];
   }
 
-  readonly sessions = memoised<void, Session[]>(() =>
+  readonly sessions = memoised<void, IscsiSession[]>(() =>
     this.files.list('/sys/class/iscsi_session').map((name) => this.#session(name.slice('session'.length))),
   );
 

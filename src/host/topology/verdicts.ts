@@ -6,7 +6,7 @@ import type { Footprint } from './footprint.ts';
 import type { Disk } from './sysfs.ts';
 import { presenceOf, wwidsOf } from './vpd.ts';
 
-export type Verdict =
+export type PathVerdict =
   /** The target answered with this volume's identity. */
   | 'ours'
   /** It did, but serves no I/O through this port for now. */
@@ -21,15 +21,15 @@ export type Verdict =
 
 export interface Judged extends Footprint {
   /** For each path and stray, by name. */
-  verdicts: Record<string, Verdict>;
+  verdicts: Record<string, PathVerdict>;
 }
 
-export function isDisowned(verdict: Verdict): boolean {
+export function isDisowned(verdict: PathVerdict): boolean {
   return verdict === 'unmapped' || verdict === 'foreign';
 }
 
 /** The names of the disks that have one of these verdicts. */
-export function judgedAs({ verdicts }: Pick<Judged, 'verdicts'>, ...kinds: Verdict[]): string[] {
+export function judgedAs({ verdicts }: Pick<Judged, 'verdicts'>, ...kinds: PathVerdict[]): string[] {
   return Object.entries(verdicts).flatMap(([name, verdict]) => (kinds.includes(verdict) ? name : []));
 }
 
@@ -40,7 +40,7 @@ export async function ask({ machine }: Host, disk: Disk, patienceMs: number): Pr
   return within(patienceMs, machine.probe('inquire', { name: disk.name, devno: disk.devno }));
 }
 
-function verdictOn(wwid: string, inquiry: Inquiry | typeof LATE): Verdict {
+function verdictOn(wwid: string, inquiry: Inquiry | typeof LATE): PathVerdict {
   if (inquiry === LATE) return 'unsure';
   if (inquiry.kind !== 'answered') return inquiry.kind === 'unmapped' ? 'unmapped' : 'dead';
   const live = wwidsOf(inquiry.page83);
@@ -65,6 +65,6 @@ export async function judgeDisks(
 }
 
 export async function judgePaths(host: Host, footprint: Footprint, patienceMs: number): Promise<Judged> {
-  const { wwid, paths, strays } = footprint;
-  return { ...footprint, verdicts: await judgeDisks(host, wwid, [...paths, ...strays], patienceMs) };
+  const { wwid, paths, reassignedPaths } = footprint;
+  return { ...footprint, verdicts: await judgeDisks(host, wwid, [...paths, ...reassignedPaths], patienceMs) };
 }

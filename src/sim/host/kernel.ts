@@ -7,7 +7,7 @@ import { addressKey, targetKey } from '../../host/topology/sysfs.ts';
 
 export type Port = (IscsiTarget & { transport: 'iscsi' }) | { transport: 'fc'; wwpn: string };
 
-export interface SimVolume {
+export interface SimLun {
   wwid: string;
   data: string;
   /** `by-wwn` and `by-t10` get a map that is named by another attribute than the WWID. */
@@ -55,12 +55,12 @@ export interface SimMapping extends Device {
   deferred?: boolean;
 }
 
-interface Task {
+interface SimTask {
   pid: number;
   command: string;
 }
 
-export interface SimUse extends Task {
+export interface SimUse extends SimTask {
   /** Kept as an object: a deleted disk's name may pass to another while it is still open. */
   device: SimDisk | SimMapping;
   readOnly?: boolean;
@@ -75,8 +75,8 @@ function letters(n: number): string {
 
 export class SimKernel {
   /** By WWID; or, for one that has been given another's WWID, by a name of its own. */
-  readonly volumes = new Map<string, SimVolume>();
-  readonly exports = new Map<string, { address: Address; volume: SimVolume; port?: number }>();
+  readonly volumes = new Map<string, SimLun>();
+  readonly exports = new Map<string, { address: Address; volume: SimLun; port?: number }>();
   readonly cutPortals = new Set<string>();
   /** Those of the cut portals that the kernel has yet to give up on. Commands to them wait. */
   readonly silentPortals = new Set<string>();
@@ -88,7 +88,7 @@ export class SimKernel {
   readonly mappings = new Map<string, SimMapping>();
   readonly uses = new Set<SimUse>();
   /** Tasks in uninterruptible sleep. */
-  readonly stuck = new Set<Task>();
+  readonly stuck = new Set<SimTask>();
   /** Deleted paths that multipathd still lists, since it hears of a removal `ueventMs` late. */
   readonly stalePaths = new Set<SimDisk>();
   ueventMs = 0;
@@ -101,7 +101,7 @@ export class SimKernel {
   #lastSession = 0;
   #lastPid = 4000;
 
-  createVolume(wwid: string, policy: SimVolume['policy'] = 'multipath'): void {
+  createVolume(wwid: string, policy: SimLun['policy'] = 'multipath'): void {
     this.volumes.set(wwid, { wwid, data: '', policy, ports: 0 });
   }
 
@@ -136,7 +136,7 @@ export class SimKernel {
   }
 
   /** Exports a new volume, logs in where there is no session, and scans it in. Gives the device to open. */
-  attach(wwid: string, addresses: Address[], policy?: SimVolume['policy']): string {
+  attach(wwid: string, addresses: Address[], policy?: SimLun['policy']): string {
     if (!this.volumes.has(wwid)) this.createVolume(wwid, policy);
     this.export(wwid, addresses);
     for (const address of addresses) {
@@ -245,7 +245,7 @@ export class SimKernel {
   }
 
   /** The volume that I/O to this device reaches, or undefined for EIO. Waits while a map queues or is suspended. */
-  async reach(device: SimDisk | SimMapping): Promise<SimVolume | undefined> {
+  async reach(device: SimDisk | SimMapping): Promise<SimLun | undefined> {
     if (!('uuid' in device)) return this.#serving(device);
     for (; ; await once(this.#events, 'change')) {
       if (device.errorTarget) return undefined;
@@ -265,18 +265,18 @@ export class SimKernel {
     return written;
   }
 
-  #serving(disk: SimDisk): SimVolume | undefined {
+  #serving(disk: SimDisk): SimLun | undefined {
     const volume = this.behind(disk);
     return volume?.access ? undefined : volume;
   }
 
   /** Whatever the target has at the disk's LUN number now. */
-  behind({ offline, address }: SimDisk): SimVolume | undefined {
+  behind({ offline, address }: SimDisk): SimLun | undefined {
     return offline || !address || this.isCut(address) ? undefined : this.exports.get(addressKey(address))?.volume;
   }
 
   /** The task is in D state until `io` ends. */
-  async sleepIn<T>({ pid, command }: Task, io: Promise<T>): Promise<T> {
+  async sleepIn<T>({ pid, command }: SimTask, io: Promise<T>): Promise<T> {
     const task = { pid, command };
     this.stuck.add(task);
     return io.finally(() => this.stuck.delete(task));

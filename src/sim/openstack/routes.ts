@@ -1,7 +1,7 @@
 // The simulated Nova's and Cinder's routes. Every server and volume belongs to a project other than the caller's.
 import { actionsOf, SITUATIONS, type SimAttachment, type SimCloud, type SimVolume } from './state.ts';
 
-export interface Call {
+export interface CloudCall {
   cloud: SimCloud;
   /** The path's parts that matched a `*`. */
   params: string[];
@@ -11,14 +11,14 @@ export interface Call {
   service: boolean;
 }
 
-export interface Answer {
+export interface CloudAnswer {
   status: number;
   /** A string is sent as HTML. */
   body?: object | string;
   headers?: Record<string, string>;
 }
 
-type Route = (call: Call) => Answer | Promise<Answer>;
+type CloudRoute = (call: CloudCall) => CloudAnswer | Promise<CloudAnswer>;
 
 const FAULTS = {
   400: 'badRequest',
@@ -29,14 +29,14 @@ const FAULTS = {
 };
 const DELETABLE = ['available', 'error', 'error_restoring', 'error_extending', 'error_managing'];
 
-export function fault(code: keyof typeof FAULTS, message: string): Answer {
+export function fault(code: keyof typeof FAULTS, message: string): CloudAnswer {
   return { status: code, body: { [FAULTS[code]]: { code, message } } };
 }
 
-const ok = (body: object): Answer => ({ status: 200, body });
+const ok = (body: object): CloudAnswer => ({ status: 200, body });
 
 const adminOnly =
-  (route: Route): Route =>
+  (route: CloudRoute): CloudRoute =>
   (call) =>
     call.admin ? route(call) : fault(403, "Policy doesn't allow this to be performed.");
 
@@ -44,8 +44,8 @@ const adminOnly =
 function about<Row>(
   kind: string,
   find: (cloud: SimCloud, id: string) => Row | undefined,
-  route: (row: Row, call: Call) => ReturnType<Route>,
-): Route {
+  route: (row: Row, call: CloudCall) => ReturnType<CloudRoute>,
+): CloudRoute {
   return (call) => {
     const [id = ''] = call.params;
     const row = call.admin ? find(call.cloud, id) : undefined;
@@ -55,7 +55,7 @@ function about<Row>(
 
 /** One page of the rows whose fields equal the query's filters. */
 function page<Row extends { id: string }>(
-  { cloud, query, admin }: Call,
+  { cloud, query, admin }: CloudCall,
   rows: Map<string, Row>,
   filters: Record<string, keyof Row>,
 ): Row[] {
@@ -88,7 +88,7 @@ function showAttachment({ id, status, instance, volumeId, connectionInfo }: SimA
   return { id, status, instance, volume_id: volumeId, connection_info: connectionInfo ?? null };
 }
 
-function deleteVolume(volume: SimVolume, { cloud, query }: Call): Answer {
+function deleteVolume(volume: SimVolume, { cloud, query }: CloudCall): CloudAnswer {
   const attached = cloud.attachmentsOf(volume.id).some(({ status }) => status === 'attached');
   if (attached || volume.hasSnapshots || !(query.get('force') === 'true' || DELETABLE.includes(volume.status))) {
     return fault(400, 'Invalid volume: it must be in a deletable status, and must not be attached or have snapshots.');
@@ -105,7 +105,7 @@ function deleteVolume(volume: SimVolume, { cloud, query }: Call): Answer {
   return { status: 202 };
 }
 
-async function deleteAttachment(attachment: SimAttachment, { cloud, service }: Call): Promise<Answer> {
+async function deleteAttachment(attachment: SimAttachment, { cloud, service }: CloudCall): Promise<CloudAnswer> {
   const { id, instance, volumeId, connectionInfo } = attachment;
   if (!service && connectionInfo && cloud.servers.get(instance)?.mappings.get(volumeId)?.attachmentId === id) {
     return fault(409, `Detach volume from instance ${instance} using the Compute API.`);
@@ -118,7 +118,7 @@ async function deleteAttachment(attachment: SimAttachment, { cloud, service }: C
 const volumeIn = (cloud: SimCloud, id: string): SimVolume | undefined => cloud.volumes.get(id);
 
 /** By method and path, where `*` is any one part. */
-export const ROUTES: Record<string, Route> = {
+export const ROUTES: Record<string, CloudRoute> = {
   'GET /volume/v3/scheduler-stats/get_pools': adminOnly(({ cloud }) =>
     ok({ pools: cloud.pools.map((name) => ({ name })) }),
   ),

@@ -8,16 +8,19 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { stringify } from 'yaml';
 import { z } from 'zod';
-import { type Answer, fault, ROUTES } from './routes.ts';
+import { type CloudAnswer, fault, ROUTES } from './routes.ts';
 import { SimCloud } from './state.ts';
 
 /** `drop` closes the connection without a word. */
-export type Reply = Answer | 'drop';
+export type CloudReply = CloudAnswer | 'drop';
 
 /** Takes a request's place. `proceed` gives the reply that the cloud would, with its effect. */
-export type Interceptor = (proceed: () => Promise<Reply>) => Promise<Reply> | Reply;
+export type CloudInterceptor = (proceed: () => Promise<CloudReply>) => Promise<CloudReply> | CloudReply;
 
-const UNAUTHORIZED: Answer = { status: 401, body: { error: { code: 401, message: 'Authentication is required.' } } };
+const UNAUTHORIZED: CloudAnswer = {
+  status: 401,
+  body: { error: { code: 401, message: 'Authentication is required.' } },
+};
 
 const tokenRequest = z.object({
   auth: z.object({
@@ -47,9 +50,9 @@ export class OpenStack {
   /** Its default cloud is `unmoor`; `allCloudsFile` has an entry for every user. */
   readonly cloudsFile: string;
   readonly allCloudsFile: string;
-  readonly #interceptors = new Set<{ pattern: RegExp; times: number; intercept: Interceptor }>();
+  readonly #interceptors = new Set<{ pattern: RegExp; times: number; intercept: CloudInterceptor }>();
   readonly #server = createServer(async (request, response) => {
-    const reply = await this.#serve(request).catch((): Reply => fault(500, 'The server has erred.'));
+    const reply = await this.#serve(request).catch((): CloudReply => fault(500, 'The server has erred.'));
     if (reply === 'drop') return void response.destroy();
     const { status, body, headers } = reply;
     response.writeHead(status, {
@@ -69,7 +72,7 @@ export class OpenStack {
   }
 
   /** Intercepts the next `times` requests whose `METHOD /path` matches. Gives a function that ends it early. */
-  intercept(pattern: RegExp, intercept: Interceptor, times = Number.POSITIVE_INFINITY): () => void {
+  intercept(pattern: RegExp, intercept: CloudInterceptor, times = Number.POSITIVE_INFINITY): () => void {
     const entry = { pattern, times, intercept };
     this.#interceptors.add(entry);
     return () => void this.#interceptors.delete(entry);
@@ -91,12 +94,12 @@ export class OpenStack {
     await once(this.#server, 'close');
   }
 
-  async #serve(request: IncomingMessage): Promise<Reply> {
+  async #serve(request: IncomingMessage): Promise<CloudReply> {
     const { pathname, searchParams } = new URL(request.url ?? '', this.url);
     const line = `${request.method} ${pathname}`;
     this.requests.push(line);
     const body = request.method === 'POST' && (await json(request));
-    const proceed = async (): Promise<Reply> =>
+    const proceed = async (): Promise<CloudReply> =>
       line === 'POST /identity/v3/auth/tokens' ? this.#issueToken(body) : this.#route(line, searchParams, request);
     for (const entry of this.#interceptors) {
       if (entry.pattern.test(line) && entry.times-- > 0) return entry.intercept(proceed);
@@ -104,7 +107,7 @@ export class OpenStack {
     return proceed();
   }
 
-  #issueToken(body: unknown): Answer {
+  #issueToken(body: unknown): CloudAnswer {
     const { password, application_credential: credential } = tokenRequest.parse(body).auth.identity;
     const user = password?.user.name ?? credential?.id ?? '';
     if (!this.users.has(user) || (password?.user.password ?? credential?.secret) !== this.password) return UNAUTHORIZED;
@@ -118,7 +121,7 @@ export class OpenStack {
     return { status: 201, headers: { 'x-subject-token': id }, body: { token } };
   }
 
-  #route(line: string, query: URLSearchParams, { headers }: IncomingMessage): Answer | Promise<Answer> {
+  #route(line: string, query: URLSearchParams, { headers }: IncomingMessage): CloudAnswer | Promise<CloudAnswer> {
     const rolesOf = (header: string): string[] | undefined => {
       const token = this.tokens.get(String(headers[header]));
       return token && token.expiresAt > Date.now() ? this.users.get(token.user) : undefined;

@@ -9,7 +9,7 @@ export class Refusal extends Error {
   }
 }
 
-export interface SimVolume {
+export interface SimDevice {
   device: string;
   identifier?: string;
   gigabytes: number;
@@ -55,7 +55,7 @@ export interface SimSnapshot {
   links: SimLink[];
 }
 
-export interface VolumeOptions extends Partial<SimVolume> {
+export interface VolumeOptions extends Partial<SimDevice> {
   /** Gives the identifier `OS-<volumeId>`. */
   volumeId?: string;
   groups?: string[];
@@ -82,7 +82,7 @@ export const DEFAULT_GROUP = 'OS-SRP_1-Diamond-NONE-SG';
 export class SimArray {
   readonly serial: string;
   readonly api: Api;
-  volumes = new Map<string, SimVolume>();
+  volumes = new Map<string, SimDevice>();
   groups = new Map<string, SimGroup>();
   views = new Map<string, SimView>();
   /** Newest first, so that a snapshot's generation is its place among its namesakes. */
@@ -166,7 +166,7 @@ export class SimArray {
     return Object.assign(new SimArray(this.api, this.serial), structuredClone({ volumes, groups, views, snapshots }));
   }
 
-  volume(device: string): SimVolume {
+  volume(device: string): SimDevice {
     const volume = this.volumes.get(device);
     if (volume) return volume;
     throw new Refusal(this.api < 92 ? `Volume ${device} cannot be found` : `Could not find volume ${device}`, 404);
@@ -209,7 +209,7 @@ export class SimArray {
       .indexOf(snapshot);
   }
 
-  allocation({ allocatedPercent, freeStartedAt, freeMs }: SimVolume): number {
+  allocation({ allocatedPercent, freeStartedAt, freeMs }: SimDevice): number {
     if (freeStartedAt === undefined) return allocatedPercent;
     return Math.ceil(allocatedPercent * (1 - share(freeStartedAt, freeStartedAt + freeMs)));
   }

@@ -1,6 +1,6 @@
 import type { SimArray } from './array.ts';
 
-export interface Call {
+export interface UnisphereCall {
   array: SimArray;
   /** The path's parts that matched a `*`. */
   params: string[];
@@ -11,4 +11,4 @@ export interface Call {
 }
 
 /** Gives the reply's body, or nothing for a 204, or throws a Refusal. */
-export type Route = (call: Call) => object | undefined;
+export type UnisphereRoute = (call: UnisphereCall) => object | undefined;

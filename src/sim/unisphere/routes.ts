@@ -1,7 +1,7 @@
 // The simulator's system and provisioning routes.
 import { z } from 'zod';
 import { GENERATIONS, Refusal, type SimArray, type SimView } from './array.ts';
-import type { Call, Route } from './call.ts';
+import type { UnisphereCall, UnisphereRoute } from './call.ts';
 import { privateVolume, SNAPVX_ROUTES } from './snapvx.ts';
 
 const volumeId = z.array(z.string());
@@ -43,12 +43,12 @@ function version(array: SimArray, served: boolean): object {
   return { version: GENERATIONS[array.api].version, ...apis };
 }
 
-function system({ array }: Call): object {
+function system({ array }: UnisphereCall): object {
   const { model, ucode } = GENERATIONS[array.api];
   return { symmetrixId: array.serial, model, local: true, [array.api >= 100 ? 'microcode' : 'ucode']: ucode };
 }
 
-function volume({ array, params: [device = ''] }: Call): object {
+function volume({ array, params: [device = ''] }: UnisphereCall): object {
   const found = array.volume(device);
   const groups = array.groupsOf(device).map(({ name }) => name);
   return {
@@ -71,7 +71,7 @@ function volume({ array, params: [device = ''] }: Call): object {
   };
 }
 
-function matching({ array, query }: Call): string[] {
+function matching({ array, query }: UnisphereCall): string[] {
   const [name, wwn, group] = ['volume_identifier', 'wwn', 'storageGroupId'].map((filter) => query.get(filter));
   return [...array.volumes.values()]
     .filter(({ identifier }) => !name || identifier?.includes(name.replace('<like>', '')))
@@ -79,7 +79,7 @@ function matching({ array, query }: Call): string[] {
     .map(({ device }) => device);
 }
 
-function editVolume(call: Call): object {
+function editVolume(call: UnisphereCall): object {
   const [device = ''] = call.params;
   const { freeVolumeParam, modifyVolumeIdentifierParam: rename } = volumeEdit.parse(call.body).editVolumeActionParam;
   if (freeVolumeParam) call.array.free(device);
@@ -87,7 +87,7 @@ function editVolume(call: Call): object {
   return volume(call);
 }
 
-function group({ array, params: [name = ''] }: Call): object {
+function group({ array, params: [name = ''] }: UnisphereCall): object {
   const found = array.group(name);
   const children = [...array.groups.values()].filter(({ parent }) => parent === name);
   const views = array.viewsOf(found).map((view) => view.name);
@@ -105,7 +105,7 @@ function group({ array, params: [name = ''] }: Call): object {
   };
 }
 
-function editGroup(call: Call): object {
+function editGroup(call: UnisphereCall): object {
   const { array } = call;
   const [name = ''] = call.params;
   const edit = groupEdit.parse(call.body).editStorageGroupActionParam;
@@ -118,13 +118,13 @@ function editGroup(call: Call): object {
   return group(call);
 }
 
-function deleteGroup({ array, params: [name = ''] }: Call): undefined {
+function deleteGroup({ array, params: [name = ''] }: UnisphereCall): undefined {
   if (array.viewsOf(array.group(name)).length > 0) throw new Refusal(`${name} is in a masking view`);
   array.groups.delete(name);
   for (const child of array.groups.values()) if (child.parent === name) child.parent = undefined;
 }
 
-function view({ array, params: [name = ''] }: Call): SimView {
+function view({ array, params: [name = ''] }: UnisphereCall): SimView {
   const found = array.views.get(name);
   if (found) return found;
   throw new Refusal(`Could not find masking view ${name}`, 404);
@@ -133,7 +133,7 @@ function view({ array, params: [name = ''] }: Call): SimView {
 const SLO = '/{v}/sloprovisioning/symmetrix/{A}';
 
 /** By method and path. `{v}` is a supported API version, `{A}` the array's serial, and `*` any one part. */
-export const ROUTES: Record<string, Route> = {
+export const ROUTES: Record<string, UnisphereRoute> = {
   'GET /version': ({ array }) => version(array, array.api >= 91),
   'GET /system/version': ({ array }) => version(array, array.api === 90),
   'GET /{v}/system/version': ({ array }) => version(array, array.api < 100),

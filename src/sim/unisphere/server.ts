@@ -10,7 +10,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { generate } from 'selfsigned';
 import { messageOf } from '../../util/errors.ts';
 import { type Api, Refusal, SimArray } from './array.ts';
-import type { Call, Route } from './call.ts';
+import type { UnisphereCall, UnisphereRoute } from './call.ts';
 import { ROUTES, supportedApis } from './routes.ts';
 
 export interface UnisphereOptions {
@@ -38,10 +38,13 @@ export interface Logged {
 }
 
 /** Takes a request's place. `proceed` gives the reply that the array would, with its effect. */
-export type Interceptor = (request: Logged, proceed: () => Promise<Reply>) => Promise<Reply> | Reply;
+export type UnisphereInterceptor = (
+  request: Logged,
+  proceed: () => Promise<SimulatedReply>,
+) => Promise<SimulatedReply> | SimulatedReply;
 
 /** A string body is sent as HTML. `drop` closes the connection without a word. */
-export type Reply = { status: number; body?: object | string } | 'drop';
+export type SimulatedReply = { status: number; body?: object | string } | 'drop';
 
 const REFRESH_EVERY_MS = 300_000;
 
@@ -51,7 +54,7 @@ export class Unisphere {
   /** Requests for which there is no route. */
   readonly unknown: string[] = [];
   readonly peak = { reads: 0, writes: 0 };
-  readonly routes: Record<string, Route>;
+  readonly routes: Record<string, UnisphereRoute>;
   readonly login = 'smc';
   password = 'sim-Secret#1';
   latency: { read: number; write: number; job: number };
@@ -61,7 +64,7 @@ export class Unisphere {
   readonly #options: UnisphereOptions;
   readonly #server: Server;
   readonly #inFlight = { reads: 0, writes: 0 };
-  readonly #interceptors = new Set<{ pattern: RegExp; times: number; intercept: Interceptor }>();
+  readonly #interceptors = new Set<{ pattern: RegExp; times: number; intercept: UnisphereInterceptor }>();
   readonly #jobs = new Map<string, object>();
   readonly #iterators = new Map<string, object[]>();
   #refreshedAt = 0;
@@ -125,7 +128,7 @@ export class Unisphere {
   }
 
   /** Intercepts the next `times` requests whose `METHOD /path` matches. Gives a function that ends it early. */
-  intercept(pattern: RegExp, intercept: Interceptor, times = Number.POSITIVE_INFINITY): () => void {
+  intercept(pattern: RegExp, intercept: UnisphereInterceptor, times = Number.POSITIVE_INFINITY): () => void {
     const entry = { pattern, times, intercept };
     this.#interceptors.add(entry);
     return () => void this.#interceptors.delete(entry);
@@ -152,7 +155,7 @@ export class Unisphere {
     this.requests.push(logged);
     const kind = method === 'GET' ? 'reads' : 'writes';
     this.peak[kind] = Math.max(this.peak[kind], ++this.#inFlight[kind]);
-    const proceed = async (): Promise<Reply> => {
+    const proceed = async (): Promise<SimulatedReply> => {
       const wait = kind === 'reads' ? this.latency.read : this.latency.write;
       if (wait > 0) await sleep(wait);
       const admitted =
@@ -170,7 +173,7 @@ export class Unisphere {
     response.end(typeof body === 'string' ? body : JSON.stringify(body));
   }
 
-  #answer({ method, path, query, body }: Logged): Reply {
+  #answer({ method, path, query, body }: Logged): SimulatedReply {
     const array = (method === 'GET' && this.stale) || this.array;
     for (const [template, route] of Object.entries(this.routes)) {
       const pattern = template
@@ -179,7 +182,13 @@ export class Unisphere {
         .replaceAll('*', '([^/]+)');
       const params = new RegExp(`^${pattern}$`).exec(`${method} ${path}`)?.slice(1).map(decodeURIComponent);
       if (!params) continue;
-      const call: Call = { array, params, query: new URLSearchParams(query), body, iterate: (r) => this.#iterate(r) };
+      const call: UnisphereCall = {
+        array,
+        params,
+        query: new URLSearchParams(query),
+        body,
+        iterate: (r) => this.#iterate(r),
+      };
       const asJob = Object(body).executionOption === 'ASYNCHRONOUS' || (this.#options.alwaysJobs && method === 'PUT');
       return asJob ? { status: 202, body: this.#startJob(() => run(route, call)) } : run(route, call);
     }
@@ -227,7 +236,7 @@ function found<T>(value: T | undefined, what: string): T {
   return value;
 }
 
-function run(route: Route, call: Call): { status: number; body?: object } {
+function run(route: UnisphereRoute, call: UnisphereCall): { status: number; body?: object } {
   try {
     const body = route(call);
     return { status: body ? 200 : 204, body };

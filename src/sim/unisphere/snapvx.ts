@@ -1,7 +1,7 @@
 // The simulator's per-volume SnapVX routes, which Unisphere keeps under /private.
 import { z } from 'zod';
 import { Refusal, type SimArray, type SimLink, type SimSnapshot, share } from './array.ts';
-import type { Call, Route } from './call.ts';
+import type { UnisphereCall, UnisphereRoute } from './call.ts';
 
 const truth = z.union([z.boolean(), z.stringbool()]).default(false);
 const devices = z.array(z.object({ name: z.string() })).transform((list) => list.map(({ name }) => name));
@@ -41,7 +41,7 @@ function describeSnapshot(array: SimArray, snapshot: SimSnapshot, idField: 'snap
   };
 }
 
-function sessions({ array, params: [device = ''] }: Call): object {
+function sessions({ array, params: [device = ''] }: UnisphereCall): object {
   array.volume(device);
   const origin = array.originOf(device);
   return {
@@ -79,7 +79,11 @@ export function privateVolume(array: SimArray, device: string): object {
   };
 }
 
-function addressed({ array, params: [name] }: Call, source: string, key: z.infer<typeof snapshotCall>): SimSnapshot {
+function addressed(
+  { array, params: [name] }: UnisphereCall,
+  source: string,
+  key: z.infer<typeof snapshotCall>,
+): SimSnapshot {
   if (key.snap_id !== undefined && array.api < 92) throw new Refusal('Unrecognized field "snap_id"', 400);
   const namesakes = array.snapshotsOf(source).filter((snapshot) => snapshot.name === name);
   const found = key.snap_id ? namesakes.find(({ snapId }) => snapId === key.snap_id) : namesakes[key.generation];
@@ -87,7 +91,7 @@ function addressed({ array, params: [name] }: Call, source: string, key: z.infer
   throw new Refusal(`Could not find snapshot ${name} on ${source}`, 404);
 }
 
-function unlink(call: Call): object {
+function unlink(call: UnisphereCall): object {
   const body = unlinkCall.parse(call.body);
   const { deviceNameListSource: sources, deviceNameListTarget: targets } = body;
   if (sources.length !== targets.length) throw new Refusal('The number of source and target devices must be equal');
@@ -97,14 +101,14 @@ function unlink(call: Call): object {
   return {};
 }
 
-function terminate(call: Call): undefined {
+function terminate(call: UnisphereCall): undefined {
   const body = snapshotCall.parse(call.body);
   for (const source of body.deviceNameListSource) {
     call.array[body.restore ? 'endRestore' : 'terminate'](addressed(call, source, body));
   }
 }
 
-export const SNAPVX_ROUTES: Record<string, Route> = {
+export const SNAPVX_ROUTES: Record<string, UnisphereRoute> = {
   'GET /private/{v}/replication/symmetrix/{A}/volume/*/snapshot': sessions,
   'PUT /private/{v}/replication/symmetrix/{A}/snapshot/*': unlink,
   'DELETE /private/{v}/replication/symmetrix/{A}/snapshot/*': terminate,

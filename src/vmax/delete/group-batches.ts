@@ -3,13 +3,13 @@
 import type { Connection } from '../unisphere/connection.ts';
 import type { Failover } from '../unisphere/failover.ts';
 import { ArrayFault } from '../unisphere/fault.ts';
-import type { Volume } from '../unisphere/resources.ts';
-import { CHECK_KEEPS_MS, check, DONE, record, type Step, type StepResult } from './guard.ts';
+import type { ArrayVolume } from '../unisphere/resources.ts';
+import { type ArrayStep, CHECK_KEEPS_MS, check, DONE, record, type StepResult } from './guard.ts';
 
 const MOST_MEMBERS = 32;
 
 interface Member {
-  step: Step;
+  step: ArrayStep;
   resolve(result: StepResult): void;
   reject(error: unknown): void;
 }
@@ -23,7 +23,7 @@ export class GroupBatches {
   }
 
   /** Those who ask while a group's request is in flight share its next one. */
-  leave(group: string, step: Step): Promise<StepResult> {
+  leave(group: string, step: ArrayStep): Promise<StepResult> {
     return new Promise((resolve, reject) => {
       const member = { step, resolve, reject };
       if (this.#waiting.get(group)?.push(member)) return;
@@ -81,7 +81,7 @@ export class GroupBatches {
   }
 }
 
-type Leaving = { member: Member; volume: Volume; checkedAt: number };
+type Leaving = { member: Member; volume: ArrayVolume; checkedAt: number };
 
 /** Settles a member that has no part in the write. */
 async function admit(connection: Connection, group: string, member: Member): Promise<Leaving[]> {

@@ -1,8 +1,8 @@
 // The gate that every write passes inside its write slot: one check of Cinder, and of the device's identity.
 import type { Audit } from '../../util/log.ts';
 import type { Connection } from '../unisphere/connection.ts';
-import type { Volume } from '../unisphere/resources.ts';
-import { ownership, sight, type Target } from './identity.ts';
+import type { ArrayVolume } from '../unisphere/resources.ts';
+import { identifyDevice, ownership, type Target } from './identity.ts';
 import { refusal } from './plan.ts';
 
 /** How old an answer may be by the time that the write is sent. */
@@ -13,7 +13,7 @@ export interface Release {
   bareName: boolean;
 }
 
-export interface Step {
+export interface ArrayStep {
   target: Target;
   /** The storage groups in which the inspection found no masking view. */
   groups: string[];
@@ -31,8 +31,8 @@ export const DONE: StepResult = { kind: 'done' };
 export const CHANGED: StepResult = { kind: 'changed' };
 
 /** Gives the volume if it is still ours, still given up, and still as harmless to delete as when it was inspected. */
-export async function check(connection: Connection, step: Step): Promise<Volume | StepResult> {
-  const [seen, release] = await bothFresh(() => sight(connection, step.target, 'check'), step.askCinder);
+export async function check(connection: Connection, step: ArrayStep): Promise<ArrayVolume | StepResult> {
+  const [seen, release] = await bothFresh(() => identifyDevice(connection, step.target, 'check'), step.askCinder);
   if (seen.kind === 'gone') return seen;
   if (!release) return CHANGED;
   const { volume } = seen;
@@ -58,7 +58,12 @@ async function bothFresh<A, B>(askA: () => Promise<A>, askB: () => Promise<B>): 
   return [a.answer, b.answer];
 }
 
-export function record({ target, audit }: Step, volume: Volume, action: string, more: Parameters<Audit>[1] = {}): void {
+export function record(
+  { target, audit }: ArrayStep,
+  volume: ArrayVolume,
+  action: string,
+  more: Parameters<Audit>[1] = {},
+): void {
   const { volumeId, array, device } = target;
   audit(action, { volumeId, array, device, identifier: volume.identifier, ...more });
 }

@@ -2,7 +2,7 @@
 import { blockers } from '../../contract/array-blockers.ts';
 import type { Connection } from '../unisphere/connection.ts';
 import { ArrayFault } from '../unisphere/fault.ts';
-import { listByIdentifier, readVolume, type Volume } from '../unisphere/resources.ts';
+import { type ArrayVolume, listByIdentifier, readVolume } from '../unisphere/resources.ts';
 import type { Urgency } from '../unisphere/server.ts';
 
 export interface Owner {
@@ -24,9 +24,14 @@ export function ownership(identifier: string | undefined, owner: Owner): 'ours' 
   return ids.some((id) => `os-${id}`.includes(name) || name.includes(id)) ? 'unknown' : 'other';
 }
 
-export type Sighting = { kind: 'present' | 'unidentified'; volume: Volume } | { kind: 'gone'; message: string };
+export type DeviceIdentity =
+  { kind: 'present' | 'unidentified'; volume: ArrayVolume } | { kind: 'gone'; message: string };
 
-export async function sight(connection: Connection, target: Target, urgency: Urgency): Promise<Sighting> {
+export async function identifyDevice(
+  connection: Connection,
+  target: Target,
+  urgency: Urgency,
+): Promise<DeviceIdentity> {
   const { array, device } = target;
   const volume = await readVolume(connection, device, urgency);
   if (volume) {
@@ -45,7 +50,7 @@ export async function sight(connection: Connection, target: Target, urgency: Urg
  * The devices that are named for this volume. A migration swaps the names of two volumes, so once there is a
  * `nameId`, a device named for the volume's own id is another volume's.
  */
-export async function lookUp(connection: Connection, owner: Owner, urgency: Urgency): Promise<Volume[]> {
+export async function lookUp(connection: Connection, owner: Owner, urgency: Urgency): Promise<ArrayVolume[]> {
   const id = owner.nameId ?? owner.volumeId;
   for (const identifier of [`OS-${id}`, id]) {
     const devices = await listByIdentifier(connection, identifier, urgency);
@@ -54,7 +59,7 @@ export async function lookUp(connection: Connection, owner: Owner, urgency: Urge
       throw new ArrayFault(blockers.badReply(connection.server.name, `a device of ${id} is listed, but not found`));
     }
     const named = volumes.filter(
-      (volume): volume is Volume => volume?.identifier?.toLowerCase() === identifier.toLowerCase(),
+      (volume): volume is ArrayVolume => volume?.identifier?.toLowerCase() === identifier.toLowerCase(),
     );
     if (named.length > 0) return named;
   }

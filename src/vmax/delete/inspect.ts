@@ -4,13 +4,13 @@ import { blockers } from '../../contract/array-blockers.ts';
 import type { VmaxArray } from '../array.ts';
 import type { Connection } from '../unisphere/connection.ts';
 import { ArrayFault } from '../unisphere/fault.ts';
-import type { Sessions, Volume } from '../unisphere/resources.ts';
+import type { ArrayVolume, Sessions } from '../unisphere/resources.ts';
 import type { Urgency } from '../unisphere/server.ts';
-import { lookUp, type Owner, ownership, sight } from './identity.ts';
-import { type Decision, decide, refusal, type Survey, type Terms } from './plan.ts';
+import { identifyDevice, lookUp, type Owner, ownership } from './identity.ts';
+import { type DeleteDecision, type DeleteTerms, type DeviceSurvey, decide, refusal } from './plan.ts';
 import { findLink, isWhole } from './snapvx.ts';
 
-export interface Question extends Owner, Pick<Terms, 'policies'> {
+export interface DeviceQuestion extends Owner, Pick<DeleteTerms, 'policies'> {
   /** Unset, the backend decides. */
   symforce?: boolean;
   device?: string;
@@ -18,17 +18,18 @@ export interface Question extends Owner, Pick<Terms, 'policies'> {
   doubtDevice?: boolean;
 }
 
-export interface Place {
+export interface DevicePlace {
   array: string;
   device: string;
   gigabytes: number;
 }
 
 /** `bareName` says that the device is named by the uuid alone: it is from before Pike, or has been unmanaged. */
-export type Finding = (Decision & { place?: Place; bareName?: boolean }) | { kind: 'gone'; message: string };
+export type ArrayFinding =
+  (DeleteDecision & { place?: DevicePlace; bareName?: boolean }) | { kind: 'gone'; message: string };
 
 /** Looks on each of `arrays`. With `device` there must be just one. */
-export async function inspect(arrays: VmaxArray[], question: Question, urgency: Urgency): Promise<Finding> {
+export async function inspect(arrays: VmaxArray[], question: DeviceQuestion, urgency: Urgency): Promise<ArrayFinding> {
   const startedAt = Date.now();
   const [only] = arrays;
   const { device } = question;
@@ -46,11 +47,16 @@ export async function inspect(arrays: VmaxArray[], question: Question, urgency: 
   };
 }
 
-type Located = { array: VmaxArray; volume: Volume };
+type FoundDevice = { array: VmaxArray; volume: ArrayVolume };
 
-function at(array: VmaxArray, device: string, question: Question, urgency: Urgency): Promise<Located | Finding> {
+function at(
+  array: VmaxArray,
+  device: string,
+  question: DeviceQuestion,
+  urgency: Urgency,
+): Promise<FoundDevice | ArrayFinding> {
   return array.failover.through(async (connection) => {
-    const seen = await sight(connection, { ...question, array: array.serial, device }, urgency);
+    const seen = await identifyDevice(connection, { ...question, array: array.serial, device }, urgency);
     // The volume was on this device once, so with no name on it, the id has passed to a device that is not Cinder's.
     const recycled = seen.kind === 'unidentified' && !seen.volume.identifier && !question.doubtDevice;
     if (seen.kind !== 'gone' && !recycled) {
@@ -78,7 +84,11 @@ function at(array: VmaxArray, device: string, question: Question, urgency: Urgen
   });
 }
 
-async function search(arrays: VmaxArray[], question: Question, urgency: Urgency): Promise<Located | Finding> {
+async function search(
+  arrays: VmaxArray[],
+  question: DeviceQuestion,
+  urgency: Urgency,
+): Promise<FoundDevice | ArrayFinding> {
   const searches = arrays.map(async (array) => {
     const volumes = await array.failover.through((connection) => lookUp(connection, question, urgency));
     return volumes.map((volume) => ({ array, volume }));
@@ -86,7 +96,8 @@ async function search(arrays: VmaxArray[], question: Question, urgency: Urgency)
   const named = (await Promise.all(searches)).flat();
   const { device } = question;
   const hits = named.filter(({ volume }) => !device || volume.device === device);
-  const places = (some: Located[]): string[] => some.map(({ array, volume }) => `${volume.device} on ${array.serial}`);
+  const places = (some: FoundDevice[]): string[] =>
+    some.map(({ array, volume }) => `${volume.device} on ${array.serial}`);
   const [hit] = hits;
   if (hits.length > 1) return { kind: 'refused', blocker: blockers.ambiguous(places(hits)) };
   if (hit) {
@@ -103,10 +114,10 @@ async function search(arrays: VmaxArray[], question: Question, urgency: Urgency)
 async function read(
   array: VmaxArray,
   connection: Connection,
-  volume: Volume,
+  volume: ArrayVolume,
   urgency: Urgency,
   notBefore: number,
-): Promise<Survey> {
+): Promise<DeviceSurvey> {
   const { device } = volume;
   const sessionsOf = (id: string): Promise<Sessions> => array.sessions(connection, id, urgency, notBefore);
   const [groups, own] = await Promise.all([

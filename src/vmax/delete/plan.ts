@@ -2,11 +2,11 @@
 
 import { blockers } from '../../contract/array-blockers.ts';
 import type { Blocker } from '../../contract/report.ts';
-import type { Group, Link, Snapshot, Volume } from '../unisphere/resources.ts';
+import type { ArrayVolume, Group, Link, Snapshot } from '../unisphere/resources.ts';
 import { describeLink, hasFailed, isDisposable, isWhole, type LinkRef, refOf, type SnapshotRef } from './snapvx.ts';
 
-export interface Survey {
-  volume: Volume;
+export interface DeviceSurvey {
+  volume: ArrayVolume;
   groups: Group[];
   snapshots: Snapshot[];
   /** The link of which this volume is the target. */
@@ -16,14 +16,14 @@ export interface Survey {
   freesFirst: boolean;
 }
 
-export interface Terms {
+export interface DeleteTerms {
   /** The operator lets a clone's own link be broken before it is ready. */
   symforce: boolean;
   /** The snapshot policies of groups that it has left already. */
   policies: string[];
 }
 
-export interface Plan {
+export interface DeletePlan {
   targets: LinkRef[];
   snapshots: SnapshotRef[];
   origin?: LinkRef & { symforce: boolean };
@@ -33,19 +33,19 @@ export interface Plan {
   freesFirst: boolean;
 }
 
-export type Decision =
+export type DeleteDecision =
   | { kind: 'refused'; blocker: Blocker }
   /** While it is in `leave`, those groups' `policies` keep making snapshots. */
   | { kind: 'held'; blocker: Blocker; leave?: string[]; policies?: string[] }
   | { kind: 'unfinished'; blocker: Blocker; links: LinkRef[] }
-  | { kind: 'ready'; plan: Plan };
+  | { kind: 'ready'; plan: DeletePlan };
 
 /** Cinder moves a volume here when it gives the volume up but keeps its data. */
 const UNMANAGED_GROUP = 'OS-Unmanaged';
 /** Cinder's SRDF management groups, and its default groups for replicated volumes. */
 const SRDF_GROUP = /^OS-.+-(rdf-sg|R[EAM]-SG)$/;
 
-export function refusal({ volume, groups }: Pick<Survey, 'volume' | 'groups'>): Blocker | undefined {
+export function refusal({ volume, groups }: Pick<DeviceSurvey, 'volume' | 'groups'>): Blocker | undefined {
   const { device } = volume;
   if (volume.rdfGroups.length > 0) return blockers.replicated(device, volume.rdfGroups);
   const srdfGroup = volume.groups.find((name) => SRDF_GROUP.test(name));
@@ -55,7 +55,7 @@ export function refusal({ volume, groups }: Pick<Survey, 'volume' | 'groups'>): 
   return masked ? blockers.masked(device, [...new Set(groups.flatMap(({ views }) => views))]) : undefined;
 }
 
-export function decide(survey: Survey, terms: Terms): Decision {
+export function decide(survey: DeviceSurvey, terms: DeleteTerms): DeleteDecision {
   const { volume, snapshots, origin } = survey;
   const blocker = refusal(survey);
   if (blocker) return { kind: 'refused', blocker };
@@ -94,7 +94,7 @@ export function decide(survey: Survey, terms: Terms): Decision {
   };
 }
 
-function keptSnapshots({ volume, groups, snapshots }: Survey, terms: Terms): Decision | undefined {
+function keptSnapshots({ volume, groups, snapshots }: DeviceSurvey, terms: DeleteTerms): DeleteDecision | undefined {
   const kept = snapshots.filter((snapshot) => !isDisposable(snapshot));
   if (kept.length === 0) return undefined;
   const namesOf = (some: Snapshot[]): string[] => [...new Set(some.map(({ name }) => name))];

@@ -1,7 +1,7 @@
 // Watching what the array does in the background, and choosing when to look next.
 import type { VmaxArray } from '../array.ts';
 import type { ArraySettings } from '../unisphere/server.ts';
-import { sight, type Target } from './identity.ts';
+import { identifyDevice, type Target } from './identity.ts';
 import { describeLink, findLink, hasFailed, isWhole, type LinkRef, matching } from './snapvx.ts';
 
 /** What is still awaited. A look gives undefined once the wait is over. */
@@ -32,13 +32,13 @@ export function lookAtLinks(array: VmaxArray, refs: LinkRef[], notBefore: number
 
 export function lookAtAllocation(array: VmaxArray, target: Target): Promise<Remaining | undefined> {
   return array.failover.through(async (connection) => {
-    const seen = await sight(connection, target, 'watch');
+    const seen = await identifyDevice(connection, target, 'watch');
     const allocated = seen.kind === 'present' ? seen.volume.allocatedPercent : 0;
     return allocated > 0 ? { progress: `${allocated}% is still allocated`, percent: 100 - allocated } : undefined;
   });
 }
 
-export interface Reading {
+export interface ProgressSample {
   at: number;
   percent: number;
 }
@@ -47,7 +47,12 @@ export interface Reading {
  * Work that shows progress is looked at half-way to its expected end. Work that shows none is looked at after a
  * fortieth of the time it has taken, so that polling adds little to any wait and a long one costs few reads.
  */
-export function nextInterval(settings: ArraySettings, waited: number, first?: Reading, latest?: Reading): number {
+export function nextInterval(
+  settings: ArraySettings,
+  waited: number,
+  first?: ProgressSample,
+  latest?: ProgressSample,
+): number {
   const rate = first && latest ? (latest.percent - first.percent) / (latest.at - first.at) : 0;
   const interval = latest && rate > 0 ? Math.min((100 - latest.percent) / rate / 2, waited / 4) : waited / 40;
   return Math.round(Math.min(Math.max(interval, settings.poll_interval), settings.max_poll_interval));

@@ -4,8 +4,8 @@ import { blockers } from '../../contract/array-blockers.ts';
 import type { VmaxArray } from '../array.ts';
 import type { Connection } from '../unisphere/connection.ts';
 import { ArrayFault } from '../unisphere/fault.ts';
-import { readSessions, readVolume, type Snapshot, type Volume } from '../unisphere/resources.ts';
-import { CHANGED, check, DONE, record, type Step, type StepResult } from './guard.ts';
+import { type ArrayVolume, readSessions, readVolume, type Snapshot } from '../unisphere/resources.ts';
+import { type ArrayStep, CHANGED, check, DONE, record, type StepResult } from './guard.ts';
 import { ownership, type Target } from './identity.ts';
 import { findLink, isDisposable, isWhole, type LinkRef, matching, type SnapshotRef } from './snapvx.ts';
 
@@ -20,9 +20,9 @@ interface Write {
 /** Takes a write slot, reads the volume and the snapshots of `source`, and sends what `choose` makes of them. */
 function guarded(
   array: VmaxArray,
-  step: Step,
+  step: ArrayStep,
   source: string | undefined,
-  choose: (volume: Volume, snapshots: Snapshot[], connection: Connection) => Write | StepResult,
+  choose: (volume: ArrayVolume, snapshots: Snapshot[], connection: Connection) => Write | StepResult,
 ): Promise<StepResult> {
   return array.failover.through((connection) =>
     connection.server.writeSlot(async () => {
@@ -64,7 +64,7 @@ function unlinking(connection: Connection, snapshot: SnapshotRef, target: string
 }
 
 /** Frees one target of the volume's snapshots, or ends a restore. The target is someone's live volume: never forced. */
-export function unlinkTarget(array: VmaxArray, step: Step, ref: LinkRef): Promise<StepResult> {
+export function unlinkTarget(array: VmaxArray, step: ArrayStep, ref: LinkRef): Promise<StepResult> {
   const { device } = step.target;
   return array.inTurn(ref, () =>
     guarded(array, step, device, (_, snapshots, connection) => {
@@ -87,7 +87,7 @@ export function unlinkTarget(array: VmaxArray, step: Step, ref: LinkRef): Promis
  */
 export function unlinkFromSource(
   array: VmaxArray,
-  step: Step,
+  step: ArrayStep,
   ref: SnapshotRef & { symforce: boolean },
   justSeen: boolean,
 ): Promise<StepResult> {
@@ -106,7 +106,7 @@ export function unlinkFromSource(
 }
 
 /** A snapshot that has vanished is done, and one that still has links is left to the last of them. */
-export async function terminateSnapshot(array: VmaxArray, step: Step, ref: SnapshotRef): Promise<StepResult> {
+export async function terminateSnapshot(array: VmaxArray, step: ArrayStep, ref: SnapshotRef): Promise<StepResult> {
   // On another volume, a generation could come to mean the snapshot that Cinder is about to link.
   if (ref.source !== step.target.device && ref.snapId === undefined) return DONE;
   return array.inTurn(ref, () =>
@@ -117,7 +117,7 @@ export async function terminateSnapshot(array: VmaxArray, step: Step, ref: Snaps
   );
 }
 
-export async function leaveGroups(array: VmaxArray, step: Step): Promise<StepResult> {
+export async function leaveGroups(array: VmaxArray, step: ArrayStep): Promise<StepResult> {
   for (const group of step.groups) {
     const result = await array.batches.leave(group, step);
     if (result.kind !== 'done') return result;
@@ -125,19 +125,19 @@ export async function leaveGroups(array: VmaxArray, step: Step): Promise<StepRes
   return DONE;
 }
 
-function erasing(array: VmaxArray, step: Step, write: Omit<Write, 'path'>): Promise<StepResult> {
+function erasing(array: VmaxArray, step: ArrayStep, write: Omit<Write, 'path'>): Promise<StepResult> {
   return guarded(array, step, undefined, (volume, _, { provisioning }) => {
     if (volume.groups.length > 0 || volume.isSource || volume.isTarget) return CHANGED;
     return { ...write, path: `${provisioning}/volume/${volume.device}` };
   });
 }
 
-export function deallocate(array: VmaxArray, step: Step): Promise<StepResult> {
+export function deallocate(array: VmaxArray, step: ArrayStep): Promise<StepResult> {
   const body = { editVolumeActionParam: { freeVolumeParam: { free_volume: true } } };
   return erasing(array, step, { action: 'free the tracks', method: 'PUT', body });
 }
 
-export function deleteDevice(array: VmaxArray, step: Step): Promise<StepResult> {
+export function deleteDevice(array: VmaxArray, step: ArrayStep): Promise<StepResult> {
   return erasing(array, step, { action: 'delete the volume', method: 'DELETE' });
 }
 

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type ZodType, z } from 'zod';
 import { blockers } from '../../contract/array-blockers.ts';
 import { ArrayFault } from './fault.ts';
-import type { Method, Reply, Server, Urgency } from './server.ts';
+import type { Method, UnisphereReply, UnisphereServer, Urgency } from './server.ts';
 
 export interface Dialect {
   version: string;
@@ -24,16 +24,16 @@ const jobReply = z.object({ jobId: z.string(), status: z.string(), result: z.str
 const JOB_FAILURES = ['FAILED', 'ABORTED', 'VALIDATE_FAILED', 'INVALID'];
 
 /** Only Unisphere's own error document counts. A proxy's 404 says nothing about the array. */
-function isAbsence({ status, json }: Reply): boolean {
+function isAbsence({ status, json }: UnisphereReply): boolean {
   return status === 404 && errorReply.safeParse(json).success;
 }
 
-function describe(request: string, { status, json }: Reply): string {
+function describe(request: string, { status, json }: UnisphereReply): string {
   const message = errorReply.safeParse(json).data?.message.trim().slice(0, 300);
   return `${request} (HTTP ${status}${message ? `: ${message}` : ''})`;
 }
 
-function parse<T>(server: Server, path: string, reply: Reply, schema: ZodType<T>): T {
+function parse<T>(server: UnisphereServer, path: string, reply: UnisphereReply, schema: ZodType<T>): T {
   const parsed = schema.safeParse(reply.json);
   if (reply.status < 300 && parsed.success) return parsed.data;
   const field = reply.status < 300 && parsed.error?.issues[0]?.path.join('.');
@@ -41,7 +41,7 @@ function parse<T>(server: Server, path: string, reply: Reply, schema: ZodType<T>
   throw new ArrayFault(blockers.badReply(server.name, detail));
 }
 
-export async function discover(server: Server, serial: string): Promise<Connection> {
+export async function discover(server: UnisphereServer, serial: string): Promise<Connection> {
   let reply = await server.read('/version', 'check');
   for (const older of ['/system/version', '/84/system/version']) {
     if (reply.status === 404) reply = await server.read(older, 'check');
@@ -67,13 +67,13 @@ export async function discover(server: Server, serial: string): Promise<Connecti
 }
 
 export class Connection {
-  readonly server: Server;
+  readonly server: UnisphereServer;
   readonly serial: string;
   readonly dialect: Dialect;
   readonly provisioning: string;
   readonly replication: string;
 
-  constructor(server: Server, serial: string, dialect: Dialect) {
+  constructor(server: UnisphereServer, serial: string, dialect: Dialect) {
     this.server = server;
     this.serial = serial;
     this.dialect = dialect;

@@ -2,18 +2,18 @@
 import { blockers } from '../../contract/array-blockers.ts';
 import { type Connection, discover } from './connection.ts';
 import { ArrayFault } from './fault.ts';
-import type { Server } from './server.ts';
+import type { UnisphereServer } from './server.ts';
 
 /** The primary, then the backups in order. */
-export type Servers = [Server, ...Server[]];
+export type Servers = [UnisphereServer, ...UnisphereServer[]];
 
 export class Failover {
   readonly #serial: string;
   readonly #servers: Servers;
   /** The one whose view of the array is known to be current. */
-  #trusted: Server;
+  #trusted: UnisphereServer;
   /** Since when each of the others has been answering, and waiting to be trusted. */
-  readonly #settling = new Map<Server, number>();
+  readonly #settling = new Map<UnisphereServer, number>();
   #current: { connection: Promise<Connection>; expires: number } | undefined;
 
   constructor(serial: string, servers: Servers) {
@@ -41,8 +41,8 @@ export class Failover {
     return discover(this.#servers[0], this.#serial);
   }
 
-  insist(): void {
-    for (const server of this.#servers) server.insist();
+  retryLoginSoon(): void {
+    for (const server of this.#servers) server.retryLoginSoon();
   }
 
   #choose(): { connection: Promise<Connection>; expires: number } {
@@ -61,7 +61,7 @@ export class Failover {
   }
 
   /** One Unisphere can lag another, and an old identifier would name the wrong owner. */
-  async #caughtUp(server: Server): Promise<Connection> {
+  async #caughtUp(server: UnisphereServer): Promise<Connection> {
     const since = this.#settling.get(server);
     this.#settling.delete(server);
     const connection = await discover(server, this.#serial);

@@ -81,13 +81,13 @@ const sessions = z
     linkedFrom: snapshotLnks.map((from) => from.linkSourceName).find((from) => from !== source),
   }));
 
-export type Volume = z.infer<typeof volume>;
+export type ArrayVolume = z.infer<typeof volume>;
 export type Group = z.infer<typeof group>;
 export type Link = z.infer<typeof link>;
 export type Sessions = z.infer<typeof sessions>;
 export type Snapshot = Sessions['snapshots'][number];
 
-export function readVolume(connection: Connection, id: string, urgency: Urgency): Promise<Volume | undefined> {
+export function readVolume(connection: Connection, id: string, urgency: Urgency): Promise<ArrayVolume | undefined> {
   const asked = volume.refine((found) => found.device === id);
   return connection.find(`${connection.provisioning}/volume/${id}`, asked, urgency);
 }

@@ -13,7 +13,7 @@ export type ArraySettings = Settings['array'];
 
 export type Method = 'GET' | 'PUT' | 'POST' | 'DELETE';
 
-export interface Reply {
+export interface UnisphereReply {
   status: number;
   /** Undefined unless the body was JSON. */
   json: unknown;
@@ -27,7 +27,7 @@ export type Observer = (request: { server: string; method: Method; status: strin
 const MOST_REPLY_BYTES = 32 * 1024 * 1024;
 const LONGEST_RETRY_AFTER_S = 60;
 
-export class Server {
+export class UnisphereServer {
   readonly name: string;
   readonly settings: ArraySettings;
   /** A write holds its slot from the start of its check, so that the check is never stale. */
@@ -52,7 +52,7 @@ export class Server {
     this.#lanes = { check: pLimit(reads), inspection: pLimit(reads), watch: pLimit(Math.ceil(reads * 0.6)) };
   }
 
-  read(path: string, urgency: Urgency): Promise<Reply> {
+  read(path: string, urgency: Urgency): Promise<UnisphereReply> {
     const queuedAt = Date.now();
     return this.#lanes[urgency](() =>
       this.#readSlot(async () => {
@@ -65,12 +65,12 @@ export class Server {
   }
 
   /** An operator says that the account is mended. However many say so, the login is tried only now and then. */
-  insist(): void {
+  retryLoginSoon(): void {
     if (this.#rejection) this.#rejection.until = this.#rejection.at + this.settings.login_retry / 30;
   }
 
   /** Sends once, and never again: after a fault nobody knows whether the request took effect. */
-  async send(method: Method, path: string, body?: object): Promise<Reply> {
+  async send(method: Method, path: string, body?: object): Promise<UnisphereReply> {
     if (this.#rejection && Date.now() < this.#rejection.until) throw new ArrayFault(blockers.login(this.name));
     const started = performance.now();
     let status = 'none';
@@ -90,7 +90,7 @@ export class Server {
     await this.#pool?.destroy();
   }
 
-  async #exchange(method: Method, path: string, body: object | undefined): Promise<Reply> {
+  async #exchange(method: Method, path: string, body: object | undefined): Promise<UnisphereReply> {
     const { login, password } = this.#address;
     const timeout = method === 'GET' ? this.settings.read_timeout : this.settings.write_timeout;
     const signal = AbortSignal.timeout(timeout);

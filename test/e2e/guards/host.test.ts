@@ -41,7 +41,7 @@ takeOut([
   {
     guard: "order: a path in another volume's map stays",
     file: 'src/host/detach/use.ts',
-    change: ['survey.strangers.some(isMultipath)', 'false'],
+    change: ['survey.foreignHolders.some(isMultipath)', 'false'],
     caughtBy: [
       'test/host/guards.test.ts',
       'test/host/witnesses.test.ts',

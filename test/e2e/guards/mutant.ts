@@ -1,5 +1,5 @@
 // Takes one guard out of a copy of the project, and expects a test to notice.
-import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -23,7 +23,9 @@ const textAround = ({ file, change: [guard] }: Mutant) => readFileSync(join(PROJ
 
 export function takeOut(mutants: Mutant[]) {
   test('every mutant still applies', () => {
-    const stale = mutants.filter((mutant) => textAround(mutant).length !== 2);
+    const hasItsTests = ({ caughtBy }: Mutant) =>
+      caughtBy.filter((word) => word.startsWith('test/')).every((file) => existsSync(join(PROJECT, file)));
+    const stale = mutants.filter((mutant) => textAround(mutant).length !== 2 || !hasItsTests(mutant));
     expect(stale.map(({ guard, file }) => `${file}: ${guard}`)).toEqual([]);
   });
   // `npm test` stops here: running them all takes too long.

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import pLimit from 'p-limit';
 import { expect, test } from 'vitest';
 import type { SimArray } from '../../../src/sim/unisphere/array.ts';
-import type { Logged, Reply } from '../../../src/sim/unisphere/server.ts';
+import type { Logged, SimulatedReply } from '../../../src/sim/unisphere/server.ts';
 import { BRISK, idOf, type Rig, startRig } from '../../support/array-rig.ts';
 
 const seed = Number(process.env.SOAK_SEED ?? 1);
@@ -49,7 +49,7 @@ function watch({ array, unisphere }: Site) {
       }
     };
   }
-  unisphere.intercept(/./, async (_: Logged, proceed): Promise<Reply> => {
+  unisphere.intercept(/./, async (_: Logged, proceed): Promise<SimulatedReply> => {
     const fault = FAULTS[dice[count('requests').requests % dice.length]];
     if (!fault) return proceed();
     count(`fault: ${fault}`);

@@ -1,6 +1,6 @@
 // Every activity of a delete meets a failure before its effect, a lost reply after it, and a kill -9 of its worker.
 import { afterAll, beforeAll, describe, type ExpectStatic, expect, test } from 'vitest';
-import type { Interceptor, Reply } from '../../../src/sim/unisphere/server.ts';
+import type { SimulatedReply, UnisphereInterceptor } from '../../../src/sim/unisphere/server.ts';
 import { describeWork } from '../../../src/work/work.ts';
 import { BRISK, gate, type Rig, startRig } from '../../support/array-rig.ts';
 
@@ -11,7 +11,7 @@ beforeAll(async () => {
 afterAll(() => rig.close());
 
 const HELD = { readyInMs: Number.POSITIVE_INFINITY };
-const never = () => new Promise<Reply>(() => undefined);
+const never = () => new Promise<SimulatedReply>(() => undefined);
 
 /** The request of each activity that the fault meets, and the step after which it is armed. */
 const ACTIVITIES: Record<string, { request: RegExp; after?: string; api?: 84 }> = {
@@ -29,7 +29,7 @@ const ACTIVITIES: Record<string, { request: RegExp; after?: string; api?: 84 }> 
 };
 
 /** Deletes the middle of a cascade, which takes every step. `struck` resolves when the fault has met its request. */
-async function deleteWithFault(expect: ExpectStatic, activity: string, fault: Interceptor) {
+async function deleteWithFault(expect: ExpectStatic, activity: string, fault: UnisphereInterceptor) {
   const { request, after, api } = ACTIVITIES[activity];
   const { array, unisphere, volume, clone, remove, refusedWrites } = await rig.array({ api });
   const root = volume();
@@ -99,7 +99,7 @@ describe.concurrent.for(Object.keys(ACTIVITIES))('%s', (activity) => {
 });
 
 describe('the worker is killed in every activity at once', () => {
-  const FAULTS: Record<string, Interceptor> = { before: never, after: (_, proceed) => proceed().then(never) };
+  const FAULTS: Record<string, UnisphereInterceptor> = { before: never, after: (_, proceed) => proceed().then(never) };
 
   test.for(Object.keys(FAULTS))('%s its effect', async (when) => {
     const judges = await Promise.all(

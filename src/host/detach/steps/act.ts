@@ -5,7 +5,7 @@ import { LATE, within } from '../../../util/deadline.ts';
 import { nameOf } from '../../topology/footprint.ts';
 import { diskRefOf, mappingRefOf, refOf, type Survey } from '../../topology/survey.ts';
 import { quarantineName } from '../../topology/sysfs.ts';
-import { type Action, describeAction } from '../actions.ts';
+import { type DeviceAction, describeAction } from '../actions.ts';
 import { callPending, claimed, flushFailed } from '../blockers.ts';
 import type { Manner } from '../decide.ts';
 import { type Fenced, guarded, type Step, updatePin } from '../fence.ts';
@@ -56,7 +56,7 @@ export async function whereAllowed(
 export async function perform(
   step: Step,
   volume: Fenced,
-  action: Action,
+  action: DeviceAction,
   patienceMs = step.patienceMs,
 ): Promise<Held | undefined> {
   const { task, pin, hold } = volume;

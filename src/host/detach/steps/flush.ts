@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { PASSED, type Result } from '../../../contract/job.ts';
 import type { Survey } from '../../topology/survey.ts';
 import { addressKey, type Mapping, Sysfs } from '../../topology/sysfs.ts';
-import { type Action, planFlush, quarantineOf } from '../actions.ts';
+import { type DeviceAction, planFlush, quarantineOf } from '../actions.ts';
 import { awaitsSharers } from '../blockers.ts';
 import { isForced, type Manner } from '../decide.ts';
 import { type Fenced, type Step, updatePin } from '../fence.ts';
@@ -28,7 +28,7 @@ export function flush(step: Step, volumes: Fenced[]): Promise<Result[]> {
 }
 
 /** One failed INQUIRY must not cost a path for good, should the volume stay after all. */
-async function noteShutPaths(step: Step, volume: Fenced, seen: Survey, plan: Action[]): Promise<void> {
+async function noteShutPaths(step: Step, volume: Fenced, seen: Survey, plan: DeviceAction[]): Promise<void> {
   const shut = plan.flatMap((action) => {
     const address = action.do === 'offline' && seen.verdicts[action.disk.name] === 'dead' && action.disk.address;
     return address ? addressKey(address) : [];

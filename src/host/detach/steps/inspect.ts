@@ -8,7 +8,7 @@ import { hostMounts, hostsOwn } from '../../topology/host-disks.ts';
 import { volumesOf } from '../../topology/instance-volumes.ts';
 import { Sysfs } from '../../topology/sysfs.ts';
 import { hostDisk } from '../blockers.ts';
-import { guarded, LOCK_BUSY, lockWithin, overtaken, type Step, settle, storedPin } from '../fence.ts';
+import { guarded, LOCK_BUSY, lockWithin, overtaken, removeInstanceIfKept, type Step, storedPin } from '../fence.ts';
 import { namedSysfs, pinOf, recordName } from '../identify.ts';
 
 const found = z.object({ volumes: z.array(volumeRequest) });
@@ -40,10 +40,10 @@ export async function inspect(step: Step): Promise<Outcome[]> {
       if (own) return hostDisk(own);
       if (!stored) {
         const others = job.tasks.filter((other) => other !== task).map(({ subject }) => subject);
-        const companions = footprint?.strangers.length ? others : undefined;
+        const companions = footprint?.foreignHolders.length ? others : undefined;
         await host.records.keep(job.ticket, task.subject, { ...pin, companions });
       }
-      return { ...(await settle(step, pin, overtaken(host, job, task, pin) ?? PASSED)), wwid: pin.wwid };
+      return { ...(await removeInstanceIfKept(step, pin, overtaken(host, job, task, pin) ?? PASSED)), wwid: pin.wwid };
     };
     return await Promise.all(
       job.tasks.map((task, at) => {

@@ -2,7 +2,7 @@
 
 import { type Held, PASSED, REVIVED, type Result } from '../../../contract/job.ts';
 import { hasLiveMap, nameOf } from '../../topology/footprint.ts';
-import { type Action, planRemoval } from '../actions.ts';
+import { type DeviceAction, planRemoval } from '../actions.ts';
 import { isForced } from '../decide.ts';
 import type { Fenced, Step } from '../fence.ts';
 import { perform, whereAllowed } from './act.ts';
@@ -25,7 +25,7 @@ export function removePaths(step: Step, volumes: Fenced[]): Promise<Result[]> {
 }
 
 /** Force deletes a disk whose pages could not be written. */
-async function performOrForce(step: Step, volume: Fenced, action: Action): Promise<Held | undefined> {
+async function performOrForce(step: Step, volume: Fenced, action: DeviceAction): Promise<Held | undefined> {
   if (action.do !== 'delete' || !isForced(termsOf(step.job, volume.task, volume.pin))) {
     return perform(step, volume, action);
   }

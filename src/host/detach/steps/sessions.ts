@@ -6,7 +6,7 @@ import { LATE, within } from '../../../util/deadline.ts';
 import { ALREADY_GONE, ISCSIADM_LATE, ISCSIADM_MS, TARGET_UNREACHABLE } from '../../machine/iscsiadm-codes.ts';
 import type { Hold } from '../../machine/machine.ts';
 import { OwedLogouts } from '../../state/owed-logouts.ts';
-import { type Session, Sysfs, targetKey } from '../../topology/sysfs.ts';
+import { type IscsiSession, Sysfs, targetKey } from '../../topology/sysfs.ts';
 import { callPending, logoutFailed, osBrickBusy } from '../blockers.ts';
 import { lockWithin, type Step } from '../fence.ts';
 
@@ -25,7 +25,7 @@ export interface Owed {
 
 type Failure = Held | Owed;
 
-export function sessionsOf(sysfs: Sysfs, target: IscsiTarget): Session[] {
+export function sessionsOf(sysfs: Sysfs, target: IscsiTarget): IscsiSession[] {
   return sysfs.sessions().filter((session) => targetKey(session) === targetKey(target));
 }
 
@@ -79,7 +79,11 @@ async function leave(
   return failures;
 }
 
-async function endSessions({ host, audit }: Caller, hold: Hold, sessions: Session[]): Promise<Failure | undefined> {
+async function endSessions(
+  { host, audit }: Caller,
+  hold: Hold,
+  sessions: IscsiSession[],
+): Promise<Failure | undefined> {
   for (const { id, portal, iqn } of sessions) {
     audit('log out', { portal, iqn, session: id });
     const { exitCode = 0, output } = await hold.act('iscsiadm', ['-m', 'session', '-r', id, '--logout']);

@@ -6,14 +6,14 @@ import { devicesOf, type Footprint, footprintOf } from '../../topology/footprint
 import { type Subject, type Survey, survey } from '../../topology/survey.ts';
 import { Sysfs } from '../../topology/sysfs.ts';
 import { superseded } from '../blockers.ts';
-import { type Decision, decide, type Terms } from '../decide.ts';
+import { type DetachDecision, type DetachTerms, decide } from '../decide.ts';
 import type { Asking } from '../identify.ts';
 import { useOf } from '../use.ts';
 
 /** How long after Nova's request its guest may still have the disk. Nova waits longer, so no suspend comes between. */
 const GUEST_LEAVES_MS = 30_000;
 
-export function termsOf(job: Job, task: Task, { byAddress, provenDead }: Pin): Terms {
+export function termsOf(job: Job, task: Task, { byAddress, provenDead }: Pin): DetachTerms {
   return {
     instance: job.instance,
     leftoversOnly: job.leftoversOnly,
@@ -25,7 +25,7 @@ export function termsOf(job: Job, task: Task, { byAddress, provenDead }: Pin): T
   };
 }
 
-export function judge(job: Job, task: Task, pin: Pin, seen: Survey): Decision {
+export function judge(job: Job, task: Task, pin: Pin, seen: Survey): DetachDecision {
   // Without the hook, nothing tells a rescan from a new attach.
   if (pin.finished && !(seen.quarantined && seen.paths.length === 0)) {
     return superseded('it has come back since this detach finished');
@@ -45,7 +45,7 @@ export async function surveyPins(
 
   /** What is built on several volumes of the request counts as a layer of each, provided that it is unused. */
   async function withSharedLayers(pin: Pin, seen: Survey): Promise<Survey> {
-    const leaving = seen.strangers.length > 0 ? leavingOf(asking, sysfs, () => companionsOf(pin)) : [];
+    const leaving = seen.foreignHolders.length > 0 ? leavingOf(asking, sysfs, () => companionsOf(pin)) : [];
     if (leaving.length === 0) return seen;
     const subjects = subjectOf(pin).map((subject) => ({ ...subject, leaving }));
     const [wider] = await survey(host, sysfs, subjects, patienceMs);

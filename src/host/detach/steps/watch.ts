@@ -1,7 +1,6 @@
 // Watching a volume that is held up, until its step is worth trying again. It changes nothing.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Held, Task } from '../../../contract/job.ts';
-import type { Blocker } from '../../../contract/report.ts';
 import type { Pin } from '../../state/record-formats.ts';
 import { mappingsOf } from '../../topology/footprint.ts';
 import { mappingRefOf, type Survey } from '../../topology/survey.ts';
@@ -14,10 +13,13 @@ const SURVEY_MS = 1000;
 /** A process that comes and goes must not fill the workflow's history with its pids. */
 const RETELL_MS = 10_000;
 
+/** The blocker that the workflow last heard of. Another version of unmoor may have given it a code that is new here. */
+type KnownBlocker = { code: string; message: string };
+
 let watchers = 0;
 
 /** Gives null when the way is clear, and otherwise what holds it up: once that has changed, or after `forMs`. */
-export async function watch(step: Step, task: Task, told: Blocker, forMs: number): Promise<Held | null> {
+export async function watch(step: Step, task: Task, told: KnownBlocker, forMs: number): Promise<Held | null> {
   const { host, job, signal } = step;
   const started = Date.now();
   // A step that fails each time it looks clear is tried less and less often.
@@ -49,7 +51,7 @@ export async function watch(step: Step, task: Task, told: Blocker, forMs: number
   }
 }
 
-async function lockInTheWay({ host, signal }: Step, pin: Pin, { code }: Blocker): Promise<Held | undefined> {
+async function lockInTheWay({ host, signal }: Step, pin: Pin, { code }: KnownBlocker): Promise<Held | undefined> {
   const osBrick = osBrickBusy(host.osBrickLock);
   const held = [osBrick, LOCK_BUSY].find(({ blocker }) => blocker.code === code);
   if (!held) return undefined;

@@ -15,7 +15,7 @@ const KINDS: Record<number, string> = { 6: 'block', 2: 'char' };
 const shared = Buffer.alloc(STATX_BYTES);
 
 /** Each number that reaches one of the devices asked about, as `deviceAt` spells it, with that device's own. */
-export type Wanted = Map<string, string>;
+export type WantedDevices = Map<string, string>;
 
 /** `block 8:16`, `char 21:3`, or undefined for anything but a device. */
 export function deviceAt(path: string): string | undefined {

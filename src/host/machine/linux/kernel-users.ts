@@ -2,7 +2,7 @@
 import { LATE, within } from '../../../util/deadline.ts';
 import type { BlockDevice, User } from '../machine.ts';
 import { devnoOf, ioctl, withDevice } from './block-device.ts';
-import { deviceAtSlowPath, type Wanted } from './device-at.ts';
+import { deviceAtSlowPath, type WantedDevices } from './device-at.ts';
 import { linuxFiles as files } from './files.ts';
 
 const LOOP_GET_STATUS64 = 0x4c05;
@@ -22,7 +22,7 @@ interface Backed {
 const overdue = new Set<string>();
 
 /** Loop devices and the kernel's own storage targets. Unlike other holders, they don't claim a disk exclusively. */
-export async function backedDevices(wanted: Wanted): Promise<User[]> {
+export async function backedDevices(wanted: WantedDevices): Promise<User[]> {
   const users = [...loops(), ...scsiBackstores(), ...nvmeNamespaces()].map(
     async ({ name, device }): Promise<User[]> => {
       if (overdue.has(name)) return [];

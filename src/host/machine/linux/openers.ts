@@ -3,7 +3,7 @@ import { basename } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { parseMountinfo } from '../../topology/mounts.ts';
 import { type BlockDevice, type User, WATCHERS } from '../machine.ts';
-import { deviceAt, type Wanted } from './device-at.ts';
+import { deviceAt, type WantedDevices } from './device-at.ts';
 import { linuxFiles as files } from './files.ts';
 import { backedDevices, liveFileSystems } from './kernel-users.ts';
 import { mappedDevices } from './memory-maps.ts';
@@ -18,7 +18,7 @@ interface Opening {
   procLink: string;
 }
 
-interface Search {
+interface OpenerSearch {
   all: Process[];
   /** By device, as `deviceAt` spells it. */
   devices: Map<string, Opening[]>;
@@ -34,13 +34,13 @@ function descriptors({ pid, threads }: Process): Opening[] {
   return links.map((procLink) => ({ pid, procLink }));
 }
 
-let nextSearch: Promise<Search> | undefined;
+let nextSearch: Promise<OpenerSearch> | undefined;
 
 /** Callers that are waiting share one search, which starts after all of them have asked. */
-function openDescriptors(): Promise<Search> {
+function openDescriptors(): Promise<OpenerSearch> {
   nextSearch ??= setImmediate().then(() => {
     nextSearch = undefined;
-    const search: Search = { all: processes(), devices: new Map(), others: [] };
+    const search: OpenerSearch = { all: processes(), devices: new Map(), others: [] };
     for (const opening of search.all.flatMap(descriptors)) {
       const device = deviceAt(opening.procLink);
       if (device) search.devices.set(device, [...(search.devices.get(device)?.slice(-64) ?? []), opening]);
@@ -72,8 +72,8 @@ export async function findUsers(devices: BlockDevice[], thorough: boolean): Prom
 }
 
 /** A SCSI disk is also reached through its two generic nodes, /dev/sgN and /dev/bsg/H:C:T:L. */
-function numbersOf(devices: BlockDevice[]): Wanted {
-  const wanted: Wanted = new Map();
+function numbersOf(devices: BlockDevice[]): WantedDevices {
+  const wanted: WantedDevices = new Map();
   for (const { name, devno } of devices) {
     wanted.set(`block ${devno}`, devno);
     for (const kind of name.startsWith('sd') ? ['scsi_generic', 'bsg'] : []) {
@@ -93,7 +93,7 @@ function describe({ pid, procLink }: Opening, devno: string, readOnly = false): 
 }
 
 /** A file that is registered with an io_uring needs no descriptor. The kernel gives only its name, or its path. */
-function rings(openings: Opening[], devices: BlockDevice[], wanted: Wanted): User[] {
+function rings(openings: Opening[], devices: BlockDevice[], wanted: WantedDevices): User[] {
   return openings
     .filter(({ procLink }) => files.link(procLink) === 'anon_inode:[io_uring]')
     .flatMap((ring) => {
@@ -108,7 +108,7 @@ function rings(openings: Opening[], devices: BlockDevice[], wanted: Wanted): Use
 }
 
 /** A process that can't be examined may have any disk that nothing else vouches for, as a map's open count does. */
-async function mappers(all: Process[], devices: BlockDevice[], wanted: Wanted): Promise<User[]> {
+async function mappers(all: Process[], devices: BlockDevice[], wanted: WantedDevices): Promise<User[]> {
   const isBare = ({ name }: BlockDevice): boolean =>
     name.startsWith('sd') && files.list(`/sys/class/block/${name}/holders`).length === 0;
   return (await mappedDevices(all)).flatMap(({ pid, thread, devices: mapped }) => {
@@ -124,7 +124,7 @@ async function mappers(all: Process[], devices: BlockDevice[], wanted: Wanted): 
   });
 }
 
-function mounts(all: Process[], wanted: Wanted): User[] {
+function mounts(all: Process[], wanted: WantedDevices): User[] {
   const threads = all.flatMap(({ pid, threads }) => threads.map((thread) => ({ pid, thread })));
   const namespaces = new Map(threads.toReversed().map((each) => [files.link(`/proc/${each.thread}/ns/mnt`), each]));
   return [...namespaces.values()].flatMap(({ pid, thread }) =>

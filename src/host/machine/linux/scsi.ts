@@ -52,14 +52,14 @@ const syncFileRange = blocking<[number, number, number, number]>(
   'int sync_file_range(int fd, int64_t offset, int64_t length, uint32_t flags)',
 );
 
-interface Reply {
+interface ScsiReply {
   good: boolean;
   senseKey: number;
   senseCode: number;
   data: Buffer;
 }
 
-async function send({ fd }: FileHandle, command: number[], replyBytes: number): Promise<Reply> {
+async function send({ fd }: FileHandle, command: number[], replyBytes: number): Promise<ScsiReply> {
   const buffers = { cmdp: Buffer.from(command), dxferp: Buffer.alloc(PAGE_BYTES), sbp: Buffer.alloc(32) };
   const header = {
     ...buffers,
@@ -84,7 +84,7 @@ async function send({ fd }: FileHandle, command: number[], replyBytes: number): 
 }
 
 /** A unit reports each of its recent changes once, in place of an answer. */
-async function testUnitReady(handle: FileHandle): Promise<Reply> {
+async function testUnitReady(handle: FileHandle): Promise<ScsiReply> {
   let reply = await send(handle, TEST_UNIT_READY, 0);
   for (let tries = 0; reply.senseKey === UNIT_ATTENTION && tries < MOST_ATTENTIONS; tries++) {
     reply = await send(handle, TEST_UNIT_READY, 0);
