@@ -1,6 +1,11 @@
 // Everything that can hold a delete up, with what to do about it.
 import type { Blocker } from './report.ts';
 
+export interface ArrayBlocker extends Blocker {
+  /** The array refused a write because the device's tracks must be freed first. */
+  needsDeallocation?: true;
+}
+
 const list = (names: string[]): string =>
   names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
 
@@ -47,7 +52,7 @@ export const blockers = {
     message: `Unisphere at ${server} gave no usable answer: ${detail}`,
     next: 'Check that this is Unisphere, that it is healthy and that it manages the array. The delete goes on by itself.',
   }),
-  writeRefused: (detail: string): Blocker => ({
+  writeRefused: (detail: string): ArrayBlocker => ({
     code: 'write-refused',
     message: `the array refused ${detail}`,
     next: 'It is tried again by itself. Once the cause is mended, unmoor retry tries at once.',

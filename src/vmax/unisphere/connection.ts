@@ -33,6 +33,13 @@ function describe(request: string, { status, json }: UnisphereReply): string {
   return `${request} (HTTP ${status}${message ? `: ${message}` : ''})`;
 }
 
+/** Unisphere has no error codes: only its own text says that a device must be deallocated before it is deleted. */
+function writeRefused(detail: string, unisphereText = ''): ArrayFault {
+  const blocker = blockers.writeRefused(detail);
+  if (/free of all allocations/i.test(unisphereText)) blocker.needsDeallocation = true;
+  return new ArrayFault(blocker);
+}
+
 function parse<T>(server: UnisphereServer, path: string, reply: UnisphereReply, schema: ZodType<T>): T {
   const parsed = schema.safeParse(reply.json);
   if (reply.status < 300 && parsed.success) return parsed.data;
@@ -123,9 +130,10 @@ export class Connection {
     if (reply.status === 202) return this.#awaitJob(parse(this.server, path, reply, jobReply), what);
     // A proxy's sign-in page is a 200 too.
     if (reply.status === 204 || (reply.status === 200 && reply.json !== undefined)) return;
-    const refused = errorReply.safeParse(reply.json).success && [400, 404, 409, 500].includes(reply.status);
+    const error = errorReply.safeParse(reply.json).data;
     const detail = describe(what, reply);
-    throw new ArrayFault(refused ? blockers.writeRefused(detail) : blockers.badReply(this.server.name, detail));
+    if (error && [400, 404, 409, 500].includes(reply.status)) throw writeRefused(detail, error.message);
+    throw new ArrayFault(blockers.badReply(this.server.name, detail));
   }
 
   /** Makes this Unisphere catch up with changes made through another. Releases up to 10.0 can't, and others rarely. */
@@ -142,7 +150,7 @@ export class Connection {
     for (let { status, result } = job; status !== 'SUCCEEDED'; ) {
       const waited = Date.now() - started;
       if (JOB_FAILURES.includes(status)) {
-        throw new ArrayFault(blockers.writeRefused(`${what} (job ${status}: ${result?.slice(0, 300)})`));
+        throw writeRefused(`${what} (job ${status}: ${result?.slice(0, 300)})`, result);
       }
       if (waited > write_timeout) {
         throw new ArrayFault(blockers.unreachable(this.server.name, `job ${job.jobId} has not ended`));

@@ -1,11 +1,11 @@
-import type { Blocker } from '../../contract/report.ts';
+import type { ArrayBlocker } from '../../contract/array-blockers.ts';
 
 /** A request that gave no usable answer. If it was a write, it may still have taken effect. */
 export class ArrayFault extends Error {
   override name = 'ArrayFault';
-  readonly blocker: Blocker;
+  readonly blocker: ArrayBlocker;
 
-  constructor(blocker: Blocker) {
+  constructor(blocker: ArrayBlocker) {
     super(blocker.message);
     this.blocker = blocker;
   }
