@@ -8,13 +8,16 @@ const filesOf = (name: string) => `test/${name === 'histories' ? 'compat' : 'e2e
 /** These mostly wait, and at most one of their files boots a guest. The others run one file at a time. */
 const TWO_AT_A_TIME = ['system', 'openstack'];
 
+const LONG = ['bench', 'soak', 'guards'];
+
 const heavy = (name: string) => ({
   test: {
     name,
     include: [filesOf(name)],
     env: name === 'guards' ? { TAKE_GUARDS_OUT: '1' } : {},
     maxWorkers: TWO_AT_A_TIME.includes(name) ? 2 : 1,
-    testTimeout: (name === 'bench' || name === 'soak' ? 90 : 5) * MINUTE,
+    maxConcurrency: name === 'guards' ? 4 : 5,
+    testTimeout: (LONG.includes(name) ? 90 : 5) * MINUTE,
     hookTimeout: 15 * MINUTE,
     expect: { poll: { timeout: MINUTE, interval: 200 } },
   },

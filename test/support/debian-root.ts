@@ -49,7 +49,8 @@ export async function cached(
     const [dir, root] = [join(staging, 'out'), join(staging, 'root')];
     for (const path of [dir, root]) mkdirSync(path);
     await build(dir, root);
-    renameSync(dir, home);
+    // Another suite may have built the same thing meanwhile.
+    if (!existsSync(home)) renameSync(dir, home);
     return home;
   } finally {
     // An interrupted mmdebstrap can leave /dev, /proc and /sys mounted beneath.

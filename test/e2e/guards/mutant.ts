@@ -1,5 +1,6 @@
 // Takes one guard out of a copy of the project, and expects a test to notice.
-import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -31,23 +32,30 @@ export function takeOut(mutants: Mutant[]) {
   // `npm test` stops here: running them all takes too long.
   if (!process.env.TAKE_GUARDS_OUT) return;
 
-  test.for(mutants)('$guard', async (mutant, { onTestFinished }) => {
+  // Most of a mutant's time is spent waiting for its test to give up.
+  test.concurrent.for(mutants)('$guard', async (mutant, { expect, onTestFinished }) => {
     const { file, change, caughtBy, built } = mutant;
     const around = textAround(mutant);
     expect(around, `the guard must stand once in ${file}`).toHaveLength(2);
     const cwd = mkdtempSync(join(tmpdir(), 'unmoor-mutant-'));
     onTestFinished(() => rmSync(cwd, { recursive: true, force: true }));
-    cpSync(PROJECT, cwd, { recursive: true, filter: (path) => !['node_modules', '.git'].includes(basename(path)) });
+    await cp(PROJECT, cwd, { recursive: true, filter: (path) => !['node_modules', '.git'].includes(basename(path)) });
     symlinkSync(join(PROJECT, 'node_modules'), join(cwd, 'node_modules'));
-    writeFileSync(join(cwd, file), around.join(change[1]));
 
+    // `npm run test:guards` starts with `npm test`, which shows that the other tests pass with the guard in.
+    if (caughtBy.some((word) => word.startsWith('test/e2e/'))) {
+      expect(await runTests(cwd, caughtBy), 'with the guard in').toMatchObject({ success: true, numFailedTests: 0 });
+    }
+    writeFileSync(join(cwd, file), around.join(change[1]));
     if (built) await execa({ cwd })`node scripts/build.js`;
-    const report = join(cwd, 'report.json');
-    await execa({
-      cwd,
-      reject: false,
-    })`node node_modules/vitest/vitest.mjs run --reporter json --outputFile ${report} ${caughtBy}`;
     // A file that does not load has no failed test, so a mutant that is merely broken proves nothing.
-    expect(JSON.parse(readFileSync(report, 'utf8')).numFailedTests).toBeGreaterThan(0);
+    expect((await runTests(cwd, caughtBy)).numFailedTests).toBeGreaterThan(0);
   });
+}
+
+async function runTests(cwd: string, selection: string[]) {
+  const report = join(cwd, 'report.json');
+  const options = ['--reporter', 'json', '--outputFile', report, '--maxWorkers', '1', '--bail', '1'];
+  await execa({ cwd, reject: false })`node node_modules/vitest/vitest.mjs run ${options} ${selection}`;
+  return JSON.parse(readFileSync(report, 'utf8'));
 }

@@ -6,7 +6,7 @@ import { execa } from 'execa';
 import { vi } from 'vitest';
 import type { Deployment } from '../../support/deployment.ts';
 import { installTools, PROJECT, runtimeImage, systemImage } from './image.ts';
-import { runningPid, startQemu, stopQemu } from './qemu.ts';
+import { runningPid, snapshot, startQemu, stopQemu } from './qemu.ts';
 import { shellPool } from './shells.ts';
 
 const BOOT = { timeout: 300_000, interval: 500 };
@@ -18,7 +18,10 @@ export type HostWorker = Awaited<ReturnType<Guest['serveHost']>>;
 /** One word of a shell command. */
 export const quote = (word: string) => `'${word.replaceAll("'", `'\\''`)}'`;
 
-/** Boots a guest; or, where UNMOOR_LAB_GUEST names a directory, uses the one kept there and leaves it running. */
+/**
+ * Boots a guest. Where UNMOOR_LAB_GUEST names a directory, the guest is kept there and left running, and the next caller
+ * gets it as it was after its boot.
+ */
 export async function startGuest() {
   await installTools();
   const [system, runtime] = await Promise.all([systemImage(), runtimeImage()]);
@@ -28,6 +31,7 @@ export async function startGuest() {
   mkdirSync(dir, { recursive: true });
   const fresh = !runningPid(dir);
   if (fresh) await startQemu(dir, { system, runtime }, Boolean(kept));
+  else await snapshot(dir, 'loadvm');
 
   const sshOptions = Object.entries({
     Port: readFileSync(join(dir, 'ssh.port'), 'utf8'),
@@ -71,17 +75,12 @@ export async function startGuest() {
     for (const port of tunnels) await control('forward', ...forwarding(port));
   }
 
-  const unpack = (archive: Uint8Array, flags: string) =>
+  const install = (packed: Uint8Array) =>
     sh(
-      `cd /opt/unmoor; rm -rf dist hooks; tar --extract --touch --exclude=node_modules ${flags}; chmod +x bin/unmoor.js; sync -f .`,
-      archive,
+      `cd /opt/unmoor; tar --extract --gzip --strip-components=1 --touch --exclude=node_modules
+      chmod +x bin/unmoor.js; sync -f .`,
+      packed,
     );
-
-  /** Replaces just dist/ and hooks/ with the working tree's. */
-  async function refresh() {
-    const tar = execa({ cwd: PROJECT, encoding: 'buffer' });
-    await unpack((await tar`tar --create --ignore-failed-read --exclude=workflow-bundle.js dist hooks`).stdout, '');
-  }
 
   const write = (path: string, text: string) => sh(`install -D -m 644 /dev/stdin ${quote(path)}`, text);
 
@@ -143,9 +142,12 @@ export async function startGuest() {
     rmSync(scratch, { recursive: true, force: true });
   }
 
-  const [packed] = await Promise.all([fresh ? pack(scratch) : undefined, connect()]);
-  await (packed ? unpack(packed, '--gzip --strip-components=1') : refresh());
-  return { sh, spawn, write, tunnel, configure, serveHost, refresh, reboot, close };
+  const [packed] = await Promise.all([pack(scratch), connect()]);
+  if (kept && fresh) await snapshot(dir, 'savevm');
+  // A restored guest's clock stands where it was saved.
+  await sh(`date --set @${Date.now() / 1000}`);
+  await install(packed);
+  return { sh, spawn, write, tunnel, configure, serveHost, reboot, close };
 }
 
 async function pack(dir: string) {

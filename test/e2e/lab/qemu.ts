@@ -1,5 +1,6 @@
 // Starts and stops the virtual machine. Its directory holds the pid, the SSH port and the console's log.
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { vi } from 'vitest';
@@ -29,6 +30,7 @@ export async function startQemu(dir: string, images: { system: string; runtime: 
     m: '3G',
     display: 'none',
     serial: `file:${dir}/console.log`,
+    monitor: `unix:${dir}/monitor.sock,server,nowait`,
     pidfile: `${dir}/qemu.pid`,
     kernel: `${images.system}/kernel`,
     initrd: `${images.system}/initrd`,
@@ -49,6 +51,19 @@ export async function startQemu(dir: string, images: { system: string; runtime: 
   }
   const qemu = execa('setpriv', ['--pdeathsig', 'KILL', 'qemu-system-x86_64', ...args]);
   await Promise.race([qemu, vi.waitUntil(() => existsSync(options.pidfile), { timeout: 60_000 })]);
+}
+
+/** Saves the guest's memory and disk, or puts it back to what was saved. */
+export async function snapshot(dir: string, command: 'savevm' | 'loadvm') {
+  const monitor = connect(join(dir, 'monitor.sock'));
+  monitor.write(`${command} booted\n`);
+  let said = '';
+  for await (const chunk of monitor) {
+    said += chunk;
+    // One prompt comes before the command, and one after it.
+    if (said.split('(qemu)').length > 2) break;
+  }
+  if (/error/i.test(said)) throw new Error(`${command} failed: ${said}`);
 }
 
 export async function stopQemu(dir: string) {

@@ -13,93 +13,161 @@ afterAll(() => rig.close());
 const HELD = { readyInMs: Number.POSITIVE_INFINITY };
 const never = () => new Promise<SimulatedReply>(() => undefined);
 
-/** The request of each activity that the fault meets, and the step after which it is armed. */
-const ACTIVITIES: Record<string, { request: RegExp; after?: string; api?: 84 }> = {
-  inspectVolume: { request: /GET .*storagegroup/ },
-  waitForLinks: { request: /GET .*snapshot/, after: 'link-unfinished' },
-  watchBlocker: { request: /GET .*volume/, after: 'retained-snapshot' },
-  unlinkTarget: { request: /PUT .*snapshot\/temp-0012B/ },
-  terminateSnapshot: { request: /DELETE .*snapshot/ },
-  unlinkFromSource: { request: /PUT .*snapshot\/temp-0012A/ },
-  leaveStorageGroups: { request: /PUT .*storagegroup/ },
-  deallocateVolume: { request: /PUT .*volume/, api: 84 },
-  waitForDeallocation: { request: /GET .*volume/, after: 'deallocating', api: 84 },
-  deleteVolume: { request: /DELETE .*volume/ },
-  confirmDeleted: { request: /GET .*volume/, after: 'deleted' },
+type Site = Awaited<ReturnType<Rig['array']>>;
+type Work = Awaited<ReturnType<Rig['start']>>;
+type Cascade = { middle: string; leaf: string };
+
+/** Something that makes the delete wait. The fault is armed during that wait, and the wait ends as it strikes. */
+interface Wait {
+  blocker: string;
+  /** Gives the function that ends it. */
+  begin(site: Site, cascade: Cascade): () => unknown;
+}
+
+const FOR_A_LINK: Wait = {
+  blocker: 'link-unfinished',
+  begin({ array }, { leaf }) {
+    array.originOf(leaf).links[0].readyAt = Number.POSITIVE_INFINITY;
+    return () => array.finishLink(leaf);
+  },
+};
+const FOR_A_SECURE_SNAPSHOT: Wait = {
+  blocker: 'retained-snapshot',
+  begin({ array }, { middle }) {
+    const snapshot = array.addSnapshot(middle, { name: 'audit', secured: true });
+    return () => Object.assign(snapshot, { expired: true });
+  },
+};
+const FOR_DEALLOCATION: Wait = {
+  blocker: 'deallocating',
+  begin({ array }, { middle }) {
+    array.volume(middle).freeMs = Number.POSITIVE_INFINITY;
+    return () => Object.assign(array.volume(middle), { freeMs: 0 });
+  },
 };
 
-/** Deletes the middle of a cascade, which takes every step. `struck` resolves when the fault has met its request. */
-async function deleteWithFault(expect: ExpectStatic, activity: string, fault: UnisphereInterceptor) {
-  const { request, after, api } = ACTIVITIES[activity];
-  const { array, unisphere, volume, clone, remove, refusedWrites } = await rig.array({ api });
-  const root = volume();
-  const middle = clone(root, { freeMs: after === 'deallocating' ? Number.POSITIVE_INFINITY : 0 });
-  const leaf = clone(middle, after === 'link-unfinished' ? HELD : {});
-  const secure = after === 'retained-snapshot' && array.addSnapshot(middle, { name: 'audit', secured: true });
+const UNLINK = ['inspectVolume', 'unlinkTarget', 'terminateSnapshot', 'unlinkFromSource'];
+const UP_TO_THE_DELETE = [...UNLINK, 'terminateSnapshot', 'leaveStorageGroups', 'deleteVolume'];
+const STEPS = [...UP_TO_THE_DELETE, 'confirmDeleted'];
+const STEPS_ON_API_84 = [
+  ...UNLINK,
+  'leaveStorageGroups',
+  'deallocateVolume',
+  'waitForDeallocation',
+  'deleteVolume',
+  'confirmDeleted',
+];
+
+interface Case {
+  /** The activity's request that the fault meets. */
+  request: RegExp;
+  /** The fault is armed during a wait, or after another request; else from the start. */
+  wait?: Wait;
+  afterRequest?: RegExp;
+  api?: 84;
+  steps: string[];
+  /** The steps instead, if the request took effect and its reply was lost. */
+  stepsIfDone?: string[];
+}
+
+const ACTIVITIES: Record<string, Case> = {
+  inspectVolume: { request: /GET .*storagegroup/, steps: STEPS },
+  waitForLinks: { request: /GET .*snapshot/, wait: FOR_A_LINK, steps: ['inspectVolume', 'waitForLinks', ...STEPS] },
+  watchBlocker: {
+    request: /GET .*volume/,
+    wait: FOR_A_SECURE_SNAPSHOT,
+    steps: ['inspectVolume', 'watchBlocker', ...STEPS.toSpliced(2, 0, 'terminateSnapshot')],
+  },
+  unlinkTarget: { request: /PUT .*snapshot\/temp-0012B/, steps: STEPS },
+  terminateSnapshot: { request: /DELETE .*snapshot/, steps: STEPS },
+  unlinkFromSource: { request: /PUT .*snapshot\/temp-0012A/, steps: STEPS },
+  leaveStorageGroups: { request: /PUT .*storagegroup/, steps: STEPS },
+  deallocateVolume: { request: /PUT .*volume/, api: 84, steps: STEPS_ON_API_84 },
+  waitForDeallocation: { request: /GET .*volume/, wait: FOR_DEALLOCATION, api: 84, steps: STEPS_ON_API_84 },
+  // The second attempt finds the device gone, which leaves nothing to confirm.
+  deleteVolume: { request: /DELETE .*volume/, steps: STEPS, stepsIfDone: UP_TO_THE_DELETE },
+  confirmDeleted: { request: /GET .*volume/, afterRequest: /DELETE .*volume/, steps: STEPS },
+};
+
+interface Fault {
+  takesEffect: boolean;
+  intercept: UnisphereInterceptor;
+}
+
+const REFUSED: Fault = { takesEffect: false, intercept: () => ({ status: 503, body: 'Service Unavailable' }) };
+const REPLY_LOST: Fault = { takesEffect: true, intercept: (_, proceed) => proceed().then(() => 'drop') };
+const HANGS_BEFORE: Fault = { takesEffect: false, intercept: never };
+const HANGS_AFTER: Fault = { takesEffect: true, intercept: (_, proceed) => proceed().then(never) };
+
+/** Starts the delete of the middle of a cascade, which takes every step, and returns once the fault has struck. */
+async function startWithFault(expect: ExpectStatic, site: Site, cascade: Cascade, given: Case, fault: Fault) {
+  const { request, wait, afterRequest } = given;
+  const endWait = wait?.begin(site, cascade);
   const struck = gate();
-  const arm = () =>
-    unisphere.intercept(
-      request,
-      async (logged, proceed) => {
-        array.finishLink(leaf);
-        if (secure) secure.expired = true;
-        if (after === 'deallocating') array.volume(middle).freeMs = 0;
-        struck.open();
-        return fault(logged, proceed);
-      },
-      1,
-    );
-  if (after === 'deleted') unisphere.intercept(/DELETE .*volume/, (_, proceed) => proceed().finally(arm), 1);
-  if (!after) arm();
-  const work = await remove(middle);
-  if (after && after !== 'deleted') {
-    await expect.poll(work.blocker).toBe(after);
+  const strike: UnisphereInterceptor = async (logged, proceed) => {
+    endWait?.();
+    struck.open();
+    return fault.intercept(logged, proceed);
+  };
+  const arm = () => site.unisphere.intercept(request, strike, 1);
+
+  if (afterRequest) site.unisphere.intercept(afterRequest, (_, proceed) => proceed().finally(arm), 1);
+  else if (!wait) arm();
+  const work: Work = await site.remove(cascade.middle);
+  if (wait) {
+    await expect.poll(work.blocker).toBe(wait.blocker);
     arm();
   }
   await struck.opened;
+  return work;
+}
+
+/** Gives the function that judges the delete's end. */
+async function deleteWithFault(expect: ExpectStatic, activity: string, fault: Fault) {
+  const given = ACTIVITIES[activity];
+  const site = await rig.array({ api: given.api });
+  const root = site.volume();
+  const middle = site.clone(root);
+  const leaf = site.clone(middle);
+  const work = await startWithFault(expect, site, { middle, leaf }, given, fault);
 
   return async () => {
-    expect(await work.ending(), activity).toMatchObject({ state: 'done', outcome: 'deleted' });
-    expect([...array.volumes.values()].map(({ device, damaged }) => [device, damaged])).toEqual([
-      [root, undefined],
-      [leaf, undefined],
-    ]);
-    expect(
-      array.snapshots.filter(({ links }) => api !== 84 || links.length > 0),
-      activity,
-    ).toEqual([]);
-    expect(
-      refusedWrites().filter(({ status }) => status !== 503),
-      activity,
-    ).toEqual([]);
-    const snapshots = ['terminateSnapshot', ...(secure ? ['terminateSnapshot'] : [])];
-    const wait = { 'link-unfinished': 'waitForLinks', 'retained-snapshot': 'watchBlocker' }[`${after}`];
-    expect(await work.steps(), activity).toEqual([
-      ...(wait ? ['inspectVolume', wait] : []),
-      ...['inspectVolume', 'unlinkTarget', ...snapshots, 'unlinkFromSource'],
-      ...(api
-        ? ['leaveStorageGroups', 'deallocateVolume', 'waitForDeallocation']
-        : ['terminateSnapshot', 'leaveStorageGroups']),
-      'deleteVolume',
-      ...(activity === 'deleteVolume' && unisphere.writes.at(-1)?.status === undefined ? [] : ['confirmDeleted']),
-    ]);
+    const ending = await work.ending();
+    const { volumes, snapshots } = site.array;
+    const seen = {
+      ending: `${ending.state}: ${ending.outcome}`,
+      devices: [...volumes.keys()],
+      damaged: [...volumes.values()].filter(({ damaged }) => damaged),
+      // On API 84 a clone's own snapshot is left to expire.
+      snapshots: snapshots.filter(({ links }) => given.api !== 84 || links.length > 0),
+      refusedWrites: site.refusedWrites().filter(({ status }) => status !== 503),
+      steps: await work.steps(),
+    };
+    expect(seen, activity).toEqual({
+      ending: 'done: deleted',
+      devices: [root, leaf],
+      damaged: [],
+      snapshots: [],
+      refusedWrites: [],
+      steps: fault.takesEffect ? (given.stepsIfDone ?? given.steps) : given.steps,
+    });
   };
 }
 
 describe.concurrent.for(Object.keys(ACTIVITIES))('%s', (activity) => {
   test('fails before its effect', async ({ expect }) => {
-    const judge = await deleteWithFault(expect, activity, () => ({ status: 503, body: 'Service Unavailable' }));
+    const judge = await deleteWithFault(expect, activity, REFUSED);
     await judge();
   });
 
   test('loses its reply', async ({ expect }) => {
-    const judge = await deleteWithFault(expect, activity, (_, proceed) => proceed().then(() => 'drop'));
+    const judge = await deleteWithFault(expect, activity, REPLY_LOST);
     await judge();
   });
 });
 
 describe('the worker is killed in every activity at once', () => {
-  const FAULTS: Record<string, UnisphereInterceptor> = { before: never, after: (_, proceed) => proceed().then(never) };
+  const FAULTS = { before: HANGS_BEFORE, after: HANGS_AFTER };
 
   test.for(Object.keys(FAULTS))('%s its effect', async (when) => {
     const judges = await Promise.all(

@@ -2,6 +2,7 @@
 // The table of scenarios has the host worker's kill -9 at each step, on the real kernel too.
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { readdirSync, statSync } from 'node:fs';
 import { connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -147,17 +148,28 @@ test('a host that is cut off from Temporal in the middle of a step finishes when
 });
 
 test('a detach that is retried again and again continues as new, and keeps its status and its pin', async (context) => {
+  const { expect } = context;
   const volume = await openVolume(context);
+  const { kernel } = volume.site;
   await serveHost(volume);
   await volume.parks('in-use');
   const { runId, memo } = await volume.handle.describe();
+  const pinsDir = join(volume.site.host.records.dir, 'pins');
+  const pins = () => readdirSync(pinsDir).map((name) => ({ name, inode: statSync(join(pinsDir, name)).ino }));
+  const before = pins();
+  expect(before).not.toEqual([]);
+
   const retry = () => volume.handle.signal('retry').then(async () => (await volume.handle.describe()).runId);
-  await context.expect.poll(retry, { interval: 20, timeout: 200_000 }).not.toBe(runId);
+  await expect.poll(retry, { interval: 20, timeout: 200_000 }).not.toBe(runId);
+  await expect.poll(() => cloud.completedSteps(volume.handle.workflowId)).toContain('flush');
   await volume.parks('in-use');
-  context.expect((await volume.handle.describe()).memo.blockedSince).toBe(memo.blockedSince);
+  expect((await volume.handle.describe()).memo.blockedSince).toBe(memo.blockedSince);
+  // A pin that is written again is a new file.
+  expect(pins()).toEqual(before);
+
   await volume.release();
-  context.expect(await volume.handle.result()).toMatchObject({ items: [{ outcome: 'detached' }] });
-  context.expect(volume.site.kernel.disks.size).toBe(0);
+  expect(await volume.handle.result()).toMatchObject({ items: [{ outcome: 'detached' }] });
+  expect(kernel.disks.size).toBe(0);
 });
 
 test('a worker that is too starved to send heartbeats is given longer', async (context) => {

@@ -15,6 +15,7 @@ import { stringify } from 'yaml';
 import { startUnisphere } from '../../../../src/sim/unisphere/server.ts';
 import { freePort } from '../../../../src/util/ports.ts';
 import { ensurePackages } from '../../../support/debian.ts';
+import { copyDatabase } from './databases.ts';
 import { addDriverRoutes } from './driver-routes.ts';
 import { PASSWORD, startKeystone, USERS, WAIT } from './keystone.ts';
 import { cinderPython, PYTHON, type Release } from './releases.ts';
@@ -72,10 +73,11 @@ export async function startRealCloud({ release = 'Zed' as Release, withNova = tr
   await ensurePackages(['python3-cinder', 'python3-keystone', 'python3-nova']);
   const python = await cinderPython(release);
   const dir = mkdtempSync(join(tmpdir(), 'unmoor-cloud-'));
-  // The services keep a reader open while they write, which SQLite allows only with a write-ahead log.
-  const wal =
-    'import sqlite3, sys\nfor name in sys.argv[1:]: sqlite3.connect(name).execute("PRAGMA journal_mode = WAL")';
-  await execa(PYTHON, ['-c', wal, 'keystone.db', 'cinder.db', 'nova.db', 'nova-api.db'], { cwd: dir });
+  await Promise.all([
+    copyDatabase('keystone', [PYTHON], dir),
+    copyDatabase('cinder', python, dir),
+    withNova && copyDatabase('nova', [PYTHON], dir),
+  ]);
   const [keystonePort, cinderPort, novaPort] = [await freePort(), await freePort(), await freePort()];
   const [cinderUrl, novaUrl] = [`http://127.0.0.1:${cinderPort}/v3`, `http://127.0.0.1:${novaPort}/v2.1`];
   const unisphere = await startUnisphere({ dir });

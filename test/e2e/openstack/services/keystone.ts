@@ -26,7 +26,6 @@ export async function startKeystone(dir: string, port: number, catalog: Record<s
   ];
   writeFileSync(conf, [...sections, ...repositories].join('\n'));
   const manage = (...args: string[]) => execa('keystone-manage', ['--config-file', conf, ...args]);
-  await manage('db_sync');
   const endpoints = ['public', 'internal'].flatMap((kind) => [`--bootstrap-${kind}-url`, url]);
   const names = ['--bootstrap-project-name', 'service', '--bootstrap-region-id', 'RegionOne'];
   await manage('bootstrap', '--bootstrap-password', PASSWORD, ...names, ...endpoints);

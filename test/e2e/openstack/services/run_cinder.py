@@ -7,7 +7,6 @@ import uuid
 
 import seeding
 from cinder import context, coordination, db, objects, quota, rpc, service
-from cinder.db import migration
 from cinder.volume import rpcapi
 from oslo_config import cfg
 from oslo_log import log
@@ -81,7 +80,6 @@ def quota_drift():
 objects.register_all()
 CONF(sys.argv[1:], project="cinder")
 log.setup(CONF, "cinder")
-migration.db_sync()
 rpc.init(CONF)
 if "replicated" not in db.volume_type_get_all(admin()):
     db.volume_type_create(admin(), {"name": "replicated", "extra_specs": {"replication_enabled": "<is> True"}})

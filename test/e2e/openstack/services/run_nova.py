@@ -8,7 +8,6 @@ import uuid
 import nova.conf
 import seeding
 from nova import config, context, objects, service
-from nova.db import migration
 from nova.network import model
 from oslo_log import log
 from oslo_utils import timeutils
@@ -55,8 +54,6 @@ def map_volume(instance, **mapping):
 config.parse_args(sys.argv)
 log.setup(CONF, "nova")
 objects.register_all()
-migration.db_sync(database="api")
-migration.db_sync(database="main")
 CELL = objects.CellMapping(
     admin(), uuid=str(uuid.uuid4()), name="cell1", transport_url="fake:/", database_connection=CONF.database.connection
 )
