@@ -14,6 +14,9 @@ config.CONF(sys.argv[1:], project="cinder"); migration.db_sync()`,
 config.parse_args(sys.argv); migration.db_sync(database="api"); migration.db_sync(database="main")`,
 };
 
+/** Cinder's migration copies its default quotas into the database. */
+const NO_QUOTAS = '[DEFAULT]\nquota_volumes = -1\nquota_gigabytes = -1';
+
 /** The services keep a reader open while they write, which SQLite allows only with a write-ahead log. */
 const USE_WAL = `import glob, sqlite3
 for name in glob.glob("*.db"): sqlite3.connect(name).execute("PRAGMA journal_mode = WAL")`;
@@ -22,11 +25,11 @@ for name in glob.glob("*.db"): sqlite3.connect(name).execute("PRAGMA journal_mod
 export async function copyDatabase(service: keyof typeof MIGRATIONS, [python, ...args]: string[], dir: string) {
   const run = (code: string, ...rest: string[]) => execa(python, [...args, '-W', 'ignore', '-c', code, ...rest]);
   const { stdout: version } = await run(`from importlib.metadata import version; print(version("${service}"))`);
-  const migrated = await cached(`${service}-db`, [version, MIGRATIONS[service]], async (out) => {
+  const migrated = await cached(`${service}-db`, [version, MIGRATIONS[service], NO_QUOTAS], async (out) => {
     // A chroot sees `dir`, but not the cache.
     const url = (name: string) => `connection = sqlite:///${dir}/${name}.db\nsqlite_synchronous = false`;
     const conf = join(dir, `migrate-${service}.conf`);
-    writeFileSync(conf, `[database]\n${url(service)}\n[api_database]\n${url(`${service}-api`)}\n`);
+    writeFileSync(conf, `${NO_QUOTAS}\n[database]\n${url(service)}\n[api_database]\n${url(`${service}-api`)}\n`);
     await run(`import sys\n${MIGRATIONS[service]}`, '--config-file', conf);
     for (const name of service === 'nova' ? ['nova.db', 'nova-api.db'] : [`${service}.db`]) {
       cpSync(join(dir, name), join(out, name));
