@@ -10,6 +10,7 @@ import { type Footprint, footprintOf, mappingsOf, nameOf } from './topology/foot
 import { hostMounts, hostsOwn } from './topology/host-disks.ts';
 import { type Subject, type Survey, survey } from './topology/survey.ts';
 import { Sysfs } from './topology/sysfs.ts';
+import { describeTarget, loginsOf, TRANSPORTS } from './transports/registry.ts';
 
 export interface Leftover {
   kind:
@@ -36,7 +37,6 @@ export interface Leftover {
 export const INQUIRY_MS = 3000;
 /** Ordinary I/O is in D state too, but not for this long. */
 const STUCK_MS = 300;
-const NODE_DATABASES = ['/etc/iscsi/nodes', '/var/lib/iscsi/nodes'];
 
 export async function scanHost(host: Host): Promise<Leftover[]> {
   // The time that the device agent takes to start must not count as a target's silence.
@@ -134,35 +134,26 @@ function findingOn(seen: Survey, record: VolumeRecord | undefined): Leftover | u
 function idleSessions(sysfs: Sysfs): Leftover[] {
   return sysfs
     .sessions()
-    .filter(({ id }) => sysfs.occupancy(id) === 'empty')
-    .map(({ id, iqn, portal }) => ({
+    .filter((session) => session.occupancy() === 'empty')
+    .map((session) => ({
       kind: 'idle-session',
-      subject: `${iqn} at ${portal}`,
-      devices: [`session${id}`],
+      subject: describeTarget(session.target),
+      devices: [session.name],
       cause: 'the session has no LUN',
-      remedy: `If no attach is under way: iscsiadm -m session -r ${id} --logout`,
+      remedy: `If no attach is under way: ${loginsOf(session.target).logoutCommand(session)}`,
       cleanable: false,
     }));
 }
 
-/** A node record is a file for each interface, under its target and portal. */
 function autoScans(files: Files): Leftover[] {
-  const targets = NODE_DATABASES.flatMap((dir) => files.list(dir).map((iqn) => ({ iqn, dir: `${dir}/${iqn}` })));
-  const scansItself = (path: string): boolean => {
-    const entries = files.list(path);
-    if (entries.length > 0) return entries.some((entry) => scansItself(`${path}/${entry}`));
-    return /^node\.session\.scan = auto/m.test(files.read(path) ?? '');
-  };
-  return targets
-    .filter(({ dir }) => scansItself(dir))
-    .map(({ iqn }) => ({
-      kind: 'auto-scan',
-      subject: iqn,
-      devices: [],
-      cause: 'iscsid scans this target by itself, which brings detached volumes back',
-      remedy: `iscsiadm -m node -T ${iqn} -o update -n node.session.scan -v manual`,
-      cleanable: false,
-    }));
+  return TRANSPORTS.flatMap(({ logins }) => logins?.autoScans(files) ?? []).map(({ target, cause, remedy }) => ({
+    kind: 'auto-scan',
+    subject: target,
+    devices: [],
+    cause,
+    remedy,
+    cleanable: false,
+  }));
 }
 
 async function stuckTasks({ machine }: Host): Promise<Leftover[]> {

@@ -5,7 +5,8 @@ import type { RoleContext, Service } from '../daemon/service.ts';
 import { describeOwed, logOut, sessionsOf } from '../host/detach/steps/sessions.ts';
 import type { Host } from '../host/host.ts';
 import { OwedLogouts } from '../host/state/owed-logouts.ts';
-import { Sysfs, targetKey } from '../host/topology/sysfs.ts';
+import { Sysfs } from '../host/topology/sysfs.ts';
+import { targetKey } from '../host/transports/registry.ts';
 import { messageOf } from '../util/errors.ts';
 import { auditor } from '../util/log.ts';
 

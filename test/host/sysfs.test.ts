@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { detachSteps } from '../../src/host/detach/detach-steps.ts';
-import { wwidsOf } from '../../src/host/topology/vpd.ts';
+import { wwidsOf } from '../../src/host/transports/vpd.ts';
 import { jobOf, tasksOf } from '../../workflows/detach/procedure.ts';
 import { iscsi, plainHost, wwidOf } from '../support/plain-host.ts';
 

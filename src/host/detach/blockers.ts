@@ -6,6 +6,7 @@ import { devicesOf, isArray, isClosable, mappingsOf } from '../topology/footprin
 import type { DomainDisk } from '../topology/libvirt.ts';
 import type { Survey } from '../topology/survey.ts';
 import type { Disk, Mapping } from '../topology/sysfs.ts';
+import { transportOf } from '../transports/registry.ts';
 
 const BY_ITSELF = 'The detach goes on by itself';
 
@@ -71,10 +72,9 @@ export function guestRunning(survey: Survey, { instance, domain }: DomainDisk): 
 }
 
 export function wwidClash(wwid: string, disks: Disk[], obstacle: 'one map' | 'no address'): Ended {
-  const places = disks.map(({ name, address }) => {
-    const target = address?.transport === 'iscsi' ? address.iqn : address?.wwpn;
-    return `${name} on ${target} LUN ${address?.lun}`;
-  });
+  const places = disks.map(({ name, address }) =>
+    address ? `${name} on ${transportOf(address).describeExport(address)}` : name,
+  );
   const joined = obstacle === 'one map' ? ', and multipath has joined them in one map' : '';
   const split = obstacle === 'one map' ? 'Stop their guests, remove the map with "multipath -f", and have' : 'Have';
   return refused({

@@ -8,8 +8,8 @@ import type { Host } from '../host.ts';
 import type { Hold } from '../machine/machine.ts';
 import { type Pin, pin as pinSchema } from '../state/record-formats.ts';
 import { footprintOf } from '../topology/footprint.ts';
-import { diskRefOf } from '../topology/survey.ts';
-import { addressKey, Sysfs } from '../topology/sysfs.ts';
+import { Sysfs } from '../topology/sysfs.ts';
+import { addressKey, transportOfPath } from '../transports/registry.ts';
 import { callPending, done, stepFailed, superseded } from './blockers.ts';
 
 const LOCK_POLL_MS = 15;
@@ -166,7 +166,7 @@ async function reopenPaths(step: Step, volume: Fenced): Promise<void> {
   );
   for (const disk of offline) {
     step.audit(`set ${disk.name} running`, { wwid });
-    await within(step.patienceMs, volume.hold.act('setDiskState', diskRefOf(disk), 'running'));
+    await within(step.patienceMs, transportOfPath(disk).setPathState(volume.hold, disk, 'running'));
   }
   await updatePin(step, volume, { shut: undefined });
 }

@@ -1,18 +1,15 @@
 // What a request is about: its WWID, and which of the disks with that WWID are its own. It changes nothing.
 import { createHash } from 'node:crypto';
-import { lookup } from 'node:dns/promises';
-import { isIP } from 'node:net';
 import { type Ended, type Held, isFromNova, type Job } from '../../contract/job.ts';
-import { canonicalPortal } from '../../contract/portal.ts';
-import type { Address, IscsiTarget, VolumeRequest } from '../../contract/volume.ts';
-import { LATE } from '../../util/deadline.ts';
+import type { VolumeRequest } from '../../contract/volume.ts';
 import type { Host } from '../host.ts';
 import type { Pin } from '../state/record-formats.ts';
 import { type Bounds, devicesOf, footprintOf } from '../topology/footprint.ts';
-import { addressKey, type Disk, Sysfs, targetKey } from '../topology/sysfs.ts';
+import { addressesOf, type Disk, Sysfs } from '../topology/sysfs.ts';
 import { clashAmong, scopeOf, twinsAmong, withDisks } from '../topology/twins.ts';
-import { ask, isDisowned, judgeDisks, judgedAs } from '../topology/verdicts.ts';
-import { presenceOf } from '../topology/vpd.ts';
+import { isDisowned, judgeDisks, judgedAs } from '../topology/verdicts.ts';
+import { addressKey, loginTargetsOf, targetKey, transportOfPath } from '../transports/registry.ts';
+import type { LoginTarget } from '../transports/transport.ts';
 import { pathUnsure, unidentified, wwidClash } from './blockers.ts';
 import { type IdentityEvidence, weigh } from './witnesses.ts';
 
@@ -39,9 +36,10 @@ export async function namedSysfs({ host, patienceMs }: Asking): Promise<Sysfs> {
   const pages = new Map<string, string>();
   const learn = async (disk: Disk): Promise<void> => {
     // A disk that can't be asked stays unnamed, and must not fail the detach of another volume.
-    const inquiry = await ask(host, disk, patienceMs).catch((): typeof LATE => LATE);
-    if (inquiry === LATE || inquiry.kind !== 'answered' || presenceOf(inquiry.page83) !== 'connected') return;
-    pages.set(disk.name, inquiry.page83);
+    const page = await transportOfPath(disk)
+      .readIdentity(host.machine, disk, patienceMs)
+      .catch(() => undefined);
+    if (page !== undefined) pages.set(disk.name, page);
   };
   await Promise.all(unnamed.map(learn));
   return new Sysfs(await host.machine.files(), pages);
@@ -49,7 +47,7 @@ export async function namedSysfs({ host, patienceMs }: Asking): Promise<Sysfs> {
 
 export async function pinOf(asking: Asking, sysfs: Sysfs, given: VolumeRequest): Promise<Pin | Ended | Held> {
   const { host, job } = asking;
-  const addresses = (await Promise.all(given.addresses.map((address) => resolved(sysfs, address)))).flat();
+  const addresses = (await Promise.all(given.addresses.map((address) => sysfs.resolve(address)))).flat();
   const request = { ...given, addresses };
   const disks = addresses.flatMap((address) => sysfs.disksAt(address));
   const volume = recordName(host, job, { ...given, wwid: given.wwid && sysfs.spelling(given.wwid) });
@@ -65,7 +63,7 @@ export async function pinOf(asking: Asking, sysfs: Sysfs, given: VolumeRequest):
     generation: request.generation ?? (connectedSince ? -1 : (record?.generation ?? 0)),
     hadMap: false,
     hadDevices: false,
-    targets: withTargets([], addresses),
+    targets: uniqueTargets(loginTargetsOf(addresses)),
   };
   if (identity.wwid === undefined) return pin;
 
@@ -77,10 +75,7 @@ export async function pinOf(asking: Asking, sysfs: Sysfs, given: VolumeRequest):
     ...bounds,
     hadMap: footprint.map !== undefined,
     hadDevices: devicesOf(footprint).length > 0,
-    targets: withTargets(
-      pin.targets,
-      footprint.paths.map(({ address }) => address),
-    ),
+    targets: withTargetsOf(pin.targets, footprint.paths),
   };
   if (footprint.twins.length === 0) return found;
 
@@ -143,19 +138,12 @@ export function withNameless(known: Pin['nameless'], paths: Disk[]): Pin['namele
   return places.length > 0 ? [...new Set([...(known ?? []), ...places])] : known;
 }
 
-/** Of two spellings of a target the later is kept, so give the host's own last. */
-export function withTargets(known: IscsiTarget[], addresses: (Address | undefined)[]): IscsiTarget[] {
-  const more = addresses.flatMap((each) => (each?.transport === 'iscsi' ? { portal: each.portal, iqn: each.iqn } : []));
-  return [...new Map([...known, ...more].map((target) => [targetKey(target), target])).values()];
+/** Adds the targets of these paths. The host's own spelling of a target replaces the request's. */
+export function withTargetsOf(known: LoginTarget[], paths: Disk[]): LoginTarget[] {
+  return uniqueTargets([...known, ...loginTargetsOf(addressesOf(paths))]);
 }
 
-/** A session may be known by the address of a portal that the request gives by name. */
-async function resolved(sysfs: Sysfs, address: Address): Promise<Address[]> {
-  if (address.transport !== 'iscsi') return [address];
-  const [, name = '', port] = /^(.*):(\d+)$/.exec(address.portal) ?? [];
-  if (name.startsWith('[') || isIP(name)) return [address];
-  const sessions = sysfs.sessions().filter(({ iqn }) => iqn.toLowerCase() === address.iqn.toLowerCase());
-  if (sessions.length === 0 || sessions.some(({ portal }) => portal === address.portal)) return [address];
-  const found = await lookup(name, { all: true });
-  return found.map((ip) => ({ ...address, portal: canonicalPortal(`[${ip.address}]:${port}`) ?? address.portal }));
+/** Of two spellings of one target, the later is kept. */
+export function uniqueTargets(targets: LoginTarget[]): LoginTarget[] {
+  return [...new Map(targets.map((target) => [targetKey(target), target])).values()];
 }

@@ -1,8 +1,8 @@
 // The targets whose empty sessions a finished detach could not log out of.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import type { IscsiTarget } from '../../contract/volume.ts';
-import { targetKey } from '../topology/sysfs.ts';
+import { targetKey } from '../transports/registry.ts';
+import type { LoginTarget } from '../transports/transport.ts';
 import { type Records, storedIn } from './records.ts';
 import { SharedDir } from './shared-dir.ts';
 
@@ -15,21 +15,21 @@ export class OwedLogouts {
     this.#dir = new SharedDir(records.dir, ['logouts']);
   }
 
-  all(): IscsiTarget[] {
+  all(): LoginTarget[] {
     return storedIn(this.#dir, owed).map(({ portal, iqn }) => ({ portal, iqn }));
   }
 
-  async add({ portal, iqn }: IscsiTarget): Promise<void> {
+  async add({ portal, iqn }: LoginTarget): Promise<void> {
     this.#dir.make();
     await this.#dir.writeDurably(nameOf({ portal, iqn }), JSON.stringify({ format: 1, portal, iqn }));
   }
 
-  settle(target: IscsiTarget): void {
+  remove(target: LoginTarget): void {
     this.#dir.remove(nameOf(target));
   }
 }
 
 /** An iSCSI name and a portal together can be too long for a file's name. */
-function nameOf(target: IscsiTarget): string {
+function nameOf(target: LoginTarget): string {
   return `${createHash('sha256').update(targetKey(target)).digest('hex').slice(0, 32)}.json`;
 }

@@ -1,7 +1,8 @@
 // Everything that one volume has on this host, found by its WWID.
 import { type BlockDevice, MD_UUID } from '../machine/machine.ts';
 import type { Pin } from '../state/record-formats.ts';
-import { addressKey, type Disk, type Mapping, quarantineName, type Sysfs } from './sysfs.ts';
+import { addressKey } from '../transports/registry.ts';
+import { type Disk, type Mapping, quarantineName, type Sysfs } from './sysfs.ts';
 import { twinsAmong } from './twins.ts';
 
 export interface Footprint {

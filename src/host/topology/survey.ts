@@ -1,19 +1,12 @@
 // The snapshot that a decision is made on: a volume's devices, what its target says, and who uses it.
 
 import type { Host } from '../host.ts';
-import {
-  type BlockDevice,
-  type DiskRef,
-  type Files,
-  type MappingRef,
-  type User,
-  WATCHERS,
-} from '../machine/machine.ts';
+import { type BlockDevice, type Files, type MappingRef, type User, WATCHERS } from '../machine/machine.ts';
 import { domainIndex } from './domain-index.ts';
 import { type Bounds, devicesOf, type Footprint, footprintOf, isArray, mappingsOf } from './footprint.ts';
 import { hostMounts, hostsOwn } from './host-disks.ts';
 import type { DomainDisk } from './libvirt.ts';
-import type { Disk, Mapping, Sysfs } from './sysfs.ts';
+import type { Mapping, Sysfs } from './sysfs.ts';
 import { type Judged, judgePaths } from './verdicts.ts';
 
 export interface Survey extends Judged {
@@ -44,7 +37,6 @@ export interface Subject extends Bounds {
 }
 
 export const refOf = ({ name, devno }: BlockDevice): BlockDevice => ({ name, devno });
-export const diskRefOf = ({ name, devno, page83, place }: Disk): DiskRef => ({ name, devno, page83, place });
 export const mappingRefOf = ({ name, devno, dmName, uuid }: Mapping): MappingRef => ({ name, devno, dmName, uuid });
 
 /** One search of the host serves all the volumes. A path that takes longer than `patienceMs` is `unsure`. */

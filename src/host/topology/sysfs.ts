@@ -1,9 +1,11 @@
 // The host's block devices and sessions, read from sysfs: no device I/O, and no file twice.
 import { BINARY_WWID } from '../../contract/names.ts';
-import { canonicalPortal } from '../../contract/portal.ts';
-import type { Address, IscsiTarget } from '../../contract/volume.ts';
+import type { Address } from '../../contract/volume.ts';
+import { indexBy, memoised } from '../lookup.ts';
 import { type BlockDevice, type DiskRef, type Files, type MappingRef, MD_UUID } from '../machine/machine.ts';
-import { wwidsOf } from './vpd.ts';
+import { addressKey, TRANSPORTS, transportOf } from '../transports/registry.ts';
+import type { HostSession, Transport } from '../transports/transport.ts';
+import { wwidsOf } from '../transports/vpd.ts';
 
 export interface Disk extends DiskRef {
   /** Its identity when the kernel last looked, which the target may since have changed. */
@@ -11,7 +13,7 @@ export interface Disk extends DiskRef {
   /** The kernel kept no name for it. Its `wwids`, if any, are its map's or its target's word. */
   nameless: boolean;
   state: string;
-  /** Undefined for a disk that is on neither iSCSI nor Fibre Channel. */
+  /** Undefined for a local disk: one that is on none of the transports. */
   address?: Address;
   partitions: BlockDevice[];
   /** Of the disk and of its partitions. */
@@ -27,14 +29,6 @@ export interface Mapping extends MappingRef {
   holders: string[];
 }
 
-export interface IscsiSession extends IscsiTarget {
-  id: string;
-  state: string;
-}
-
-/** RAID controller, enclosure, well-known LUN and no device: a target shows these whether or not it has volumes. */
-const PSEUDO_LUN_TYPES = new Set(['12', '13', '30', '31']);
-
 const MPATH = 'mpath-';
 const QUARANTINE = 'unmoor-quarantine-';
 
@@ -46,26 +40,9 @@ export function isMultipath({ uuid }: Pick<Mapping, 'uuid'>): boolean {
   return uuid.startsWith(MPATH);
 }
 
-function memoised<Key, Value>(compute: (key: Key) => Value): (key: Key) => Value {
-  const known = new Map<Key, Value>();
-  return (key) => {
-    if (!known.has(key)) known.set(key, compute(key));
-    return known.get(key) as Value;
-  };
-}
-
-function indexBy<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
-  const index = new Map<string, T[]>();
-  for (const item of items) for (const key of keysOf(item)) index.set(key, [...(index.get(key) ?? []), item]);
-  return index;
-}
-
-export function addressKey(address: Address): string {
-  return `${address.transport === 'iscsi' ? targetKey(address) : address.wwpn} ${address.lun}`;
-}
-
-export function targetKey({ portal, iqn }: IscsiTarget): string {
-  return `${portal} ${iqn.toLowerCase()}`;
+/** Local disks have none. */
+export function addressesOf(disks: Disk[]): Address[] {
+  return disks.map(({ address }) => address).filter((address) => address !== undefined);
 }
 
 /** Reads on demand and remembers, so make a new one whenever the host may have changed. */
@@ -138,34 +115,21 @@ export class Sysfs {
   });
 
   readonly #byAddress = memoised<void, Map<string, string[]>>(() =>
-    indexBy(this.diskNames(), (name) =>
-      [this.#address(name)].flatMap((address) => (address ? addressKey(address) : [])),
-    ),
+    indexBy(this.diskNames(), (name) => {
+      const address = this.#address(name);
+      return address ? [addressKey(address)] : [];
+    }),
   );
+
+  readonly #view = memoised((transport: Transport) => transport.view(this.files));
 
   readonly #address = memoised((name: string): Address | undefined => {
     const place = this.#place(name) ?? '';
-    const [, session, port, lun] =
-      /\/(?:session(\d+)|(rport-[\d:-]+))\/target[\d:]+\/\d+:\d+:\d+:(\d+)\//.exec(place) ?? [];
-    const target = session && this.#session(session);
-    if (target) return { transport: 'iscsi', portal: target.portal, iqn: target.iqn, lun: Number(lun) };
-    return port ? { transport: 'fc', wwpn: this.#wwpn(port), lun: Number(lun) } : undefined;
-  });
-
-  readonly #wwpn = memoised((port: string) =>
-    (this.#text(`/sys/class/fc_remote_ports/${port}/port_name`) ?? '').slice(2).padStart(16, '0'),
-  );
-
-  readonly #session = memoised((id: string): IscsiSession => {
-    const connection = `/sys/class/iscsi_connection/connection${id}:0`;
-    const host = this.#text(`${connection}/persistent_address`) ?? '';
-    const portal = `${host.includes(':') ? `[${host}]` : host}:${this.#text(`${connection}/persistent_port`)}`;
-    return {
-      id,
-      portal: canonicalPortal(portal) ?? portal,
-      iqn: this.#text(`/sys/class/iscsi_session/session${id}/targetname`) ?? '',
-      state: this.#text(`/sys/class/iscsi_session/session${id}/state`) ?? '',
-    };
+    for (const transport of TRANSPORTS) {
+      const address = this.#view(transport).addressAt(place);
+      if (address) return address;
+    }
+    return undefined;
   });
 
   /** Its partitions, and the holders of it and of them. */
@@ -213,7 +177,7 @@ export class Sysfs {
   });
 
   diskNames(): string[] {
-    return this.#blockDevices().filter((name) => name.startsWith('sd'));
+    return this.#blockDevices().filter((name) => TRANSPORTS.some((transport) => transport.isPathName(name)));
   }
 
   disksOf(wwid: string): Disk[] {
@@ -257,22 +221,12 @@ export class Sysfs {
     return [...new Set([...ofMaps, ...ofDisks])];
   }
 
-  readonly sessions = memoised<void, IscsiSession[]>(() =>
-    this.files.list('/sys/class/iscsi_session').map((name) => this.#session(name.slice('session'.length))),
-  );
+  sessions(): HostSession[] {
+    return TRANSPORTS.flatMap((transport) => this.#view(transport).sessions());
+  }
 
-  /** `probing` is a session whose only LUNs have no disk yet. */
-  readonly occupancy = memoised((sessionId: string): 'empty' | 'probing' | 'used' => {
-    const dir = `/sys/class/iscsi_session/session${sessionId}/device`;
-    const entries = this.files.list(dir);
-    // A session always has entries, so a listing without any tells nothing.
-    let found: 'empty' | 'probing' = entries.length > 0 ? 'empty' : 'probing';
-    for (const target of entries.filter((entry) => entry.startsWith('target'))) {
-      for (const lun of this.files.list(`${dir}/${target}`).filter((entry) => /^[\d:]+$/.test(entry))) {
-        if (this.files.list(`${dir}/${target}/${lun}/block`).length > 0) return 'used';
-        if (!PSEUDO_LUN_TYPES.has(this.#text(`${dir}/${target}/${lun}/type`) ?? '')) found = 'probing';
-      }
-    }
-    return found;
-  });
+  /** A request's address, spelled as this host's disks would have it. */
+  resolve(address: Address): Promise<Address[]> {
+    return this.#view(transportOf(address)).resolve(address);
+  }
 }

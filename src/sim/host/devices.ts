@@ -3,7 +3,7 @@
 import type { BlockDevice, CommandResult, Devices, DiskRef, MappingRef, User } from '../../host/machine/machine.ts';
 import { isArray } from '../../host/topology/footprint.ts';
 import { SHOW_PATHS } from '../../host/topology/multipathd.ts';
-import { addressKey, targetKey } from '../../host/topology/sysfs.ts';
+import { addressKey, targetKey } from '../../host/transports/registry.ts';
 import { cachedPage83, page83, stateOf } from './files.ts';
 import type { SimDisk, SimKernel, SimMapping } from './kernel.ts';
 

@@ -1,5 +1,6 @@
 // The simulated kernel as sysfs and procfs show it.
 import { type Files, MD_UUID } from '../../host/machine/machine.ts';
+import { isIscsi } from '../../host/transports/iscsi.ts';
 import { mapIdOf, type SimDisk, type SimKernel } from './kernel.ts';
 
 /** Path to content. A symbolic link's content is its target. */
@@ -22,7 +23,7 @@ export function cachedPage83({ wwid, port, nameless }: SimDisk): string {
 
 export function stateOf(kernel: SimKernel, disk: SimDisk): string {
   if (disk.offline) return 'offline';
-  const silent = disk.address?.transport === 'iscsi' && kernel.silentPortals.has(disk.address.portal);
+  const silent = isIscsi(disk.address) && kernel.silentPortals.has(disk.address.portal);
   return kernel.isCut(disk.address) && !silent ? 'transport-offline' : 'running';
 }
 
@@ -46,7 +47,7 @@ export function render(kernel: SimKernel): FileTree {
   for (const disk of kernel.disks.values()) {
     const { name, address, session } = disk;
     let place = 'host0/target0:0:0/0:0:0:0';
-    if (address?.transport === 'iscsi') {
+    if (isIscsi(address)) {
       const lun = `target${session}:0:0/${session}:0:0:${address.lun}`;
       place = `host${session}/session${session}/${lun}`;
       put(`/sys/class/iscsi_session/session${session}/device/${lun}`, { type: 0, [`block/${name}/dev`]: disk.devno });

@@ -3,7 +3,8 @@
 import { EventEmitter, once } from 'node:events';
 import type { Address, IscsiTarget } from '../../contract/volume.ts';
 import { MD_UUID } from '../../host/machine/machine.ts';
-import { addressKey, targetKey } from '../../host/topology/sysfs.ts';
+import { isIscsi } from '../../host/transports/iscsi.ts';
+import { addressKey, targetKey } from '../../host/transports/registry.ts';
 
 export type Port = (IscsiTarget & { transport: 'iscsi' }) | { transport: 'fc'; wwpn: string };
 
@@ -140,7 +141,7 @@ export class SimKernel {
     if (!this.volumes.has(wwid)) this.createVolume(wwid, policy);
     this.export(wwid, addresses);
     for (const address of addresses) {
-      if (address.transport === 'iscsi' && this.#sessionsTo(address).length === 0) this.login(address);
+      if (isIscsi(address) && this.#sessionsTo(address).length === 0) this.login(address);
     }
     this.scan(addresses);
     return (this.mapOf(wwid) ?? this.disksOf(wwid)[0])?.name ?? '';
@@ -152,7 +153,7 @@ export class SimKernel {
     );
     for (const address of addresses) {
       const volume = this.isCut(address) ? undefined : this.exports.get(addressKey(address))?.volume;
-      for (const session of address.transport === 'iscsi' ? this.#sessionsTo(address) : [undefined]) {
+      for (const session of isIscsi(address) ? this.#sessionsTo(address) : [undefined]) {
         if (volume && !present.has(`${session} ${addressKey(address)}`)) this.addDisk(volume.wwid, address, session);
       }
     }
@@ -284,7 +285,7 @@ export class SimKernel {
 
   /** Waits until the kernel has given up on the disk's portal, or heard from it. */
   async timeOut({ address }: SimDisk): Promise<void> {
-    while (address?.transport === 'iscsi' && this.silentPortals.has(address.portal)) await once(this.#events, 'change');
+    while (isIscsi(address) && this.silentPortals.has(address.portal)) await once(this.#events, 'change');
   }
 
   /** Wakes queued I/O. */
@@ -293,7 +294,7 @@ export class SimKernel {
   }
 
   isCut(address: Address | undefined): boolean {
-    return address?.transport === 'iscsi' && this.cutPortals.has(address.portal);
+    return isIscsi(address) && this.cutPortals.has(address.portal);
   }
 
   device(name: string): SimDisk | SimMapping | undefined {

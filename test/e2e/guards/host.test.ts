@@ -76,13 +76,13 @@ takeOut([
   },
   {
     guard: 'order: a session with a LUN is not empty',
-    file: 'src/host/topology/sysfs.ts',
+    file: 'src/host/transports/iscsi.ts',
     change: ["return 'used'", "return 'empty'"],
     caughtBy: ['test/host/promises.test.ts'],
   },
   {
     guard: 'identity: the target is asked who it is',
-    file: 'src/host/topology/verdicts.ts',
+    file: 'src/host/transports/scsi.ts',
     change: ['!live.includes(wwid)', 'false'],
     caughtBy: ['test/host/promises.test.ts'],
   },
@@ -318,8 +318,8 @@ takeOut([
   },
   {
     guard: "truth: iscsiadm's exit code is not believed",
-    file: 'src/host/detach/steps/sessions.ts',
-    change: ['.includes(`session${id}`)', '.includes()'],
+    file: 'src/host/transports/iscsi.ts',
+    change: ['.includes(name)', '.includes()'],
     caughtBy: [
       'test/host/guards.test.ts',
       'test/host/witnesses.test.ts',
@@ -330,7 +330,7 @@ takeOut([
   },
   {
     guard: 'truth: a silent path is not a dead one',
-    file: 'src/host/topology/verdicts.ts',
+    file: 'src/host/transports/scsi.ts',
     change: ["if (inquiry === LATE) return 'unsure'", "if (inquiry === LATE) return 'dead'"],
     caughtBy: [
       'test/host/guards.test.ts',
@@ -378,7 +378,7 @@ takeOut([
   },
   {
     guard: 'truth: qualifier 001b is no proof',
-    file: 'src/host/topology/verdicts.ts',
+    file: 'src/host/transports/scsi.ts',
     change: ["presence === 'not-connected' && live.includes(wwid)", 'false'],
     caughtBy: ['test/host/guards.test.ts', 'test/host/witnesses.test.ts', 'test/host/removal.test.ts', '-t', '001b'],
   },

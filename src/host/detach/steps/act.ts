@@ -3,13 +3,14 @@
 import { type Held, PASSED, type Result } from '../../../contract/job.ts';
 import { LATE, within } from '../../../util/deadline.ts';
 import { nameOf } from '../../topology/footprint.ts';
-import { diskRefOf, mappingRefOf, refOf, type Survey } from '../../topology/survey.ts';
+import { mappingRefOf, refOf, type Survey } from '../../topology/survey.ts';
 import { quarantineName } from '../../topology/sysfs.ts';
+import { transportOfPath } from '../../transports/registry.ts';
 import { type DeviceAction, describeAction } from '../actions.ts';
 import { callPending, claimed, flushFailed } from '../blockers.ts';
 import type { Manner } from '../decide.ts';
 import { type Fenced, guarded, type Step, updatePin } from '../fence.ts';
-import { withNameless, withTargets } from '../identify.ts';
+import { withNameless, withTargetsOf } from '../identify.ts';
 import { judge, surveyPins } from './surveys.ts';
 
 /** Calls `remove` for each volume that may be removed now. */
@@ -34,10 +35,7 @@ export async function whereAllowed(
       return callPending('resuming its suspended map');
     }
     await updatePin(step, volume, {
-      targets: withTargets(
-        volume.pin.targets,
-        seen.paths.map(({ address }) => address),
-      ),
+      targets: withTargetsOf(volume.pin.targets, seen.paths),
       nameless: withNameless(volume.pin.nameless, seen.paths),
       // A path that is set offline can't be asked again.
       provenDead: step.job.leftoversOnly,
@@ -82,7 +80,8 @@ export async function perform(
   const call = async (): Promise<Held | undefined> => {
     switch (action.do) {
       case 'offline':
-        return void (await hold.act('setDiskState', diskRefOf(action.disk), 'offline'));
+        await transportOfPath(action.disk).setPathState(hold, action.disk, 'offline');
+        return undefined;
       case 'isolate':
         return void (await hold.act('isolateMapping', mappingRefOf(action.mapping), quarantineName(wwid)));
       case 'remove': {
@@ -91,7 +90,7 @@ export async function perform(
       }
       case 'delete': {
         const { disk, writeBack, claimed: mayBeClaimed } = action;
-        const state = await hold.act('deleteDisk', diskRefOf(disk), { writeBack, claimed: mayBeClaimed });
+        const state = await transportOfPath(disk).removePath(hold, disk, { writeBack, claimed: mayBeClaimed });
         if (state === 'unflushed') return unwritten(disk.name);
         return state === 'claimed' ? claimed(disk.name) : undefined;
       }

@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PASSED, type Result } from '../../../contract/job.ts';
 import type { Survey } from '../../topology/survey.ts';
-import { addressKey, type Mapping, Sysfs } from '../../topology/sysfs.ts';
+import { type Mapping, Sysfs } from '../../topology/sysfs.ts';
+import { addressKey } from '../../transports/registry.ts';
 import { type DeviceAction, planFlush, quarantineOf } from '../actions.ts';
 import { awaitsSharers } from '../blockers.ts';
 import { isForced, type Manner } from '../decide.ts';

@@ -3,11 +3,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { REVIVED, type Result } from '../../../contract/job.ts';
 import type { Pin } from '../../state/record-formats.ts';
 import { footprintOf, isCutOff } from '../../topology/footprint.ts';
-import { Sysfs, targetKey } from '../../topology/sysfs.ts';
+import { Sysfs } from '../../topology/sysfs.ts';
+import { targetKey } from '../../transports/registry.ts';
 import { done } from '../blockers.ts';
 import { type Fenced, guarded, leaveRecord, type Step, updatePin } from '../fence.ts';
-import { withTargets } from '../identify.ts';
-import { awaitMultipathd } from './daemon.ts';
+import { uniqueTargets } from '../identify.ts';
+import { awaitMultipathd } from './await-multipathd.ts';
 import { flush } from './flush.ts';
 import { removePaths } from './remove-paths.ts';
 import { describeOwed, isIdle, logOut, sessionsOf } from './sessions.ts';
@@ -31,7 +32,7 @@ export async function logout(step: Step, volumes: Fenced[]): Promise<Result[]> {
   const idleOf = ({ pin }: Fenced): Pin['targets'] =>
     pin.finished ? [] : pin.targets.filter((target) => isIdle(sysfs, target));
   const leaving = gone.filter((volume) => idleOf(volume).length > 0);
-  const idle = withTargets(leaving.flatMap(idleOf), []);
+  const idle = uniqueTargets(leaving.flatMap(idleOf));
   const { held, owed } = idle.length > 0 ? await logOut(step, idle) : { held: undefined, owed: [] };
   const owedBy = ({ pin }: Fenced): string[] =>
     owed.filter(({ target }) => pin.targets.map(targetKey).includes(targetKey(target))).map(describeOwed);
@@ -57,7 +58,7 @@ function isBack(sysfs: Sysfs, { pin, task }: Fenced): boolean {
   if (pin.wwid === undefined) return false;
   // Sessions are read first: a LUN that gets its disk in between is then seen by one check or the other.
   const sessions = pin.targets.flatMap((target) => sessionsOf(sysfs, target));
-  const probing = sessions.filter(({ id }) => sysfs.occupancy(id) === 'probing').length > 0;
+  const probing = sessions.filter((session) => session.occupancy() === 'probing').length > 0;
   return (probing && task.round < PROBING_ROUNDS) || !isCutOff(footprintOf(sysfs, pin.wwid, pin));
 }
 

@@ -6,7 +6,7 @@ import type { Host } from '../../host.ts';
 import type { Pin } from '../../state/record-formats.ts';
 import { mappingsOf } from '../../topology/footprint.ts';
 import type { Survey } from '../../topology/survey.ts';
-import { targetKey } from '../../topology/sysfs.ts';
+import { describeTarget, loginTargetsOf, targetKey, transportOf } from '../../transports/registry.ts';
 import { describeAction, planFlush, planRemoval } from '../actions.ts';
 import { describeUse } from '../blockers.ts';
 import type { Manner } from '../decide.ts';
@@ -40,8 +40,12 @@ export async function plan(host: Host, job: Job): Promise<VolumePlan[]> {
   const allSeen = await surveyPins(asking, pins, (pin) => pins.filter((other) => other !== pin));
   const surveys = new Map(allSeen.map((seen, at) => [pins[at], seen]));
   const leaving = new Set([...surveys.values()].flatMap((seen) => seen?.paths.map(({ name }) => name) ?? []));
-  const staying = sysfs.diskNames().flatMap((name) => (leaving.has(name) ? [] : (sysfs.disk(name)?.address ?? [])));
-  const shared = new Set(staying.flatMap((address) => (address.transport === 'iscsi' ? targetKey(address) : [])));
+  const staying = sysfs
+    .diskNames()
+    .filter((name) => !leaving.has(name))
+    .map((name) => sysfs.disk(name)?.address)
+    .filter((address) => address !== undefined);
+  const shared = new Set(loginTargetsOf(staying).map(targetKey));
 
   return job.tasks.map((task, at): VolumePlan => {
     const { subject } = task;
@@ -60,7 +64,7 @@ export async function plan(host: Host, job: Job): Promise<VolumePlan[]> {
     const cutOff = use ? [`cut off its users: ${use}`] : [];
     const logouts = pin.targets
       .filter((target) => !shared.has(targetKey(target)) && sessionsOf(sysfs, target).length > 0)
-      .map(({ iqn, portal }) => `log out of ${iqn} at ${portal}, and delete its node record`);
+      .map((target) => `log out of ${describeTarget(target)}, and delete its node record`);
     const blocker = decision?.kind === 'held' ? decision.blocker : undefined;
     return { ...common, blocker, steps: [...cutOff, ...new Set(actions.map(describeAction)), ...logouts] };
   });
@@ -68,8 +72,8 @@ export async function plan(host: Host, job: Job): Promise<VolumePlan[]> {
 
 function describeDevices(seen: Survey): string[] {
   const paths = seen.paths.map(({ name, address }) => {
-    const place = address && ` ${address.transport === 'iscsi' ? address.portal : address.wwpn} LUN ${address.lun}`;
-    return `${name}${place ?? ''} (${seen.verdicts[name]})`;
+    const place = address ? ` ${transportOf(address).describePath(address)}` : '';
+    return `${name}${place} (${seen.verdicts[name]})`;
   });
   return [...mappingsOf(seen).map(({ name, dmName }) => `${name} (${dmName})`), ...paths];
 }
