@@ -6,7 +6,8 @@ import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vite
 import { cinderVerdict } from '../../src/openstack/cinder-check.ts';
 import { openCloud, required } from '../../src/openstack/cloud.ts';
 import { planRollback } from '../../src/openstack/rollback-plan.ts';
-import { type CloudReply, type OpenStack, startOpenStack } from '../../src/sim/openstack/server.ts';
+import type { SimulatedReply } from '../../src/sim/http.ts';
+import { type OpenStack, startOpenStack } from '../../src/sim/openstack/server.ts';
 import { SimArray } from '../../src/sim/unisphere/array.ts';
 import { clientsOf, simulatedWorld, type World } from '../support/world.ts';
 import { apiCases } from './api-cases.ts';
@@ -78,7 +79,7 @@ test('a region is never guessed', async ({ onTestFinished }) => {
 
 const SEEN = { cinderCheck: 'required', seen: true, cinderTold: false } as const;
 
-test.each<[string, CloudReply]>([
+test.each<[string, SimulatedReply]>([
   ["a proxy's 404", { status: 404, body: '<html>Not Found</html>' }],
   ['a 404 for the address', { status: 404, body: { itemNotFound: { message: 'The resource could not be found.' } } }],
   ['a 500', { status: 500 }],

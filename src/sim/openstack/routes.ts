@@ -1,4 +1,5 @@
 // The simulated Nova's and Cinder's routes. Every server and volume belongs to a project other than the caller's.
+import type { SimulatedAnswer } from '../http.ts';
 import { actionsOf, SITUATIONS, type SimAttachment, type SimCloud, type SimVolume } from './state.ts';
 
 export interface CloudCall {
@@ -11,14 +12,7 @@ export interface CloudCall {
   service: boolean;
 }
 
-export interface CloudAnswer {
-  status: number;
-  /** A string is sent as HTML. */
-  body?: object | string;
-  headers?: Record<string, string>;
-}
-
-type CloudRoute = (call: CloudCall) => CloudAnswer | Promise<CloudAnswer>;
+type CloudRoute = (call: CloudCall) => SimulatedAnswer | Promise<SimulatedAnswer>;
 
 const FAULTS = {
   400: 'badRequest',
@@ -29,11 +23,11 @@ const FAULTS = {
 };
 const DELETABLE = ['available', 'error', 'error_restoring', 'error_extending', 'error_managing'];
 
-export function fault(code: keyof typeof FAULTS, message: string): CloudAnswer {
+export function fault(code: keyof typeof FAULTS, message: string): SimulatedAnswer {
   return { status: code, body: { [FAULTS[code]]: { code, message } } };
 }
 
-const ok = (body: object): CloudAnswer => ({ status: 200, body });
+const ok = (body: object): SimulatedAnswer => ({ status: 200, body });
 
 const adminOnly =
   (route: CloudRoute): CloudRoute =>
@@ -41,7 +35,7 @@ const adminOnly =
     call.admin ? route(call) : fault(403, "Policy doesn't allow this to be performed.");
 
 /** A route about one row, which only an admin can see. */
-function about<Row>(
+function withRow<Row>(
   kind: string,
   find: (cloud: SimCloud, id: string) => Row | undefined,
   route: (row: Row, call: CloudCall) => ReturnType<CloudRoute>,
@@ -79,16 +73,16 @@ function showVolume(cloud: SimCloud, volume: SimVolume): object {
       server_id: attachment.instance,
       host_name: attachment.host,
     }));
-  const admins = { 'os-vol-host-attr:host': pool, 'os-vol-mig-status-attr:name_id': nameId ?? null };
+  const adminFields = { 'os-vol-host-attr:host': pool, 'os-vol-mig-status-attr:name_id': nameId ?? null };
   const more = { group_id: groupId ?? null, replication_status: replicationStatus ?? null, metadata };
-  return { id, status, multiattach, attachments, ...more, ...admins };
+  return { id, status, multiattach, attachments, ...more, ...adminFields };
 }
 
 function showAttachment({ id, status, instance, volumeId, connectionInfo }: SimAttachment): object {
   return { id, status, instance, volume_id: volumeId, connection_info: connectionInfo ?? null };
 }
 
-function deleteVolume(volume: SimVolume, { cloud, query }: CloudCall): CloudAnswer {
+function deleteVolume(volume: SimVolume, { cloud, query }: CloudCall): SimulatedAnswer {
   const attached = cloud.attachmentsOf(volume.id).some(({ status }) => status === 'attached');
   if (attached || volume.hasSnapshots || !(query.get('force') === 'true' || DELETABLE.includes(volume.status))) {
     return fault(400, 'Invalid volume: it must be in a deletable status, and must not be attached or have snapshots.');
@@ -105,7 +99,7 @@ function deleteVolume(volume: SimVolume, { cloud, query }: CloudCall): CloudAnsw
   return { status: 202 };
 }
 
-async function deleteAttachment(attachment: SimAttachment, { cloud, service }: CloudCall): Promise<CloudAnswer> {
+async function deleteAttachment(attachment: SimAttachment, { cloud, service }: CloudCall): Promise<SimulatedAnswer> {
   const { id, instance, volumeId, connectionInfo } = attachment;
   if (!service && connectionInfo && cloud.servers.get(instance)?.mappings.get(volumeId)?.attachmentId === id) {
     return fault(409, `Detach volume from instance ${instance} using the Compute API.`);
@@ -128,15 +122,15 @@ export const ROUTES: Record<string, CloudRoute> = {
     const rows = page(call, call.cloud.volumes, { status: 'status', _name_id: 'nameId' });
     return ok({ volumes: rows.map((volume) => showVolume(call.cloud, volume)) });
   },
-  'GET /volume/v3/volumes/*': about('Volume', volumeIn, (volume, { cloud }) =>
+  'GET /volume/v3/volumes/*': withRow('Volume', volumeIn, (volume, { cloud }) =>
     ok({ volume: showVolume(cloud, volume) }),
   ),
-  'DELETE /volume/v3/volumes/*': about('Volume', volumeIn, deleteVolume),
+  'DELETE /volume/v3/volumes/*': withRow('Volume', volumeIn, deleteVolume),
   'GET /volume/v3/attachments/detail': (call) => {
     const filters = { instance_id: 'instance', volume_id: 'volumeId', attached_host: 'host' } as const;
     return ok({ attachments: page(call, call.cloud.attachments, filters).map(showAttachment) });
   },
-  'DELETE /volume/v3/attachments/*': about('Attachment', (cloud, id) => cloud.attachments.get(id), deleteAttachment),
+  'DELETE /volume/v3/attachments/*': withRow('Attachment', (cloud, id) => cloud.attachments.get(id), deleteAttachment),
 
   'GET /compute/v2.1/os-services': adminOnly(({ cloud, query }) => {
     const hosts = [...cloud.computeHosts].filter((host) => !query.has('host') || host === query.get('host'));
@@ -144,7 +138,7 @@ export const ROUTES: Record<string, CloudRoute> = {
       services: hosts.map((host) => ({ host, binary: 'nova-compute', forced_down: cloud.forcedDown.has(host) })),
     });
   }),
-  'GET /compute/v2.1/servers/*': about(
+  'GET /compute/v2.1/servers/*': withRow(
     'Instance',
     (cloud, id) => cloud.servers.get(id),
     ({ id, situation, host, mappings }) => {
@@ -164,7 +158,7 @@ export const ROUTES: Record<string, CloudRoute> = {
       return ok({ server });
     },
   ),
-  'GET /compute/v2.1/servers/*/os-instance-actions': about(
+  'GET /compute/v2.1/servers/*/os-instance-actions': withRow(
     'Instance',
     (cloud, id) => cloud.servers.get(id) ?? cloud.deleted.get(id),
     (server) => {

@@ -1,23 +1,27 @@
 // A simulated Keystone, Nova and Cinder: one real HTTP server on loopback.
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer, type IncomingMessage } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { stringify } from 'yaml';
 import { z } from 'zod';
-import { type CloudAnswer, fault, ROUTES } from './routes.ts';
+import {
+  closeServer,
+  findRoute,
+  Interceptors,
+  listenOnLoopback,
+  replyWith,
+  type SimulatedAnswer,
+  type SimulatedReply,
+} from '../http.ts';
+import { fault, ROUTES } from './routes.ts';
 import { SimCloud } from './state.ts';
 
-/** `drop` closes the connection without a word. */
-export type CloudReply = CloudAnswer | 'drop';
+/** Answers in the cloud's place. `proceed` carries the request out, and gives the cloud's own reply. */
+export type CloudInterceptor = (proceed: () => Promise<SimulatedReply>) => Promise<SimulatedReply> | SimulatedReply;
 
-/** Takes a request's place. `proceed` gives the reply that the cloud would, with its effect. */
-export type CloudInterceptor = (proceed: () => Promise<CloudReply>) => Promise<CloudReply> | CloudReply;
-
-const UNAUTHORIZED: CloudAnswer = {
+const UNAUTHORIZED: SimulatedAnswer = {
   status: 401,
   body: { error: { code: 401, message: 'Authentication is required.' } },
 };
@@ -50,17 +54,11 @@ export class OpenStack {
   /** Its default cloud is `unmoor`; `allCloudsFile` has an entry for every user. */
   readonly cloudsFile: string;
   readonly allCloudsFile: string;
-  readonly #interceptors = new Set<{ pattern: RegExp; times: number; intercept: CloudInterceptor }>();
-  readonly #server = createServer(async (request, response) => {
-    const reply = await this.#serve(request).catch((): CloudReply => fault(500, 'The server has erred.'));
-    if (reply === 'drop') return void response.destroy();
-    const { status, body, headers } = reply;
-    response.writeHead(status, {
-      'content-type': typeof body === 'string' ? 'text/html' : 'application/json',
-      ...headers,
-    });
-    response.end(typeof body === 'string' ? body : JSON.stringify(body));
-  });
+  readonly #interceptors = new Interceptors<CloudInterceptor>();
+  readonly #server = createServer(
+    replyWith((request) => this.#serve(request).catch(() => fault(500, 'The server has erred.'))),
+  );
+  #port = 0;
 
   constructor(dir: string) {
     this.cloudsFile = join(dir, 'clouds.yaml');
@@ -68,18 +66,16 @@ export class OpenStack {
   }
 
   get url(): string {
-    return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
+    return `http://127.0.0.1:${this.#port}`;
   }
 
   /** Intercepts the next `times` requests whose `METHOD /path` matches. Gives a function that ends it early. */
-  intercept(pattern: RegExp, intercept: CloudInterceptor, times = Number.POSITIVE_INFINITY): () => void {
-    const entry = { pattern, times, intercept };
-    this.#interceptors.add(entry);
-    return () => void this.#interceptors.delete(entry);
+  intercept(pattern: RegExp, interceptor: CloudInterceptor, times?: number): () => void {
+    return this.#interceptors.add(pattern, interceptor, times);
   }
 
   async listen(): Promise<void> {
-    await once(this.#server.listen(0, '127.0.0.1'), 'listening');
+    this.#port = await listenOnLoopback(this.#server, this.#port);
     const write = (file: string, users: string[]): void => {
       const auth = { auth_url: `${this.url}/identity`, password: this.password, project_name: 'service' };
       const clouds = Object.fromEntries(users.map((username) => [username, { auth: { ...auth, username } }]));
@@ -89,29 +85,27 @@ export class OpenStack {
     write(this.allCloudsFile, [...this.users.keys()]);
   }
 
-  async close(): Promise<void> {
-    this.#server.close().closeAllConnections();
-    await once(this.#server, 'close');
+  close(): Promise<void> {
+    return closeServer(this.#server);
   }
 
-  async #serve(request: IncomingMessage): Promise<CloudReply> {
+  async #serve(request: IncomingMessage): Promise<SimulatedReply> {
     const { pathname, searchParams } = new URL(request.url ?? '', this.url);
     const line = `${request.method} ${pathname}`;
     this.requests.push(line);
     const body = request.method === 'POST' && (await json(request));
-    const proceed = async (): Promise<CloudReply> =>
+    const proceed = async (): Promise<SimulatedReply> =>
       line === 'POST /identity/v3/auth/tokens' ? this.#issueToken(body) : this.#route(line, searchParams, request);
-    for (const entry of this.#interceptors) {
-      if (entry.pattern.test(line) && entry.times-- > 0) return entry.intercept(proceed);
-    }
-    return proceed();
+    const interceptor = this.#interceptors.take(line);
+    return interceptor ? interceptor(proceed) : proceed();
   }
 
-  #issueToken(body: unknown): CloudAnswer {
+  #issueToken(body: unknown): SimulatedAnswer {
     const { password, application_credential: credential } = tokenRequest.parse(body).auth.identity;
     const user = password?.user.name ?? credential?.id ?? '';
     if (!this.users.has(user) || (password?.user.password ?? credential?.secret) !== this.password) return UNAUTHORIZED;
-    const [id, now] = [randomUUID(), Date.now()];
+    const id = randomUUID();
+    const now = Date.now();
     this.tokens.set(id, { user, expiresAt: now + this.tokenLifetimeMs });
     const catalog = Object.entries({ compute: 'compute/v2.1', volumev3: 'volume/v3' }).map(([type, path]) => ({
       type,
@@ -121,7 +115,11 @@ export class OpenStack {
     return { status: 201, headers: { 'x-subject-token': id }, body: { token } };
   }
 
-  #route(line: string, query: URLSearchParams, { headers }: IncomingMessage): CloudAnswer | Promise<CloudAnswer> {
+  #route(
+    line: string,
+    query: URLSearchParams,
+    { headers }: IncomingMessage,
+  ): SimulatedAnswer | Promise<SimulatedAnswer> {
     const rolesOf = (header: string): string[] | undefined => {
       const token = this.tokens.get(String(headers[header]));
       return token && token.expiresAt > Date.now() ? this.users.get(token.user) : undefined;
@@ -129,11 +127,9 @@ export class OpenStack {
     const roles = rolesOf('x-auth-token');
     const service = rolesOf('x-service-token')?.includes('service') ?? false;
     if (!roles || (headers['x-service-token'] && !service)) return UNAUTHORIZED;
-    for (const [template, route] of Object.entries(ROUTES)) {
-      const params = new RegExp(`^${template.replaceAll('*', '([^/]+)')}$`).exec(line)?.slice(1);
-      if (params) return route({ cloud: this.state, params, query, admin: roles.includes('admin'), service });
-    }
-    return fault(404, 'The resource could not be found.');
+    const match = findRoute(ROUTES, line);
+    if (!match) return fault(404, 'The resource could not be found.');
+    return match.route({ cloud: this.state, params: match.params, query, admin: roles.includes('admin'), service });
   }
 }
 

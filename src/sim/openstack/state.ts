@@ -97,20 +97,20 @@ export class SimCloud {
     const { id, instance, volumeId } = attachment;
     this.attachments.set(id, attachment);
     this.servers.get(instance)?.mappings.set(volumeId, { attachmentId: id, deleteOnTermination });
-    this.#restate(volumeId);
+    this.#updateStatus(volumeId);
     return id;
   }
 
   detach({ id, volumeId }: SimAttachment): void {
     this.attachments.delete(id);
-    this.#restate(volumeId);
+    this.#updateStatus(volumeId);
   }
 
   attachmentsOf(volumeId: string): SimAttachment[] {
     return [...this.attachments.values()].filter((attachment) => attachment.volumeId === volumeId);
   }
 
-  #restate(volumeId: string): void {
+  #updateStatus(volumeId: string): void {
     const volume = this.volumes.get(volumeId);
     const states = this.attachmentsOf(volumeId).map(({ status }) => status);
     if (volume) volume.status = states.includes('attached') ? 'in-use' : (states[0] ?? 'available');

@@ -18,7 +18,7 @@ export interface SimDevice {
   freeMs: number;
   freeStartedAt?: number;
   rdfGroup?: number;
-  /** It was unlinked before it was whole. */
+  /** It was unlinked before it had all its data. */
   damaged?: boolean;
 }
 
@@ -85,7 +85,7 @@ export class SimArray {
   volumes = new Map<string, SimDevice>();
   groups = new Map<string, SimGroup>();
   views = new Map<string, SimView>();
-  /** Newest first, so that a snapshot's generation is its place among its namesakes. */
+  /** Newest first, so that a snapshot's generation is its index among those of the same name. */
   snapshots: SimSnapshot[] = [];
   allowsSymforce = true;
   #lastDevice = 0x129;
@@ -133,7 +133,9 @@ export class SimArray {
   }
 
   finishLink(target: string): void {
-    for (const { links } of this.snapshots) for (const link of links) if (link.target === target) link.readyAt = 0;
+    for (const link of this.snapshots.flatMap(({ links }) => links)) {
+      if (link.target === target) link.readyAt = 0;
+    }
   }
 
   /** Moves the volume into a host's masking view, under Cinder's names. Gives the view's name. */
@@ -211,7 +213,7 @@ export class SimArray {
 
   allocation({ allocatedPercent, freeStartedAt, freeMs }: SimDevice): number {
     if (freeStartedAt === undefined) return allocatedPercent;
-    return Math.ceil(allocatedPercent * (1 - share(freeStartedAt, freeStartedAt + freeMs)));
+    return Math.ceil(allocatedPercent * (1 - fractionElapsed(freeStartedAt, freeStartedAt + freeMs)));
   }
 
   unlink(snapshot: SimSnapshot, target: string, symforce: boolean): void {
@@ -241,8 +243,8 @@ export class SimArray {
   /** All of the devices leave, or none does. */
   leaveGroup(name: string, devices: string[]): void {
     const group = this.group(name);
-    const stranger = devices.find((device) => !group.devices.has(device));
-    if (stranger) throw new Refusal(`Device ${stranger} is not a member of ${name}`);
+    const nonMember = devices.find((device) => !group.devices.has(device));
+    if (nonMember) throw new Refusal(`Device ${nonMember} is not a member of ${name}`);
     for (const device of devices) group.devices.delete(device);
   }
 
@@ -272,6 +274,6 @@ export class SimArray {
 }
 
 /** How much of the time from `start` to `end` has passed, from 0 to 1. */
-export function share(start: number, end: number): number {
+export function fractionElapsed(start: number, end: number): number {
   return Date.now() >= end ? 1 : (Date.now() - start) / (end - start);
 }

@@ -24,7 +24,7 @@ const volumeEdit = z.object({
 });
 
 /** Unisphere leaves an empty list out. */
-const some = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
 
 export function supportedApis({ api }: SimArray): string[] {
   return {
@@ -63,7 +63,7 @@ function volume({ array, params: [device = ''] }: UnisphereCall): object {
     cap_gb: found.gigabytes,
     allocated_percent: array.allocation(found),
     num_of_storage_groups: groups.length,
-    storageGroupId: some(groups),
+    storageGroupId: unlessEmpty(groups),
     num_of_front_end_paths: array.isMasked(device) ? 2 : 0,
     snapvx_source: array.snapshotsOf(device).length > 0,
     snapvx_target: array.originOf(device) !== undefined,
@@ -71,7 +71,7 @@ function volume({ array, params: [device = ''] }: UnisphereCall): object {
   };
 }
 
-function matching({ array, query }: UnisphereCall): string[] {
+function matchingDevices({ array, query }: UnisphereCall): string[] {
   const [name, wwn, group] = ['volume_identifier', 'wwn', 'storageGroupId'].map((filter) => query.get(filter));
   return [...array.volumes.values()]
     .filter(({ identifier }) => !name || identifier?.includes(name.replace('<like>', '')))
@@ -98,10 +98,10 @@ function group({ array, params: [name = ''] }: UnisphereCall): object {
     num_of_vols: [found, ...children].reduce((sum, { devices }) => sum + devices.size, 0),
     num_of_child_sgs: children.length,
     num_of_masking_views: views.length,
-    maskingview: some(views),
+    maskingview: unlessEmpty(views),
     parent_storage_group: found.parent && [found.parent],
-    child_storage_group: some(children.map((child) => child.name)),
-    snapshot_policies: some(found.policies),
+    child_storage_group: unlessEmpty(children.map((child) => child.name)),
+    snapshot_policies: unlessEmpty(found.policies),
   };
 }
 
@@ -140,8 +140,9 @@ export const ROUTES: Record<string, UnisphereRoute> = {
   'GET /{v}/system/symmetrix/{A}': system,
   'GET /{v}/sloprovisioning/symmetrix': ({ array }) => ({ symmetrixId: [array.serial] }),
   [`GET ${SLO}/slo`]: () => ({ sloId: ['Diamond', 'Optimized'] }),
-  [`GET ${SLO}/volume`]: (call) => call.iterate(matching(call).map((device) => ({ volumeId: device }))),
-  [`GET /private${SLO}/volume`]: (call) => call.iterate(matching(call).map((id) => privateVolume(call.array, id))),
+  [`GET ${SLO}/volume`]: (call) => call.iterate(matchingDevices(call).map((device) => ({ volumeId: device }))),
+  [`GET /private${SLO}/volume`]: (call) =>
+    call.iterate(matchingDevices(call).map((id) => privateVolume(call.array, id))),
   [`GET ${SLO}/volume/*`]: volume,
   [`PUT ${SLO}/volume/*`]: editVolume,
   [`DELETE ${SLO}/volume/*`]: ({ array, params: [device = ''] }) => void array.delete(device),

@@ -1,14 +1,13 @@
 // A simulated Unisphere: a real HTTPS server on loopback, with jobs, iterators, latency and faults.
-import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import { createServer, type Server } from 'node:https';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { generate } from 'selfsigned';
 import { messageOf } from '../../util/errors.ts';
+import { closeServer, findRoute, Interceptors, listenOnLoopback, replyWith, type SimulatedReply } from '../http.ts';
 import { type Api, Refusal, SimArray } from './array.ts';
 import type { UnisphereCall, UnisphereRoute } from './call.ts';
 import { ROUTES, supportedApis } from './routes.ts';
@@ -37,16 +36,16 @@ export interface Logged {
   reply?: unknown;
 }
 
-/** Takes a request's place. `proceed` gives the reply that the array would, with its effect. */
+/** Answers in Unisphere's place. `proceed` carries the request out, and gives Unisphere's own reply. */
 export type UnisphereInterceptor = (
   request: Logged,
   proceed: () => Promise<SimulatedReply>,
 ) => Promise<SimulatedReply> | SimulatedReply;
 
-/** A string body is sent as HTML. `drop` closes the connection without a word. */
-export type SimulatedReply = { status: number; body?: object | string } | 'drop';
+export type { SimulatedReply };
 
 const REFRESH_EVERY_MS = 300_000;
+const UNAUTHORIZED = { status: 401, body: '<html><body>Unauthorized</body></html>' };
 
 export class Unisphere {
   readonly array: SimArray;
@@ -64,7 +63,7 @@ export class Unisphere {
   readonly #options: UnisphereOptions;
   readonly #server: Server;
   readonly #inFlight = { reads: 0, writes: 0 };
-  readonly #interceptors = new Set<{ pattern: RegExp; times: number; intercept: UnisphereInterceptor }>();
+  readonly #interceptors = new Interceptors<UnisphereInterceptor>();
   readonly #jobs = new Map<string, object>();
   readonly #iterators = new Map<string, object[]>();
   #refreshedAt = 0;
@@ -84,9 +83,9 @@ export class Unisphere {
       'DELETE /common/Iterator/*': ({ params: [id = ''] }) => void this.#iterators.delete(id),
       'POST /{v}/system/symmetrix/{A}/refresh': () => this.#refresh(),
     };
-    this.#server = createServer({ ...tls, keepAliveTimeout: 60_000 }, (request, response) => {
-      this.#serve(request, response).catch(() => response.destroy());
-    }).on('secureConnection', () => this.connections++);
+    const listener = replyWith((request) => this.#serve(request));
+    this.#server = createServer({ ...tls, keepAliveTimeout: 60_000 }, listener);
+    this.#server.on('secureConnection', () => this.connections++);
   }
 
   get port(): number {
@@ -128,72 +127,57 @@ export class Unisphere {
   }
 
   /** Intercepts the next `times` requests whose `METHOD /path` matches. Gives a function that ends it early. */
-  intercept(pattern: RegExp, intercept: UnisphereInterceptor, times = Number.POSITIVE_INFINITY): () => void {
-    const entry = { pattern, times, intercept };
-    this.#interceptors.add(entry);
-    return () => void this.#interceptors.delete(entry);
+  intercept(pattern: RegExp, interceptor: UnisphereInterceptor, times?: number): () => void {
+    return this.#interceptors.add(pattern, interceptor, times);
   }
 
   /** After `close`, it listens on the same port again. */
   async listen(): Promise<void> {
-    await once(this.#server.listen(this.#port, '127.0.0.1'), 'listening');
-    this.#port = (this.#server.address() as AddressInfo).port;
+    this.#port = await listenOnLoopback(this.#server, this.#port);
   }
 
-  async close(): Promise<void> {
-    const closed = new Promise((resolve) => this.#server.close(resolve));
-    this.#server.closeAllConnections();
-    await closed;
+  close(): Promise<void> {
+    return closeServer(this.#server);
   }
 
-  async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  async #serve(request: IncomingMessage): Promise<SimulatedReply> {
     const { method = 'GET', url = '', headers } = request;
     const { pathname, search } = new URL(url, 'https://unisphere');
     const path = pathname.replace(/^\/univmax\/restapi/, '');
     const sent = await text(request);
     const logged: Logged = { method, path, query: search, body: sent ? JSON.parse(sent) : undefined, at: Date.now() };
     this.requests.push(logged);
+
     const kind = method === 'GET' ? 'reads' : 'writes';
-    this.peak[kind] = Math.max(this.peak[kind], ++this.#inFlight[kind]);
+    this.#inFlight[kind]++;
+    this.peak[kind] = Math.max(this.peak[kind], this.#inFlight[kind]);
     const proceed = async (): Promise<SimulatedReply> => {
       const wait = kind === 'reads' ? this.latency.read : this.latency.write;
       if (wait > 0) await sleep(wait);
-      const admitted =
-        headers.authorization === `Basic ${Buffer.from(`${this.login}:${this.password}`).toString('base64')}`;
-      return admitted ? this.#answer(logged) : { status: 401, body: '<html><body>Unauthorized</body></html>' };
+      const credentials = Buffer.from(`${this.login}:${this.password}`).toString('base64');
+      return headers.authorization === `Basic ${credentials}` ? this.#answer(logged) : UNAUTHORIZED;
     };
-    const entry = [...this.#interceptors].find(({ pattern }) => pattern.test(`${method} ${path}`));
-    if (entry && --entry.times === 0) this.#interceptors.delete(entry);
-    const reply = await (entry ? entry.intercept(logged, proceed) : proceed());
+    const interceptor = this.#interceptors.take(`${method} ${path}`);
+    const reply = await (interceptor ? interceptor(logged, proceed) : proceed());
     this.#inFlight[kind]--;
-    if (reply === 'drop') return void response.destroy();
-    const { status, body } = reply;
-    Object.assign(logged, { status, reply: body });
-    response.writeHead(status, { 'content-type': typeof body === 'string' ? 'text/html' : 'application/json' });
-    response.end(typeof body === 'string' ? body : JSON.stringify(body));
+    if (reply !== 'drop') Object.assign(logged, { status: reply.status, reply: reply.body });
+    return reply;
   }
 
   #answer({ method, path, query, body }: Logged): SimulatedReply {
-    const array = (method === 'GET' && this.stale) || this.array;
-    for (const [template, route] of Object.entries(this.routes)) {
-      const pattern = template
-        .replace('{v}', `(?:${supportedApis(array).join('|')})`)
-        .replace('{A}', array.serial)
-        .replaceAll('*', '([^/]+)');
-      const params = new RegExp(`^${pattern}$`).exec(`${method} ${path}`)?.slice(1).map(decodeURIComponent);
-      if (!params) continue;
-      const call: UnisphereCall = {
-        array,
-        params,
-        query: new URLSearchParams(query),
-        body,
-        iterate: (r) => this.#iterate(r),
-      };
-      const asJob = Object(body).executionOption === 'ASYNCHRONOUS' || (this.#options.alwaysJobs && method === 'PUT');
-      return asJob ? { status: 202, body: this.#startJob(() => run(route, call)) } : run(route, call);
+    const array = method === 'GET' ? (this.stale ?? this.array) : this.array;
+    const match = findRoute(this.routes, `${method} ${path}`, (template) =>
+      template.replace('{v}', `(?:${supportedApis(array).join('|')})`).replace('{A}', array.serial),
+    );
+    if (!match) {
+      this.unknown.push(`${method} ${path}`);
+      return { status: 404, body: { message: `Could not find ${path}` } };
     }
-    this.unknown.push(`${method} ${path}`);
-    return { status: 404, body: { message: `Could not find ${path}` } };
+    const { route, params } = match;
+    const iterate = (rows: object[]): object => this.#iterate(rows);
+    const call: UnisphereCall = { array, params, query: new URLSearchParams(query), body, iterate };
+    const asJob = Object(body).executionOption === 'ASYNCHRONOUS' || (this.#options.alwaysJobs && method === 'PUT');
+    return asJob ? { status: 202, body: this.#startJob(() => run(route, call)) } : run(route, call);
   }
 
   #startJob(work: () => { status: number; body?: object }): object {
@@ -208,8 +192,11 @@ export class Unisphere {
     this.#jobs.set(jobId, job);
     setTimeout(() => {
       const { status, body } = work();
-      const [ending, result] = status < 300 ? ['SUCCEEDED', 'Succeeded'] : ['FAILED', Object(body).message];
-      this.#jobs.set(jobId, { ...job, status: ending, result, task: [{ execution_order: 1, description: job.name }] });
+      const ending =
+        status < 300
+          ? { status: 'SUCCEEDED', result: 'Succeeded' }
+          : { status: 'FAILED', result: Object(body).message };
+      this.#jobs.set(jobId, { ...job, ...ending, task: [{ execution_order: 1, description: job.name }] });
     }, this.latency.job);
     return job;
   }

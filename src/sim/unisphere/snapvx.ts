@@ -1,30 +1,41 @@
 // The simulator's per-volume SnapVX routes, which Unisphere keeps under /private.
 import { z } from 'zod';
-import { Refusal, type SimArray, type SimLink, type SimSnapshot, share } from './array.ts';
+import { fractionElapsed, Refusal, type SimArray, type SimLink, type SimSnapshot } from './array.ts';
 import type { UnisphereCall, UnisphereRoute } from './call.ts';
 
-const truth = z.union([z.boolean(), z.stringbool()]).default(false);
+const boolean = z.union([z.boolean(), z.stringbool()]).default(false);
 const devices = z.array(z.object({ name: z.string() })).transform((list) => list.map(({ name }) => name));
 
 const snapshotCall = z.object({
   deviceNameListSource: devices,
   snap_id: z.coerce.number().optional(),
   generation: z.coerce.number().default(0),
-  restore: truth,
+  restore: boolean,
 });
-const unlinkCall = snapshotCall.extend({ action: z.literal('Unlink'), deviceNameListTarget: devices, symforce: truth });
+const unlinkCall = snapshotCall.extend({
+  action: z.literal('Unlink'),
+  deviceNameListTarget: devices,
+  symforce: boolean,
+});
 
-function describeLink({ source }: SimSnapshot, { target, copy, startedAt, readyAt, state }: SimLink): object {
+function linkState({ copy, state }: SimLink, restored: boolean, ready: boolean): string {
+  if (state !== undefined) return state;
+  if (restored) return ready ? 'Restored' : 'RestoreInProg';
+  if (copy) return ready ? 'Copied' : 'CopyInProg';
+  return 'Linked';
+}
+
+function describeLink({ source }: SimSnapshot, link: SimLink): object {
+  const { target, copy, startedAt, readyAt } = link;
   const ready = Date.now() >= readyAt;
   const restored = target === source;
-  const [during, after] = restored ? ['RestoreInProg', 'Restored'] : copy ? ['CopyInProg', 'Copied'] : [];
   return {
     targetDevice: target,
-    state: state ?? (ready ? after : during) ?? 'Linked',
+    state: linkState(link, restored, ready),
     copy,
     // The define pass of a copy ends long before the copy does.
     defined: copy || ready,
-    percentageCopied: copy ? Math.floor(100 * share(startedAt, readyAt)) : 0,
+    percentageCopied: copy ? Math.floor(100 * fractionElapsed(startedAt, readyAt)) : 0,
     linked: !restored,
     restored,
   };
@@ -69,24 +80,27 @@ export function privateVolume(array: SimArray, device: string): object {
     targetDevice: device,
   };
   const snapVXSrc = srcSnapshotGenInfo.length > 0;
+  const snapVXSession: object[] = [];
+  if (snapVXSrc) snapVXSession.push({ srcSnapshotGenInfo });
+  if (origin) snapVXSession.push({ tgtSrcSnapshotGenInfo });
   return {
     volumeHeader: { volumeId: device, userDefinedIdentifier: array.volume(device).identifier },
     timeFinderInfo: {
       snapVXSrc,
       snapVXTgt: Boolean(origin),
-      snapVXSession: [...(snapVXSrc ? [{ srcSnapshotGenInfo }] : []), ...(origin ? [{ tgtSrcSnapshotGenInfo }] : [])],
+      snapVXSession,
     },
   };
 }
 
-function addressed(
+function findSnapshot(
   { array, params: [name] }: UnisphereCall,
   source: string,
   key: z.infer<typeof snapshotCall>,
 ): SimSnapshot {
   if (key.snap_id !== undefined && array.api < 92) throw new Refusal('Unrecognized field "snap_id"', 400);
-  const namesakes = array.snapshotsOf(source).filter((snapshot) => snapshot.name === name);
-  const found = key.snap_id ? namesakes.find(({ snapId }) => snapId === key.snap_id) : namesakes[key.generation];
+  const generations = array.snapshotsOf(source).filter((snapshot) => snapshot.name === name);
+  const found = key.snap_id ? generations.find(({ snapId }) => snapId === key.snap_id) : generations[key.generation];
   if (found) return found;
   throw new Refusal(`Could not find snapshot ${name} on ${source}`, 404);
 }
@@ -96,7 +110,7 @@ function unlink(call: UnisphereCall): object {
   const { deviceNameListSource: sources, deviceNameListTarget: targets } = body;
   if (sources.length !== targets.length) throw new Refusal('The number of source and target devices must be equal');
   for (const [at, source] of sources.entries()) {
-    call.array.unlink(addressed(call, source, body), targets[at] ?? '', body.symforce);
+    call.array.unlink(findSnapshot(call, source, body), targets[at] ?? '', body.symforce);
   }
   return {};
 }
@@ -104,7 +118,9 @@ function unlink(call: UnisphereCall): object {
 function terminate(call: UnisphereCall): undefined {
   const body = snapshotCall.parse(call.body);
   for (const source of body.deviceNameListSource) {
-    call.array[body.restore ? 'endRestore' : 'terminate'](addressed(call, source, body));
+    const snapshot = findSnapshot(call, source, body);
+    if (body.restore) call.array.endRestore(snapshot);
+    else call.array.terminate(snapshot);
   }
 }
 
