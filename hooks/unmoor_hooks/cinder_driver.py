@@ -26,7 +26,8 @@ class _QueuedDeletes:
         super().__init__(*args, **kwargs)
         self._misfits = cinder_fit.find_misfits(super(), getattr(self, "common", None))
         if self._misfits:
-            LOG.error("unmoor: %s. Cinder's own code does every delete. Upgrade unmoor-hooks.", self._misfit())
+            reason = self._incompatibility()
+            LOG.error("unmoor: %s. Cinder's own code does every delete. Upgrade unmoor-hooks.", reason)
 
     def do_setup(self, *args: Any, **kwargs: Any) -> Any:
         # cinder-volume makes the driver before it forks, and calls this afterwards.
@@ -35,23 +36,23 @@ class _QueuedDeletes:
         return super().do_setup(*args, **kwargs)  # type: ignore[misc]
 
     def delete_volume(self, volume: Any, *args: Any, **kwargs: Any) -> None:
-        reason = self._misfit() or self._replication(volume) or self._queue(volume)
+        reason = self._incompatibility() or self._replication(volume) or self._queue(volume)
         if reason:
             _log_hand_over(f"volume {volume.id}", reason)
             super().delete_volume(volume, *args, **kwargs)  # type: ignore[misc]
 
     def delete_snapshot(self, snapshot: Any, *args: Any, **kwargs: Any) -> None:
-        self._release(snapshot)
+        self._wait_until_deletable(snapshot)
         super().delete_snapshot(snapshot, *args, **kwargs)  # type: ignore[misc]
 
     def delete_group_snapshot(
         self, context: Any, group_snapshot: Any, snapshots: Any, *args: Any, **kwargs: Any
     ) -> Any:
         for snapshot in snapshots:
-            self._release(snapshot)
+            self._wait_until_deletable(snapshot)
         return super().delete_group_snapshot(context, group_snapshot, snapshots, *args, **kwargs)  # type: ignore[misc]
 
-    def _misfit(self) -> str | None:
+    def _incompatibility(self) -> str | None:
         if not self._misfits:
             return None
         return f"the hook does not fit the driver of Cinder {version.version_string()}: {'; '.join(self._misfits)}"
@@ -86,7 +87,7 @@ class _QueuedDeletes:
 
         def request() -> dict[str, Any]:
             return {
-                **self._describe("delete-volume", volume),
+                **self._request_about("delete-volume", volume),
                 "volumeId": volume.id,
                 "nameId": volume._name_id,
                 "status": status(),
@@ -106,28 +107,31 @@ class _QueuedDeletes:
             return None
         if reply["outcome"] == "done":
             return None
-        if silence := self._silence():
-            raise _failure(subject, f"{reply['message']}, and {silence}")
+        if outage := self._array_outage():
+            raise _failure(subject, f"{reply['message']}, and {outage}")
         return str(reply["message"])
 
-    def _release(self, snapshot: Any) -> None:
+    def _wait_until_deletable(self, snapshot: Any) -> None:
         """Returns once Cinder's own code may delete the snapshot, or raises to keep it."""
         subject = f"snapshot {snapshot.id}"
-        if reason := self._misfit() or (cinder_fit.failed_over(self.common) and "the backend is failed over"):
-            return _log_hand_over(subject, reason)
-        # In these Cinder ignores a busy snapshot, and drops its record with the rest.
+        if incompatibility := self._incompatibility():
+            return _log_hand_over(subject, incompatibility)
+        if cinder_fit.failed_over(self.common):
+            return _log_hand_over(subject, "the backend is failed over")
+        # When it deletes a volume or a group snapshot, Cinder ignores a busy snapshot and drops its record too.
         cascade = snapshot.volume.status == "deleting" or bool(snapshot.group_snapshot_id)
-        reply = cinder_worker.ask(subject, lambda: {**self._describe("release-snapshot", snapshot), "cascade": cascade})
+        request = {**self._request_about("release-snapshot", snapshot), "cascade": cascade}
+        reply = cinder_worker.ask(subject, lambda: request)
         reason = reply["message"]
         if reply["outcome"] in ("stock", "absent"):
-            if not (silence := self._silence()):
+            if not (outage := self._array_outage()):
                 return _log_hand_over(subject, reason)
-            reason = f"{reason}, and {silence}"
+            reason = f"{reason}, and {outage}"
         LOG.warning("unmoor: %s is kept: %s", subject, reason)
         raise _failure(subject, reason) if cascade else exception.SnapshotIsBusy(snapshot_name=snapshot.name)
 
-    def _silence(self) -> str | None:
-        """Cinder's own code takes an array that Unisphere can't reach for one that has nothing to delete."""
+    def _array_outage(self) -> str | None:
+        """Says so if the array is unreachable. Cinder's own code would then report success and delete nothing."""
         with contextlib.suppress(exception.CinderException, OSError):
             if self.common.rest.get_array_detail(self._array()):
                 return None
@@ -136,7 +140,7 @@ class _QueuedDeletes:
     def _array(self) -> str:
         return str(self.configuration.safe_get("powermax_array"))
 
-    def _describe(self, action: str, resource: Any) -> dict[str, Any]:
+    def _request_about(self, action: str, resource: Any) -> dict[str, Any]:
         context = getattr(resource, "_context", None)
         return {
             "action": action,

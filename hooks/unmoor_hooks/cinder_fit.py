@@ -30,11 +30,11 @@ def find_misfits(stock: Any, common: Any) -> list[str]:
 
 
 def _misfits(owner: Any, signatures: dict[str, str]) -> Iterator[str]:
-    for name, begins in signatures.items():
+    for name, expected in signatures.items():
         try:
             found = " ".join(inspect.signature(attrgetter(name)(owner)).parameters)
         except (AttributeError, TypeError):
             yield f"it has no method {name}"
             continue
-        if not f"{found} ".startswith(f"{begins} "):
-            yield f"{name} takes ({found}), not ({begins})"
+        if not f"{found} ".startswith(f"{expected} "):
+            yield f"{name} takes ({found}), not ({expected})"

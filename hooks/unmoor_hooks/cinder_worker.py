@@ -37,15 +37,15 @@ def ask(subject: str, request: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     started = time.monotonic()
     reply: dict[str, Any] = {"outcome": "pending", "message": "", "workflowId": None}
     while reply["outcome"] == "pending":
-        again = {"workflowId": reply["workflowId"], "waitedSeconds": time.monotonic() - started}
-        said = reply["message"]
+        progress = {"workflowId": reply["workflowId"], "waitedSeconds": time.monotonic() - started}
+        last_message = reply["message"]
         try:
-            reply |= _call({**request(), **again})
+            reply |= _call({**request(), **progress})
         except client.WorkerUnavailable as error:
             return reply | {"outcome": "absent", "message": str(error)}
         except client.WorkerError as error:
             return reply | {"outcome": "refused", "message": str(error)}
-        if reply["outcome"] in ("pending", "done") and reply["message"] != said:
+        if reply["outcome"] in ("pending", "done") and reply["message"] != last_message:
             LOG.info("unmoor: %s: %s", subject, reply["message"])
     return reply
 
@@ -76,6 +76,6 @@ def keep_reporting(report: dict[str, Any]) -> None:
 
 def _call(request: dict[str, Any]) -> dict[str, Any]:
     options = CONF.unmoor
-    # A worker that wakes up late must not queue what Cinder's own code has taken over.
+    # A worker that handles the request late must not queue what Cinder's own code has taken over.
     dated = {**request, "expiresAt": (time.time() + options.reply_wait) * 1000}
     return client.call(options.socket, dated, connect_timeout=options.worker_wait, reply_timeout=options.reply_wait)

@@ -35,7 +35,7 @@ export function arrayChecks(arrays: Arrays): ArrayChecks {
   };
 }
 
-/** The array is down or unwell. Any other fault lies in this worker's settings, and Cinder may not share it. */
+/** Unisphere is down or failing. Any other fault lies in this worker's settings, and Cinder may not share it. */
 export function isOutage(error: unknown): error is ArrayFault {
   return error instanceof ArrayFault && error.passing;
 }

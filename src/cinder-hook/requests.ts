@@ -1,10 +1,12 @@
-// Decides what the Cinder hook does with a delete. Every answer comes in bounded time, and so does the last `pending`.
+// Decides what the Cinder hook does with a delete. Each answer, and each run of `pending` answers, has a time limit.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { formatDuration } from '../config/values.ts';
 import { type DeleteInput, deleteRequest } from '../contract/delete-request.ts';
 import { explain, isOpen } from '../contract/report.ts';
 import type { RoleContext } from '../daemon/service.ts';
 import { cloudOf } from '../openstack/cloud-source.ts';
 import { parseProviderLocation, parseSnapshotLocation } from '../openstack/provider-location.ts';
+import { LATE, within } from '../util/deadline.ts';
 import { messageOf, RefusedError, UnavailableError } from '../util/errors.ts';
 import type { Target } from '../vmax/delete/identity.ts';
 import { ArrayFault } from '../vmax/unisphere/fault.ts';
@@ -12,11 +14,14 @@ import type { DeleteVolume, HookReply, ReleaseSnapshot } from './messages.ts';
 import { type ArrayChecks, isOutage, type PrecheckVerdict } from './precheck.ts';
 import type { HookQueue } from './queue.ts';
 
-const LONGEST_PAUSE_MS = 2000;
+const MAX_PAUSE_MS = 2000;
 
 type Precheck = PrecheckVerdict | { verdict: 'unable'; reason: string };
 
+/** Leaves the delete to Cinder's stock driver. */
 const stock = (message: string): HookReply => ({ outcome: 'stock', message });
+
+const maxWaitPassed = (ms: number): string => `max_wait has passed (${formatDuration(ms)})`;
 
 export class CinderHook {
   readonly #context: RoleContext;
@@ -36,7 +41,7 @@ export class CinderHook {
       this.#context.log.warn({ action: request.action, error: error.message }, "left to Cinder's own code");
       return stock(error.message);
     });
-    if (reply.outcome === 'pending') await sleep(Math.min(100 + request.waitedSeconds * 100, LONGEST_PAUSE_MS));
+    if (reply.outcome === 'pending') await sleep(Math.min(100 + request.waitedSeconds * 100, MAX_PAUSE_MS));
     return reply;
   }
 
@@ -48,21 +53,22 @@ export class CinderHook {
     if (recorded !== array) return stock(`it was made on array ${recorded}, not ${array}`);
 
     const status = request.status ?? 'deleting';
-    const standing = standingOf(status, request.temporary);
+    const fate = fateOfRecord(status, request.temporary);
     const target = { volumeId, nameId: request.nameId ?? undefined, array, device };
     const origin = { by: user ? `Cinder, for user ${user}` : 'Cinder', requestId: request.requestId };
     // Cinder shows a group's members as `deleted` for a moment before it drops them.
-    const hookStatus = standing === 'temporary' ? status : 'deleted';
+    const hookStatus = fate === 'temporary' ? status : 'deleted';
     const input: DeleteInput = { format: 1, ...target, cinderCheck: 'hook', hookStatus, origin };
     const work = deleteRequest(input);
     const { workflowId } = work;
+    // The hook is polling a delete that it has queued already.
     if (request.workflowId === workflowId) {
-      return standing === 'given-up' ? this.#progress(workflowId, request) : this.#withdraw(workflowId, status);
+      return fate === 'given-up' ? this.#progress(workflowId, request) : this.#withdraw(workflowId, status);
     }
-    if (standing === 'kept') return stock(`it is ${status}, and Cinder keeps its record`);
+    if (fate === 'kept') return stock(`it is ${status}, and Cinder keeps its record`);
 
-    const [open, check] = await Promise.all([this.#queue.isOpen(workflowId), this.#precheck(target)]);
-    if (!open) {
+    const [alreadyQueued, check] = await Promise.all([this.#queue.isOpen(workflowId), this.#precheck(target)]);
+    if (!alreadyQueued) {
       if (check.verdict === 'gone') return { outcome: 'done', message: `device ${device} is already gone` };
       if (check.verdict === 'replicated') return stock(`device ${device} is replicated`);
       // Once Cinder has forgotten it, nothing tells such a device from one that was unmanaged to keep its data.
@@ -72,12 +78,12 @@ export class CinderHook {
       await this.#queue.add(work, device, request.expiresAt);
     }
     // A temporary volume's workflow waits for the record to go, so Cinder must not wait for the workflow.
-    const waits = standing === 'given-up' && this.#context.settings.cinder_hook.wait;
+    const waits = fate === 'given-up' && this.#context.settings.cinder_hook.wait;
     return { outcome: waits ? 'pending' : 'done', workflowId, message: `its delete is queued as ${workflowId}` };
   }
 
-  /** An array that is slow or down must not fail the delete: the workflow makes the same checks, and parks. */
-  #precheck(target: Target): Promise<Precheck> {
+  /** An array that is slow or down must not fail the delete: the workflow makes the same checks, and blocks. */
+  async #precheck(target: Target): Promise<Precheck> {
     const { settings, log } = this.#context;
     const accept: Precheck = { verdict: 'accept' };
     const checked = this.#checks.precheck(target).catch((error: unknown): Precheck => {
@@ -85,7 +91,8 @@ export class CinderHook {
       log.warn({ volumeId: target.volumeId, error: error.message }, 'the delete is checked only by its workflow');
       return accept;
     });
-    return Promise.race([checked, sleep(settings.cinder_hook.check_timeout, accept, { ref: false })]);
+    const result = await within(settings.cinder_hook.check_timeout, checked);
+    return result === LATE ? accept : result;
   }
 
   /** The delete is queued already, so a wait that can't go on ends as if `wait` were off. */
@@ -95,7 +102,7 @@ export class CinderHook {
       workflowId,
       message: `its delete stays queued as ${workflowId}, and Cinder waits no longer: ${why}`,
     });
-    this.#queue.tellNowAndThen(workflowId);
+    this.#queue.confirmThrottled(workflowId);
     try {
       const item = await this.#queue.itemOf(workflowId);
       if (!item) throw new RefusedError(`Temporal no longer knows ${workflowId}`);
@@ -105,7 +112,8 @@ export class CinderHook {
       if (error instanceof UnavailableError) return stopWaiting(error.message);
       throw error;
     }
-    if (waitedSeconds * 1000 >= this.#context.settings.cinder_hook.max_wait) return stopWaiting('max_wait has passed');
+    const { max_wait } = this.#context.settings.cinder_hook;
+    if (waitedSeconds * 1000 >= max_wait) return stopWaiting(maxWaitPassed(max_wait));
     return { outcome: 'pending', workflowId, message: `${workflowId} is open` };
   }
 
@@ -130,26 +138,27 @@ export class CinderHook {
     const { source: device, snapshotName } = parseSnapshotLocation(providerLocation);
     const { snapshot_wait, max_wait } = this.#context.settings.cinder_hook;
     // Cinder ignores a busy snapshot in a cascade, and would drop its record with its volume's.
-    const patient = request.waitedSeconds * 1000 < (cascade ? max_wait : snapshot_wait);
+    const mayWait = request.waitedSeconds * 1000 < (cascade ? max_wait : snapshot_wait);
 
     let targets: string[];
     try {
       targets = await this.#checks.linkedTargets({ array, device, snapshotName });
     } catch (error) {
       if (!isOutage(error)) throw error;
-      if (cascade && patient) return { outcome: 'pending', message: error.message };
+      if (cascade && mayWait) return { outcome: 'pending', message: error.message };
       throw new RefusedError(error.message);
     }
-    const workflowId = targets.length > 0 && (await this.#queue.findDelete(array, targets, request.workflowId));
+    const workflowId =
+      targets.length > 0 ? await this.#queue.findDelete(array, targets, request.workflowId) : undefined;
     if (!workflowId) return stock('no queued volume is linked to it');
     const message = `it is still linked to the volume of ${workflowId}`;
-    if (patient) return { outcome: 'pending', workflowId, message };
-    return cascade ? stock(`${message}, and max_wait has passed`) : { outcome: 'busy', message };
+    if (mayWait) return { outcome: 'pending', workflowId, message };
+    return cascade ? stock(`${message}, and ${maxWaitPassed(max_wait)}`) : { outcome: 'busy', message };
   }
 }
 
 /** What becomes of Cinder's record once its driver returns. */
-function standingOf(status: string, temporary = status === 'backing-up'): 'given-up' | 'temporary' | 'kept' {
+function fateOfRecord(status: string, temporary = status === 'backing-up'): 'given-up' | 'temporary' | 'kept' {
   if (status === 'deleting' || status === 'error_deleting') return 'given-up';
   // After a failed create, Cinder may make a new device under the same name.
   return temporary && status !== 'creating' ? 'temporary' : 'kept';

@@ -1,9 +1,9 @@
 // The control worker's end of the Cinder hook.
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { runtimeDir, type Settings } from '../config/settings.ts';
 import { serveHookSocket } from '../daemon/hook-socket.ts';
 import { type RoleContext, type Service, together } from '../daemon/service.ts';
+import { within } from '../util/deadline.ts';
 import { isListening } from '../util/ports.ts';
 import type { Arrays } from '../vmax/arrays.ts';
 import { lazyClient } from '../work/connection.ts';
@@ -40,7 +40,7 @@ export async function serveCinderHook(context: RoleContext, arrays: Arrays): Pro
       case 'release-snapshot':
         return hook.handle(request);
       case 'confirm-done':
-        await Promise.race([queue.tell(request.workflowId), sleep(CONFIRM_WITHIN_MS)]);
+        await within(CONFIRM_WITHIN_MS, queue.confirm(request.workflowId));
         return {};
       case 'report':
         await rollCall.hold(request);

@@ -18,6 +18,7 @@ export function parseIni(text: string, file: string, onPlace?: (place: IniPlace)
   const ini: Ini = new Map();
   let section: Map<string, string[]> | undefined;
   let key = '';
+  /** The values of the latest option, while an indented line may still continue it. */
   let values: string[] | undefined;
   for (const [index, raw] of text.split(/\r\n|\r|\n/).entries()) {
     const line = raw.trim();
@@ -43,10 +44,14 @@ export function parseIni(text: string, file: string, onPlace?: (place: IniPlace)
       onPlace?.({ section: key, option: name, line: index + 1 });
       values = section.get(name) ?? [];
       section.set(name, values);
-      values.push(value.replace(/^(["'])(?:(.*)\1)?$/s, '$2'));
+      values.push(unquote(value));
     }
   }
   return ini;
+}
+
+function unquote(value: string): string {
+  return value.replace(/^(["'])(?:(.*)\1)?$/s, '$2');
 }
 
 /**
@@ -79,6 +84,7 @@ export function substitute(
   return expand(section, value, 0);
 }
 
-function sectionKey(name: string): string {
+/** Section names are not case-sensitive, except for DEFAULT. */
+export function sectionKey(name: string): string {
   return name === 'DEFAULT' ? name : name.toLowerCase();
 }

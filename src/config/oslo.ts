@@ -4,7 +4,7 @@ import { basename, dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { InputError } from '../util/errors.ts';
 import { readPlainFile, unreadable } from '../util/files.ts';
-import { type Ini, parseIni } from './ini.ts';
+import { type Ini, parseIni, sectionKey } from './ini.ts';
 import { splitPaths } from './values.ts';
 
 export interface OsloService {
@@ -83,7 +83,7 @@ export function mergeFiles(files: string[], access: FileAccess = localFiles, env
   }
   for (const [variable, value = ''] of Object.entries(environment)) {
     const [, name, option] = /^OS_([^a-z]+?)__([^a-z]+)$/.exec(variable) ?? [];
-    if (name && option) sectionOf(name === 'DEFAULT' ? name : name.toLowerCase()).set(option.toLowerCase(), [value]);
+    if (name && option) sectionOf(sectionKey(name)).set(option.toLowerCase(), [value]);
   }
   return merged;
 }
@@ -104,20 +104,25 @@ function isDirectory(path: string): boolean {
 
 function sourcesIn(args: string[]): Source[] {
   const options = { 'config-file': { type: 'string' }, 'config-dir': { type: 'string' } } as const;
-  return parseArgs({ args, options, strict: false, tokens: true }).tokens.flatMap((token) => {
-    if (token.kind !== 'option' || !token.value) return [];
-    return token.name === 'config-file' || token.name === 'config-dir' ? [{ kind: token.name, path: token.value }] : [];
-  });
+  const sources: Source[] = [];
+  for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
+    if (token.kind !== 'option' || !token.value) continue;
+    const { name, value } = token;
+    if (name === 'config-file' || name === 'config-dir') sources.push({ kind: name, path: value });
+  }
+  return sources;
 }
 
 /** Each kind has defaults, which apply unless one of that kind is given, and come before all that is given. */
 function expand({ project, program }: OsloService, given: Source[], homes: string[], access: FileAccess): string[] {
+  const firstExisting = (name: string): string | undefined =>
+    homes.map((home) => join(home, name)).find((path) => access.exists(path));
   const defaults = (kind: Source['kind'], suffix: string): Source[] => {
     if (given.some((source) => source.kind === kind)) return [];
-    return [project, program].flatMap((stem) => {
-      const path = homes.map((home) => join(home, stem + suffix)).find((candidate) => access.exists(candidate));
-      return path ? [{ kind, path }] : [];
-    });
+    return [project, program]
+      .map((stem) => firstExisting(stem + suffix))
+      .filter((path) => path !== undefined)
+      .map((path) => ({ kind, path }));
   };
   const inDirectory = (dir: string): string[] =>
     access

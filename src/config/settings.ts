@@ -56,8 +56,13 @@ const KNOWN = new Map(
   Object.entries(schema.shape).map(([name, section]) => [name, Object.keys(section.unwrap().shape)]),
 );
 
+function defaultFile(env: NodeJS.ProcessEnv): string | undefined {
+  if (env.UNMOOR_CONFIG) return env.UNMOOR_CONFIG;
+  return existsSync(SYSTEM_FILE) ? SYSTEM_FILE : undefined;
+}
+
 export function loadSettings(flags: SettingFlags = {}, env: NodeJS.ProcessEnv = process.env): Settings {
-  const file = flags.config ?? (env.UNMOOR_CONFIG || (existsSync(SYSTEM_FILE) ? SYSTEM_FILE : undefined));
+  const file = flags.config ?? defaultFile(env);
   const given = file ? readOptions(file, KNOWN) : [];
   const override = (section: string, option: string, value: string | undefined, source: string): void => {
     if (value) given.push({ section, option, value, source });
@@ -77,7 +82,8 @@ export function loadSettings(flags: SettingFlags = {}, env: NodeJS.ProcessEnv = 
   if (parsed.success) return parsed.data;
   const faults = parsed.error.issues.map(({ path: [section, option], message }) => {
     const source = given.findLast((each) => each.section === section && each.option === option)?.source;
-    return `${source ?? file ?? 'settings'}: [${String(section)}]${option ? ` ${String(option)}:` : ''} ${message}`;
+    const subject = option ? `[${String(section)}] ${String(option)}:` : `[${String(section)}]`;
+    return `${source ?? file ?? 'settings'}: ${subject} ${message}`;
   });
   throw new InputError(faults.join('\n'));
 }

@@ -1,4 +1,4 @@
-// Everything that can hold a delete up, with what to do about it.
+// Everything on the array's side that can block or refuse a delete, with what to do about it.
 import type { Blocker } from './report.ts';
 
 export interface ArrayBlocker extends Blocker {
@@ -6,8 +6,13 @@ export interface ArrayBlocker extends Blocker {
   needsDeallocation?: true;
 }
 
-const list = (names: string[]): string =>
-  names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
+const MAX_LISTED = 5;
+const CONTINUES = 'The delete continues automatically';
+
+function list(names: string[]): string {
+  const listed = names.slice(0, MAX_LISTED).join(', ');
+  return names.length > MAX_LISTED ? `${listed} and ${names.length - MAX_LISTED} more` : listed;
+}
 
 export const blockers = {
   unconfigured: (detail: string): Blocker => ({
@@ -30,17 +35,17 @@ export const blockers = {
   unreachable: (server: string, cause: string): Blocker => ({
     code: 'unisphere-unreachable',
     message: `Unisphere at ${server} does not answer: ${cause}`,
-    next: 'Check Unisphere and the network to it. The delete goes on by itself.',
+    next: 'Check Unisphere and the network to it. Retrying automatically.',
   }),
   certificate: (server: string, cause: string): Blocker => ({
     code: 'unisphere-certificate',
     message: `the certificate of Unisphere at ${server} is not trusted: ${cause}`,
     next: "Name its CA in the backend's driver_ssl_cert_path in cinder.conf, or in [array] ca_file in unmoor.conf.",
   }),
-  login: (server: string): Blocker => ({
+  login: (server: string, wait: { usual: string; afterRetry: string }): Blocker => ({
     code: 'unisphere-login',
-    message: `Unisphere at ${server} rejected the login, which now rests so that the account is not locked`,
-    next: 'Correct san_login or san_password in cinder.conf, which takes effect at once; or mend the account and run unmoor retry.',
+    message: `Unisphere at ${server} rejected the login. To avoid locking the account, unmoor waits ${wait.usual} (login_retry) between tries`,
+    next: `Correct san_login or san_password in cinder.conf, which takes effect at once. Or fix the account and run unmoor retry, which shortens the wait to ${wait.afterRetry}.`,
   }),
   forbidden: (server: string, request: string): Blocker => ({
     code: 'unisphere-forbidden',
@@ -50,12 +55,17 @@ export const blockers = {
   badReply: (server: string, detail: string): Blocker => ({
     code: 'unisphere-error',
     message: `Unisphere at ${server} gave no usable answer: ${detail}`,
-    next: 'Check that this is Unisphere, that it is healthy and that it manages the array. The delete goes on by itself.',
+    next: 'Check that this is Unisphere, that it is healthy and that it manages the array. Retrying automatically.',
+  }),
+  catchingUp: (server: string, wait: string): Blocker => ({
+    code: 'unisphere-error',
+    message: `Unisphere at ${server} could not be refreshed, so its view of the array may be stale; it takes over once it has answered for ${wait} (failover_settle)`,
+    next: `${CONTINUES} after that.`,
   }),
   writeRefused: (detail: string): ArrayBlocker => ({
     code: 'write-refused',
     message: `the array refused ${detail}`,
-    next: 'It is tried again by itself. Once the cause is mended, unmoor retry tries at once.',
+    next: 'Fix the cause. Retrying automatically; unmoor retry tries at once.',
   }),
   masked: (device: string, views: string[]): Blocker => ({
     code: 'volume-masked',
@@ -74,8 +84,8 @@ export const blockers = {
   }),
   unmanaged: (device: string): Blocker => ({
     code: 'volume-unmanaged',
-    message: `device ${device} is named as Cinder names a volume that was unmanaged to keep its data`,
-    next: `If it is a volume from before Pike instead: unmoor delete VOLUME_ID --device ${device} --skip-cinder-check. One in OS-Unmanaged is never deleted.`,
+    message: `device ${device} looks like a volume that was unmanaged from Cinder to keep its data`,
+    next: `A device in OS-Unmanaged is never deleted. If this is instead a volume from before Pike: unmoor delete VOLUME_ID --device ${device} --skip-cinder-check`,
   }),
   unmanagedSince: (device: string): Blocker => ({
     code: 'volume-unmanaged',
@@ -89,12 +99,12 @@ export const blockers = {
   }),
   ambiguous: (places: string[]): Blocker => ({
     code: 'volume-ambiguous',
-    message: `several devices bear this volume's identifier: ${list(places)}`,
+    message: `several devices have this volume's identifier: ${list(places)}`,
     next: 'Name one with --array and --device.',
   }),
   elsewhere: (device: string, others: string[]): Blocker => ({
     code: 'wrong-device',
-    message: `device ${device} is not this volume; ${list(others)} bears its identifier`,
+    message: `device ${device} is not this volume; ${list(others)} has its identifier`,
     next: 'Check --device, or leave it out.',
   }),
   userSnapshot: (device: string, names: string[]): Blocker => ({
@@ -105,36 +115,36 @@ export const blockers = {
   retainedSnapshot: (device: string, names: string[]): Blocker => ({
     code: 'retained-snapshot',
     message: `device ${device} has the secure or policy snapshot ${list(names)}`,
-    next: 'Nothing: the delete goes on when the snapshot expires.',
+    next: `${CONTINUES} when the snapshot expires.`,
   }),
   cascade: (target: string): Blocker => ({
     code: 'cascade',
     message: `its target ${target} has snapshots of its own, and can't be unlinked while they exist`,
-    next: `The delete goes on when the snapshots of ${target} are gone.`,
+    next: `${CONTINUES} when the snapshots of ${target} are gone.`,
   }),
   linkFailed: (source: string, target: string): Blocker => ({
     code: 'link-failed',
     message: `the link from ${source} to ${target} has failed`,
-    next: `Check the SRP's free space and relink it in Unisphere. If ${target} is the volume being deleted, unmoor force gives it up.`,
+    next: `Check the SRP's free space and relink it in Unisphere. If ${target} is the volume being deleted, unmoor force breaks the link.`,
   }),
   linkUnfinished: (links: string[], forceable: boolean): Blocker => ({
     code: 'link-unfinished',
     message: `waiting for the array to finish ${list(links)}`,
-    next: `Nothing: the delete goes on by itself.${forceable ? ' unmoor force skips the wait.' : ''}`,
+    next: forceable ? `${CONTINUES}. unmoor force skips the wait.` : `${CONTINUES}.`,
   }),
   deallocating: (device: string): Blocker => ({
     code: 'deallocating',
     message: `waiting for the array to free the tracks of device ${device}`,
-    next: 'Nothing: the delete goes on by itself.',
+    next: `${CONTINUES}.`,
   }),
   unsettled: (): Blocker => ({
     code: 'array-unsettled',
-    message: 'the volume keeps differing from what Unisphere said of it a moment before',
-    next: 'See whether someone else is changing it. The delete is tried again by itself.',
+    message: 'the volume keeps changing on the array between its inspection and the next write',
+    next: 'Check whether someone else is changing it. Retrying automatically.',
   }),
   overdue: ({ message, next }: Blocker): Blocker => ({
     code: 'wait-overdue',
     message: `past wait_deadline, and still ${message}`,
-    next: `Check the array's load and free space. ${next.replace(/^Nothing: t/, 'T')}`,
+    next: `Check the array's load and free space. ${next}`,
   }),
 };

@@ -16,18 +16,18 @@ export const cinderBlockers = {
   }),
   unconfirmed: (volumeId: string): Blocker => ({
     code: 'no-cloud',
-    message: `the hook has not confirmed that Cinder took the volume as deleted, and ${NO_CREDENTIALS}`,
+    message: `the hook has not confirmed that Cinder was told the volume is deleted, and ${NO_CREDENTIALS}`,
     next: `${HOW_TO_CONFIGURE}, for the control worker. ${orSkip(volumeId)}`,
   }),
   unavailable: (cause: string): Blocker => ({
     code: 'cinder-unavailable',
     message: `Cinder cannot be asked whether it still offers the volume: ${cause}`,
-    next: 'Check Cinder, Keystone and the credentials with "unmoor doctor". The delete goes on by itself.',
+    next: 'Check Cinder, Keystone and the credentials with "unmoor doctor". Retrying automatically.',
   }),
   offered: ({ id, status }: CinderVolume): Blocker => ({
     code: 'cinder-offers-volume',
     message: `Cinder offers the volume: it is ${status}`,
-    next: `If it is to go, delete it through Cinder: openstack volume delete ${id}`,
+    next: `To delete it, use Cinder: openstack volume delete ${id}`,
   }),
   migratedOnto: ({ id }: CinderVolume): Blocker => ({
     code: 'cinder-offers-volume',
@@ -42,7 +42,7 @@ export const cinderBlockers = {
   deletingItself: ({ id }: CinderVolume): Blocker => ({
     code: 'cinder-keeps-record',
     message: "the hook has not confirmed this delete, so Cinder's own code may be deleting the volume",
-    next: `It goes on when Cinder has finished or failed. If cinder-volume is not working on it: unmoor delete ${id}`,
+    next: `The delete continues when Cinder has finished or failed. If cinder-volume is not working on it: unmoor delete ${id}`,
   }),
   unknown: (volumeId: string): Blocker => ({
     code: 'cinder-other-cloud',
@@ -70,10 +70,12 @@ export const cinderBlockers = {
     next: `openstack --os-volume-api-version 3.13 volume group delete --force ${groupId}`,
   }),
   replicated: ({ remoteDevice, remoteArray, group }: Replication): Blocker => {
-    const r2 = `${remoteDevice ? `device ${remoteDevice}` : 'the device of the same name'} on array ${remoteArray ?? 'at the remote site'}`;
+    const device = remoteDevice ? `device ${remoteDevice}` : 'the device of the same name';
+    const r2 = `${device} on array ${remoteArray ?? 'at the remote site'}`;
+    const srdfGroup = group ? `SRDF group ${group}` : 'its SRDF group';
     return {
       code: 'volume-replicated',
-      message: `it is an SRDF volume. A delete that Cinder left half done leaves its R2, ${r2}, and can leave ${group ? `SRDF group ${group}` : 'its SRDF group'} suspended`,
+      message: `it is an SRDF volume. A delete that Cinder left half done leaves its R2, ${r2}, and can leave ${srdfGroup} suspended`,
       next: 'In Unisphere, resume that SRDF group if it is suspended. If the pair has ended, delete both devices there. Then delete the volume through Cinder.',
     };
   },

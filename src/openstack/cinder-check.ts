@@ -9,19 +9,19 @@ import type { Cloud } from './cloud.ts';
 /** Asked at every step, so that changed credentials need no restart. Throws an UnavailableError if they are unusable. */
 export type CloudSource = () => Cloud | undefined;
 
-/** What a delete has to go on, besides Cinder's answer. */
+/** What a delete can rely on, besides Cinder's answer. */
 export interface DeleteEvidence {
   /** `hook`: Cinder itself ordered the delete. `skipped`: an operator vouches for a volume that Cinder does not know. */
   cinderCheck: 'required' | 'skipped' | 'hook';
   /** A rollback or an earlier answer showed that the volume is this cloud's. */
   seen: boolean;
-  /** The hook has confirmed that Cinder took the volume as deleted. */
+  /** The hook has confirmed that Cinder was told the volume is deleted. */
   cinderTold: boolean;
   /** A temporary volume's status when Cinder called the hook. */
   hookStatus?: string;
 }
 
-export interface Asked {
+interface AskedVolume {
   volumeId: string;
   nameId?: string;
   array?: string;
@@ -39,7 +39,7 @@ export interface Released {
 
 export type CinderVerdict =
   | Released
-  /** The volume lives, so its delete is over. */
+  /** Cinder still offers the volume, so the delete must end. */
   | { verdict: 'offered'; blocker: Blocker }
   | { verdict: 'refused'; blocker: Blocker }
   /** Nothing shows that a device of this name would be this cloud's. */
@@ -48,10 +48,10 @@ export type CinderVerdict =
   | { verdict: 'pending'; blocker: Blocker };
 
 /** What Cinder says, at one moment. */
-interface Account {
+interface CinderView {
   volume?: CinderVolume;
   /** The other volumes whose device has the same name as this one's. */
-  namesakes: CinderVolume[];
+  sharingName: CinderVolume[];
   /** The arrays that it has pools on. Unset if the credentials are not an admin's, so that a 404 proves nothing. */
   arrays?: string[];
 }
@@ -68,12 +68,13 @@ export function isBeingDeleted({ status }: CinderVolume): boolean {
 
 export async function cinderVerdict(
   source: CloudSource,
-  asked: Asked,
+  asked: AskedVolume,
   evidence: DeleteEvidence,
 ): Promise<CinderVerdict> {
   try {
     const cloud = source();
-    return judge(cloud ? await readAccount(cloud, asked) : { namesakes: [] }, asked, evidence);
+    const view = cloud ? await readCinder(cloud, asked) : { sharingName: [] };
+    return judge(view, asked, evidence);
   } catch (error) {
     if (!(error instanceof UnavailableError)) throw error;
     return { verdict: 'pending', blocker: blockers.unavailable(messageOf(error)) };
@@ -81,7 +82,7 @@ export async function cinderVerdict(
 }
 
 /** The volume is read last: its status is what can change from one moment to the next. */
-async function readAccount(cloud: Cloud, asked: Asked): Promise<Account> {
+async function readCinder(cloud: Cloud, asked: AskedVolume): Promise<CinderView> {
   const { cinder, borrowed } = cloud;
   const { volumeId, nameId } = asked;
   const name = nameId ?? volumeId;
@@ -92,22 +93,26 @@ async function readAccount(cloud: Cloud, asked: Asked): Promise<Account> {
     name === volumeId ? undefined : cinder.volume(name),
   ]);
   const volume = await cinder.volume(volumeId);
-  if (volume?.nameId && volume.nameId !== nameId) return readAccount(cloud, { ...asked, nameId: volume.nameId });
+  if (volume?.nameId && volume.nameId !== nameId) return readCinder(cloud, { ...asked, nameId: volume.nameId });
   const others = original ? [...migrated, original] : migrated;
-  const namesakes = others.filter((other) => other.id !== volumeId && (other.nameId ?? other.id) === name);
-  return { volume, namesakes, arrays };
+  const sharingName = others.filter((other) => other.id !== volumeId && (other.nameId ?? other.id) === name);
+  return { volume, sharingName, arrays };
 }
 
-function judge({ volume, namesakes, arrays }: Account, asked: Asked, evidence: DeleteEvidence): CinderVerdict {
+function judge(
+  { volume, sharingName, arrays }: CinderView,
+  asked: AskedVolume,
+  evidence: DeleteEvidence,
+): CinderVerdict {
   if (volume && !isBeingDeleted(volume)) {
     return volume.status === evidence.hookStatus
       ? { verdict: 'pending', blocker: blockers.stillTemporary(volume) }
       : { verdict: 'offered', blocker: blockers.offered(volume) };
   }
-  const heir = namesakes.find((other) => !isBeingDeleted(other) && mayBeOn(other, asked.array ?? volume?.array));
-  if (heir) return { verdict: 'offered', blocker: blockers.migratedOnto(heir) };
-  if (!arrays) return withNoWayToAsk(asked, evidence);
-  return volume ? beingDeleted(volume, asked, evidence) : forgotten(arrays, asked, evidence);
+  const liveOwner = sharingName.find((other) => !isBeingDeleted(other) && mayBeOn(other, asked.array ?? volume?.array));
+  if (liveOwner) return { verdict: 'offered', blocker: blockers.migratedOnto(liveOwner) };
+  if (!arrays) return judgeWithoutCinder(asked, evidence);
+  return volume ? judgeBeingDeleted(volume, asked, evidence) : judgeAbsent(arrays, asked, evidence);
 }
 
 /** A volume that was migrated to other storage can keep the name that its old device has. */
@@ -116,9 +121,14 @@ function mayBeOn({ pool, array }: CinderVolume, serial: string | undefined): boo
   return !pool?.includes('#');
 }
 
-function beingDeleted(volume: CinderVolume, asked: Asked, { cinderCheck, cinderTold }: DeleteEvidence): CinderVerdict {
+function judgeBeingDeleted(
+  volume: CinderVolume,
+  asked: AskedVolume,
+  { cinderCheck, cinderTold }: DeleteEvidence,
+): CinderVerdict {
   const refused = (blocker: Blocker): CinderVerdict => ({ verdict: 'refused', blocker });
-  // A hook that lost its answer has gone on to Cinder's own code, which would erase whoever has the device id next.
+  // If the hook never got our answer, Cinder's own code is deleting the device by its id. Were unmoor to delete it
+  // first, the id could be reused, and Cinder would erase another volume.
   if (cinderCheck === 'hook' && volume.status === 'deleting' && !cinderTold) {
     return { verdict: 'pending', blocker: blockers.deletingItself(volume) };
   }
@@ -132,8 +142,8 @@ function beingDeleted(volume: CinderVolume, asked: Asked, { cinderCheck, cinderT
   return { verdict: 'released', recorded: true, nameId: volume.nameId, arrays: volume.array ? [volume.array] : [] };
 }
 
-/** Any other cloud would deny knowing the volume too. */
-function forgotten(arrays: string[], { volumeId, array }: Asked, evidence: DeleteEvidence): CinderVerdict {
+/** Cinder has no such volume. That alone proves nothing: any other cloud's Cinder would say the same. */
+function judgeAbsent(arrays: string[], { volumeId, array }: AskedVolume, evidence: DeleteEvidence): CinderVerdict {
   const { cinderCheck, seen, cinderTold } = evidence;
   const released: Released = { verdict: 'released', recorded: false, arrays };
   if (seen || cinderTold || cinderCheck === 'skipped') return released;
@@ -144,7 +154,7 @@ function forgotten(arrays: string[], { volumeId, array }: Asked, evidence: Delet
     : released;
 }
 
-function withNoWayToAsk({ volumeId }: Asked, { cinderCheck, cinderTold }: DeleteEvidence): CinderVerdict {
+function judgeWithoutCinder({ volumeId }: AskedVolume, { cinderCheck, cinderTold }: DeleteEvidence): CinderVerdict {
   if (cinderCheck === 'required') return { verdict: 'refused', blocker: blockers.noCloud(volumeId) };
   if (cinderCheck === 'hook' && !cinderTold) return { verdict: 'pending', blocker: blockers.unconfirmed(volumeId) };
   return { verdict: 'released', recorded: false, arrays: [] };
@@ -152,9 +162,11 @@ function withNoWayToAsk({ volumeId }: Asked, { cinderCheck, cinderTold }: Delete
 
 /** Every project's volumes in `error_deleting` on these arrays. */
 export async function stuckVolumes({ cinder }: Cloud, arrays: string[]): Promise<StuckVolume[]> {
-  // Without admin rights, other projects' volumes would be silently missing.
+  // `arrays()` throws without admin rights, when other projects' volumes would be silently missing.
   const [volumes] = await Promise.all([cinder.volumes({ status: 'error_deleting' }), cinder.arrays()]);
-  return volumes.flatMap(({ id, array, nameId }) =>
-    array && arrays.includes(array) ? [{ volumeId: id, array, nameId }] : [],
-  );
+  const stuck: StuckVolume[] = [];
+  for (const { id, array, nameId } of volumes) {
+    if (array && arrays.includes(array)) stuck.push({ volumeId: id, array, nameId });
+  }
+  return stuck;
 }

@@ -60,26 +60,41 @@ function interpret(ini: Ini, source: string): CinderConf {
 
   const conf: CinderConf = { backends: [], faults: [], option };
   for (const name of enabled.filter(Boolean)) {
-    const given: Given = (wanted, keep) => {
-      for (const section of [name.toLowerCase(), 'backend_defaults']) {
-        const values = ini.get(section)?.get(wanted);
-        if (values) return keep(values).map((value) => expand(section, wanted, value));
-      }
-      const former = FORMER_NAMES[wanted];
-      return former ? given(former, keep) : [];
-    };
-    const found = readBackend(name, given, `${source} [${name}]`);
+    const found = readBackend(name, backendOptions(ini, name, expand), `${source} [${name}]`);
     if (found && 'message' in found) conf.faults.push(found);
     else if (found) conf.backends.push(found);
   }
   return conf;
 }
 
-/** Those of a backend's values for an option that `keep` chooses. Only they are expanded, which can fail. */
-type Given = (option: string, keep: (values: string[]) => string[]) => string[];
+/** Only the values that are returned are expanded: an overridden one may have a reference that fails. */
+interface BackendOptions {
+  last(option: string): string | undefined;
+  all(option: string): string[];
+}
 
-function readBackend(name: string, given: Given, where: string): Backend | BackendFault | undefined {
-  const last = (option: string): string | undefined => given(option, (values) => values.slice(-1))[0] || undefined;
+/** An option is looked for in the backend's section, then in [backend_defaults], then under its former name. */
+function backendOptions(
+  ini: Ini,
+  backend: string,
+  expand: (section: string, option: string, value: string) => string,
+): BackendOptions {
+  function read(option: string, choose: (values: string[]) => string[]): string[] {
+    for (const section of [backend.toLowerCase(), 'backend_defaults']) {
+      const values = ini.get(section)?.get(option);
+      if (values) return choose(values).map((value) => expand(section, option, value));
+    }
+    const former = FORMER_NAMES[option];
+    return former ? read(former, choose) : [];
+  }
+  return {
+    last: (option) => read(option, (values) => values.slice(-1))[0] || undefined,
+    all: (option) => read(option, (values) => values.filter(Boolean)),
+  };
+}
+
+/** Gives `undefined` for a backend that is not a VMAX or PowerMax. */
+function readBackend(name: string, { last, all }: BackendOptions, where: string): Backend | BackendFault | undefined {
   const pick = (options: object): object => Object.fromEntries(Object.keys(options).map((key) => [key, last(key)]));
   let serial: string | undefined;
   try {
@@ -87,8 +102,8 @@ function readBackend(name: string, given: Given, where: string): Backend | Backe
     if (!/vmax|powermax|unmoor/i.test(driver)) return undefined;
     const options = validate(array, pick(array.shape), where);
     serial = options.powermax_array;
-    const backups = given('u4p_failover_target', (values) => values.filter(Boolean)).map((line) =>
-      validate(server, pairs(line, where), `${where} u4p_failover_target`),
+    const backups = all('u4p_failover_target').map((line) =>
+      validate(server, parseFailoverTarget(line, where), `${where} u4p_failover_target`),
     );
     const primary = validate(server, pick(server.in.shape), where);
     return { name, driver, serial, symforce: options.snapvx_unlink_symforce, primary, backups };
@@ -98,7 +113,7 @@ function readBackend(name: string, given: Given, where: string): Backend | Backe
   }
 }
 
-function pairs(line: string, where: string): Record<string, string> {
+function parseFailoverTarget(line: string, where: string): Record<string, string> {
   const entries = line.split(',').map((pair) => {
     const [, key, value = ''] = /^([^:]+):(.*)$/s.exec(pair) ?? [];
     if (!key) throw new InputError(`${where} u4p_failover_target: must be key:value pairs separated by commas`);

@@ -5,7 +5,7 @@ import type { Audit } from '../util/log.ts';
 import type { Cinder, CinderVolume } from './cinder.ts';
 import { isBeingDeleted } from './cinder-check.ts';
 
-const PATIENCE_MS = 10_000;
+const DRIVER_WAIT_MS = 10_000;
 
 /** A step that cannot finish yet. `waiting` means that the cause is expected to pass. */
 export interface CinderHeld {
@@ -19,7 +19,7 @@ export interface Acting {
 }
 
 function refusal(volumeId: string, reason: string): CinderHeld {
-  const next = `Mend that; the delete is tried again by itself. To look: openstack volume show ${volumeId}`;
+  const next = `Fix that. Retrying automatically. To see the volume: openstack volume show ${volumeId}`;
   return { state: 'blocked', held: { code: 'cinder-refused', message: `Cinder keeps the volume: ${reason}`, next } };
 }
 
@@ -39,36 +39,37 @@ export async function deleteThroughCinder(
   acting: Acting,
 ): Promise<'forgotten' | 'stuck' | CinderHeld> {
   const end = isBeingDeleted(volume)
-    ? await outcome(cinder, volume.id, acting.signal)
-    : await request(cinder, volume, acting);
+    ? await waitWhileDeleting(cinder, volume.id, acting.signal)
+    : await requestDelete(cinder, volume, acting);
   if (end === undefined) return 'forgotten';
   if ('held' in end) return end;
   return end.status === 'error_deleting' ? 'stuck' : refusal(volume.id, `its driver put it back to ${end.status}`);
 }
 
 /**
- * Has Cinder drop a volume whose device is gone; its driver finds nothing left to do. A volume that is `deleting` is
- * asked for again only with `nudge`, since every request queues up for cinder-volume.
+ * Has Cinder drop a volume whose device is gone; its driver finds nothing left to do. For a volume that is already
+ * `deleting`, the request is repeated only with `resend`, since every request queues up for cinder-volume.
  */
 export async function dropRecord(
   cinder: Cinder,
   id: string,
-  nudge: boolean,
+  resend: boolean,
   acting: Acting,
 ): Promise<'dropped' | CinderHeld> {
   const volume = await cinder.volume(id);
   if (!volume) return 'dropped';
-  if (!isBeingDeleted(volume))
+  if (!isBeingDeleted(volume)) {
     return refusal(id, `it was reset to ${volume.status}, but its device is gone; delete it`);
+  }
   const end =
-    volume.status === 'deleting' && !nudge
-      ? await outcome(cinder, id, acting.signal)
-      : await request(cinder, volume, acting);
+    volume.status === 'deleting' && !resend
+      ? await waitWhileDeleting(cinder, id, acting.signal)
+      : await requestDelete(cinder, volume, acting);
   if (end === undefined) return 'dropped';
   return 'held' in end ? end : refusal(id, `its driver put it back to ${end.status}; see cinder-volume's log`);
 }
 
-async function request(
+async function requestDelete(
   cinder: Cinder,
   volume: CinderVolume,
   { audit, signal }: Acting,
@@ -76,16 +77,16 @@ async function request(
   signal.throwIfAborted();
   audit('delete volume in Cinder', { volumeId: volume.id, status: volume.status });
   const reason = await cinder.deleteVolume(volume.id, isBeingDeleted(volume));
-  return reason === undefined ? outcome(cinder, volume.id, signal) : refusal(volume.id, reason);
+  return reason === undefined ? waitWhileDeleting(cinder, volume.id, signal) : refusal(volume.id, reason);
 }
 
 /** The volume once it has left `deleting`, or `undefined` once it is gone. */
-async function outcome(
+async function waitWhileDeleting(
   cinder: Cinder,
   id: string,
   signal: AbortSignal,
 ): Promise<CinderVolume | CinderHeld | undefined> {
-  const deadline = Date.now() + PATIENCE_MS;
+  const deadline = Date.now() + DRIVER_WAIT_MS;
   for (let pause = 50; ; pause = Math.min(pause * 2, 2000)) {
     const volume = await cinder.volume(id);
     if (volume?.status !== 'deleting') return volume;

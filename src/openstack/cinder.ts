@@ -3,7 +3,7 @@ import { type ZodType, z } from 'zod';
 import { uuid } from '../contract/names.ts';
 import type { ApiAnswer, ApiCall, KeystoneSession } from './keystone.ts';
 
-const PAGE = 200;
+const PAGE_SIZE = 200;
 const POOLS = '/scheduler-stats/get_pools';
 
 /** A PowerMax pool is named `<service level>+<SRP>+<array serial>`. */
@@ -17,20 +17,19 @@ export interface Replication {
   group?: string;
 }
 
+const plainName = z.string().regex(/^[\w.-]{1,64}$/);
+
 /** Users can edit the metadata, so it is good only for a message. */
 function replicationOf(status: string | null | undefined, metadata: unknown): Replication | undefined {
   if (status !== 'enabled' && status !== 'failed-over') return undefined;
-  const name = (key: string): string | undefined =>
-    z
-      .string()
-      .regex(/^[\w.-]{1,64}$/)
-      .safeParse(Object(metadata)[key]).data;
+  const name = (key: string): string | undefined => plainName.safeParse(Object(metadata)[key]).data;
   return { remoteDevice: name('R2-DeviceID'), remoteArray: name('R2-ArrayID'), group: name('RDFG-Label') };
 }
 
 function arraysIn(pools: ApiAnswer): string[] {
   const schema = z.object({ pools: z.array(z.object({ name: z.string() })) });
-  return [...new Set(pools.read(schema).pools.flatMap(({ name }) => arrayOf(name) ?? []))];
+  const serials = pools.read(schema).pools.map(({ name }) => arrayOf(name));
+  return [...new Set(serials.filter((serial) => serial !== undefined))];
 }
 
 const volumeSchema = z
@@ -92,10 +91,10 @@ export class Cinder {
     return answer.status === 403 ? undefined : arraysIn(answer);
   }
 
-  /** `undefined` means that Cinder itself denies knowing it, which it also does to a user of another project. */
+  /** `undefined` means that Cinder itself answered 404, as it also does to a user of another project. */
   async volume(id: string): Promise<CinderVolume | undefined> {
     const answer = await this.#call(`/volumes/${id}`);
-    return answer.deniesKnowing(id) ? undefined : answer.read(z.object({ volume: volumeSchema })).volume;
+    return answer.isNotFound(id) ? undefined : answer.read(z.object({ volume: volumeSchema })).volume;
   }
 
   volumes(filter: { status: string } | { _name_id: string }): Promise<CinderVolume[]> {
@@ -115,7 +114,7 @@ export class Cinder {
       answer = await send(await this.#serviceSession.freshToken());
       if (answer.status === 409 || answer.status === 401) return 'needs-service-token';
     }
-    if (!answer.deniesKnowing(id)) answer.read(z.object({ attachments: z.array(z.unknown()) }));
+    if (!answer.isNotFound(id)) answer.read(z.object({ attachments: z.array(z.unknown()) }));
     return 'deleted';
   }
 
@@ -123,7 +122,7 @@ export class Cinder {
   async deleteVolume(id: string, force: boolean): Promise<string | undefined> {
     const answer = await this.#call(`/volumes/${id}`, { method: 'DELETE', query: force ? { force: 'true' } : {} });
     if (answer.status === 400) return answer.fault;
-    if (!answer.deniesKnowing(id)) answer.expectSuccess();
+    if (!answer.isNotFound(id)) answer.expectSuccess();
     return undefined;
   }
 
@@ -132,13 +131,16 @@ export class Cinder {
     const found = new Map<string, T>();
     for (;;) {
       const marker = [...found.keys()].at(-1);
-      const answer = await this.#call(`/${kind}/detail`, { query: { ...filter, all_tenants: 1, limit: PAGE, marker } });
-      if (marker && answer.deniesKnowing(marker)) {
+      const answer = await this.#call(`/${kind}/detail`, {
+        query: { ...filter, all_tenants: 1, limit: PAGE_SIZE, marker },
+      });
+      if (marker && answer.isNotFound(marker)) {
         // That row has been deleted since, so the list goes on from the one before it.
         found.delete(marker);
         continue;
       }
-      const page = (answer.read(z.object({ [kind]: z.array(schema) }))[kind] ?? []).filter(({ id }) => !found.has(id));
+      const rows = answer.read(z.object({ [kind]: z.array(schema) }))[kind] ?? [];
+      const page = rows.filter(({ id }) => !found.has(id));
       if (page.length === 0) return [...found.values()];
       for (const row of page) found.set(row.id, row);
     }

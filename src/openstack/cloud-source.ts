@@ -16,7 +16,7 @@ export function cloudOf({ openstack, array }: Settings, env: NodeJS.ProcessEnv =
   return credentials && borrowCloud(credentials);
 }
 
-/** For steps. Credentials that can't be used are no fault of a step's input, and can be mended while it is retried. */
+/** For steps. Credentials that can't be used are no fault of a step's input, and can be fixed while it is retried. */
 export function cloudSource(settings: Settings): CloudSource {
   return () => {
     try {

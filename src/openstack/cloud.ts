@@ -24,8 +24,9 @@ const opened = new Map<string, Cloud>();
 export function openCloud(settings: CloudSettings, env: NodeJS.ProcessEnv = process.env): Cloud | undefined {
   const credentials = loadCredentials(settings, env);
   if (!credentials) return undefined;
-  const service = settings.service_cloud && loadCredentials({ ...settings, cloud: settings.service_cloud }, env);
-  return clientsFor(credentials, service || undefined, false);
+  const { service_cloud } = settings;
+  const service = service_cloud ? loadCredentials({ ...settings, cloud: service_cloud }, env) : undefined;
+  return clientsFor(credentials, service, false);
 }
 
 export function borrowCloud(credentials: Credentials): Cloud {

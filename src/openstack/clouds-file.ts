@@ -34,8 +34,9 @@ export function findCloud(
 ): { options: CloudOptions; source: string } | undefined {
   const variables = Object.entries(env).filter(([name]) => name.startsWith('OS_'));
   const fromEnv = normalized(Object.fromEntries(variables.map(([name, value]) => [name.slice(3), value])));
-  if (!choice.cloud && !choice.clouds_file && fromEnv.auth_url)
+  if (!choice.cloud && !choice.clouds_file && fromEnv.auth_url) {
     return { options: fromEnv, source: 'the OS_* variables' };
+  }
 
   const dirs = [
     '.',
@@ -44,9 +45,8 @@ export function findCloud(
   ];
   const file = choice.clouds_file ?? (env.OS_CLIENT_CONFIG_FILE || findFile('clouds', dirs));
   if (!file) {
-    if (choice.cloud)
-      throw new InputError(`cloud "${choice.cloud}" is named, but ${dirs.join(', ')} have no clouds.yaml`);
-    return undefined;
+    if (!choice.cloud) return undefined;
+    throw new InputError(`cloud "${choice.cloud}" is named, but ${dirs.join(', ')} have no clouds.yaml`);
   }
   const clouds = readClouds(file, 'clouds');
   const names = [...clouds.keys()];
@@ -60,7 +60,8 @@ export function findCloud(
   const source = `${file}, cloud "${name}"`;
   const nearby = [dirname(file), ...dirs];
   const secureFile = env.OS_CLIENT_SECURE_FILE || findFile('secure', nearby);
-  const own = { ...clouds.get(name), ...(secureFile && readClouds(secureFile, 'clouds').get(name)) };
+  const secrets = secureFile ? readClouds(secureFile, 'clouds').get(name) : undefined;
+  const own = { ...clouds.get(name), ...secrets };
   // Horizon's clouds.yaml leaves the password out, for the user to supply.
   const options = { password: fromEnv.password, ...profileOf(own, nearby, source), ...own };
   return { options: inRegion(options, env.OS_REGION_NAME, source), source };
@@ -84,7 +85,9 @@ function profileOf(
 function inRegion(options: CloudOptions, wanted: string | undefined, source: string): CloudOptions {
   const regions = validate(regionList, options.regions ?? options.region_name ?? [], `${source}: regions`);
   if (regions.length === 0) return { ...options, region_name: wanted || undefined };
-  const chosen = wanted || (typeof options.region_name === 'string' && options.regions && options.region_name);
+  // Without `regions`, `region_name` is itself the list.
+  const configured = options.regions && typeof options.region_name === 'string' ? options.region_name : undefined;
+  const chosen = wanted || configured;
   const region = chosen ? regions.find(({ name }) => name === chosen) : regions[0];
   if (!region) {
     const names = regions.map(({ name }) => name).join(', ');

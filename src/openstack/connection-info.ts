@@ -80,11 +80,32 @@ const envelope = z.object(
 /** Parses one `connection_info`, flat or nested. `source` names it in errors. */
 export function parseConnectionInfo(value: unknown, source = 'connection_info'): VolumeRequest {
   const outer = validate(envelope, value, source);
-  const [inner, where] = outer.data ? [outer.data, `${source}: data`] : [value, source];
+  const inner = outer.data ?? value;
+  const where = outer.data ? `${source}: data` : source;
   const data = validate(common, inner, where);
   const isFc = outer.driver_volume_type === 'fibre_channel';
   const ports = isFc ? fcPorts(inner, where) : iscsiPorts(inner, where);
+  const path = data.device_path ?? '';
+  return {
+    volumeId: data.volume_id ?? outer.volume_id ?? outer.serial,
+    wwid: data.multipath_id ?? data.scsi_wwn ?? wwidInPath(path),
+    addresses: addressesOf(ports, data, { isFc, where }),
+    multiattach: outer.multiattach || undefined,
+    encryptedLink: ENCRYPTED_LINK.test(path) ? path : undefined,
+  };
+}
 
+function wwidInPath(devicePath: string): string | undefined {
+  const name = /(?:mpath-|scsi-|mapper[/+])(\w+)$/.exec(devicePath)?.[1];
+  return wwid.safeParse(name).data;
+}
+
+/** Pairs each target port with its LUN, numbered as Linux numbers it. */
+function addressesOf(
+  ports: (IscsiPort | FcPort)[],
+  data: z.infer<typeof common>,
+  { isFc, where }: { isFc: boolean; where: string },
+): Address[] {
   // Drivers leave the key out for LUN 0. A null is a number that got lost, and LUN 0 would be another volume.
   if (data.target_lun === null && !data.target_luns?.length) throw new InputError(`${where}: target_lun is null`);
   const luns = data.target_luns?.length ? data.target_luns : [data.target_lun ?? 0];
@@ -92,21 +113,11 @@ export function parseConnectionInfo(value: unknown, source = 'connection_info'):
   if (!oneForAll && luns.length !== ports.length) {
     throw new InputError(`${where}: target_luns has ${luns.length} entries for ${ports.length} targets`);
   }
-  const addresses = ports.map((port, index): Address => {
+  return ports.map((port, index): Address => {
     const number = luns[oneForAll ? 0 : index] ?? 0;
     const flat = data.addressing_mode === 'SAM3-flat' || (data.addressing_mode === 'SAM2' && number >= 256);
     return { ...port, lun: flat ? number + FLAT_SPACE : number };
   });
-
-  const path = data.device_path ?? '';
-  return {
-    volumeId: data.volume_id ?? outer.volume_id ?? outer.serial,
-    wwid:
-      data.multipath_id ?? data.scsi_wwn ?? wwid.safeParse(/(?:mpath-|scsi-|mapper[/+])(\w+)$/.exec(path)?.[1]).data,
-    addresses,
-    multiattach: outer.multiattach || undefined,
-    encryptedLink: ENCRYPTED_LINK.test(path) ? path : undefined,
-  };
 }
 
 /** Parses a file's text: one volume or a list, each a `connection_info` or a record that holds one. */
@@ -166,7 +177,8 @@ function parseJson(text: string, source: string): unknown {
 
 function iscsiPorts(value: unknown, where: string): IscsiPort[] {
   const data = validate(iscsi, value, where);
-  const [portals, iqns] = [data.target_portals ?? [], data.target_iqns ?? []];
+  const portals = data.target_portals ?? [];
+  const iqns = data.target_iqns ?? [];
   if (portals.length > 0 && iqns.length > 0) {
     if (portals.length !== iqns.length) {
       throw new InputError(
@@ -175,8 +187,10 @@ function iscsiPorts(value: unknown, where: string): IscsiPort[] {
     }
     return portals.map((each, index) => ({ transport: 'iscsi', portal: each, iqn: iqns[index] ?? '' }));
   }
-  if (!data.target_portal)
-    throw new InputError(`${where}: ${portals.length ? 'target_iqns' : 'target_portal'} is missing`);
+  if (!data.target_portal) {
+    const missing = portals.length > 0 ? 'target_iqns' : 'target_portal';
+    throw new InputError(`${where}: ${missing} is missing`);
+  }
   if (!data.target_iqn) throw new InputError(`${where}: target_iqn is missing`);
   return [{ transport: 'iscsi', portal: data.target_portal, iqn: data.target_iqn }];
 }

@@ -126,38 +126,52 @@ function endpointChoice(region: string | undefined, [best = 'public', ...others]
 }
 
 function authOf(entry: CloudEntry, source: string): object {
-  const need = (option: keyof CloudEntry, alternative = ''): unknown => {
-    if (entry[option] === undefined) throw new InputError(`${source}: ${option}${alternative} is missing`);
-    return entry[option];
-  };
-  const domain = (of: 'user' | 'project'): object => {
-    const own = entry[`${of}_domain_id`] ?? entry[`${of}_domain_name`];
-    const id = own ? entry[`${of}_domain_id`] : entry.domain_id;
-    const name = entry[`${of}_domain_name`] ?? entry.domain_name;
-    if (id || name) return id ? { id } : { name };
-    const defaultId = entry.default_domain_id ?? entry.default_domain;
-    return defaultId || !entry.default_domain_name
-      ? { id: defaultId ?? 'default' }
-      : { name: entry.default_domain_name };
-  };
-  const user = (): object =>
-    entry.user_id ? { id: entry.user_id } : { name: need('username', ' or user_id'), domain: domain('user') };
+  const usesCredential = entry.auth_type
+    ? entry.auth_type.endsWith('credential')
+    : Boolean(entry.application_credential_secret);
+  return usesCredential ? applicationCredentialAuth(entry, source) : passwordAuth(entry, source);
+}
 
-  if (entry.auth_type ? entry.auth_type.endsWith('credential') : entry.application_credential_secret) {
-    const which = entry.application_credential_name && !entry.application_credential_id;
-    const credential = which
-      ? { name: entry.application_credential_name, user: user() }
-      : { id: need('application_credential_id') };
-    const secret = need('application_credential_secret');
-    return { identity: { methods: ['application_credential'], application_credential: { ...credential, secret } } };
-  }
-  const identity = { methods: ['password'], password: { user: { ...user(), password: need('password') } } };
+function applicationCredentialAuth(entry: CloudEntry, source: string): object {
+  const { application_credential_id: id, application_credential_name: name } = entry;
+  const credential =
+    name && !id ? { name, user: userOf(entry, source) } : { id: need(id, 'application_credential_id', source) };
+  const secret = need(entry.application_credential_secret, 'application_credential_secret', source);
+  return { identity: { methods: ['application_credential'], application_credential: { ...credential, secret } } };
+}
+
+function passwordAuth(entry: CloudEntry, source: string): object {
+  const user = { ...userOf(entry, source), password: need(entry.password, 'password', source) };
+  return { identity: { methods: ['password'], password: { user } }, scope: { project: projectOf(entry, source) } };
+}
+
+function userOf(entry: CloudEntry, source: string): object {
+  if (entry.user_id) return { id: entry.user_id };
+  return { name: need(entry.username, 'username or user_id', source), domain: domainOf(entry, 'user') };
+}
+
+function projectOf(entry: CloudEntry, source: string): object {
   const id = entry.project_id ?? entry.tenant_id;
-  const project = id
-    ? { id }
-    : {
-        name: entry.project_name ?? entry.tenant_name ?? need('project_name', ' or project_id'),
-        domain: domain('project'),
-      };
-  return { identity, scope: { project } };
+  if (id) return { id };
+  const name = need(entry.project_name ?? entry.tenant_name, 'project_name or project_id', source);
+  return { name, domain: domainOf(entry, 'project') };
+}
+
+/** The user's or project's own domain wins over the shared one, and that over the default. An id wins over a name. */
+function domainOf(entry: CloudEntry, owner: 'user' | 'project'): object {
+  const candidates = [
+    { id: entry[`${owner}_domain_id`], name: entry[`${owner}_domain_name`] },
+    { id: entry.domain_id, name: entry.domain_name },
+    { id: entry.default_domain_id ?? entry.default_domain, name: entry.default_domain_name },
+  ];
+  for (const { id, name } of candidates) {
+    if (id) return { id };
+    if (name) return { name };
+  }
+  return { id: 'default' };
+}
+
+function need(value: string | undefined, option: string, source: string): string {
+  if (value === undefined) throw new InputError(`${source}: ${option} is missing`);
+  return value;
 }

@@ -10,7 +10,7 @@ const READ_TIMEOUT_MS = 30_000;
 const WRITE_TIMEOUT_MS = 180_000;
 const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
 
-/** How long no login is tried after each rejection in a row. */
+/** The wait before the next login, after each rejection in a row. */
 const LOGIN_WAITS_S = [0, 15, 60, 300, 900];
 
 const SERVICES = {
@@ -62,15 +62,16 @@ export class ApiAnswer {
     return first?.message.slice(0, 500) ?? '';
   }
 
-  /** A proxy's 404, or one for a wrong address, does not name the thing that was asked for. */
-  deniesKnowing(id: string): boolean {
+  /** Only the service's own 404 counts. A proxy's, or one for a wrong URL, does not name `id`. */
+  isNotFound(id: string): boolean {
     return this.status === 404 && this.fault.includes(id);
   }
 
   expectSuccess(): void {
     if (this.status < 300) return;
     const hint = this.status === 403 ? " unmoor's OpenStack user needs the admin role." : '';
-    throw new UnavailableError(`${this.#what} answered ${this.status}${this.fault && `: ${this.fault}`}${hint}`);
+    const reason = this.fault ? `: ${this.fault}` : '';
+    throw new UnavailableError(`${this.#what} answered ${this.status}${reason}${hint}`);
   }
 
   read<T>(schema: ZodType<T>): T {
@@ -96,7 +97,7 @@ export class KeystoneSession {
 
   /** A token that Keystone has just issued, and so cannot have revoked. */
   async freshToken(): Promise<string> {
-    return (await this.#current(this.#token)).id;
+    return (await this.#validToken(this.#token)).id;
   }
 
   async call(
@@ -114,12 +115,12 @@ export class KeystoneSession {
       const { status, text } = await this.#exchange(name, url, { method, headers });
       return new ApiAnswer(`${name} (${method} ${path})`, status, text);
     };
-    const token = await this.#current();
+    const token = await this.#validToken();
     const answer = await send(token);
-    return answer.status === 401 ? send(await this.#current(token)) : answer;
+    return answer.status === 401 ? send(await this.#validToken(token)) : answer;
   }
 
-  async #current(rejected?: Token): Promise<Token> {
+  async #validToken(rejected?: Token): Promise<Token> {
     if (this.#token && this.#token !== rejected && Date.now() < this.#token.renewAt) return this.#token;
     this.#renewal ??= this.#authenticate().finally(() => {
       this.#renewal = undefined;
@@ -167,7 +168,7 @@ export class KeystoneSession {
       .flatMap((type) => catalog.filter((entry) => entry.type === type).flatMap(({ endpoints }) => endpoints))
       .filter((candidate) => !region || candidate.region === region);
     const offered = interfaces.flatMap((kind) => listed.filter((candidate) => candidate.interface === kind));
-    // Another region's services would deny knowing every instance and volume of this one.
+    // Another region's services would answer 404 for every instance and volume of this one.
     const regions = [...new Set(offered.map((candidate) => candidate.region))];
     if (regions.length > 1 && !overrides[service]) {
       throw new UnavailableError(`${name} is in several regions (${regions.join(', ')}): set region_name`);

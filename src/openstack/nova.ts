@@ -37,16 +37,16 @@ export class Nova {
     this.#session = session;
   }
 
-  /** `undefined` means that Nova itself denies knowing it, which it also does to a user of another project. */
+  /** `undefined` means that Nova itself answered 404, as it also does to a user of another project. */
   async server(id: string): Promise<NovaServer | undefined> {
     const answer = await this.#call(`/servers/${id}`);
-    return answer.deniesKnowing(id) ? undefined : answer.read(z.object({ server: serverSchema })).server;
+    return answer.isNotFound(id) ? undefined : answer.read(z.object({ server: serverSchema })).server;
   }
 
   /** The latest things done to the server, newest first. Nova keeps them after it is deleted. */
   async actions(id: string): Promise<InstanceAction[]> {
     const answer = await this.#call(`/servers/${id}/os-instance-actions`);
-    if (answer.deniesKnowing(id)) return [];
+    if (answer.isNotFound(id)) return [];
     return answer.read(z.object({ instanceActions: z.array(actionSchema) })).instanceActions;
   }
 

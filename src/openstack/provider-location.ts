@@ -3,13 +3,16 @@ import { z } from 'zod';
 import { arraySerial, deviceId } from '../contract/array-names.ts';
 import { InputError, validate } from '../util/errors.ts';
 
-const MOST_CHARACTERS = 4096;
+const MAX_LENGTH = 4096;
 
-/** Strings are taken whole and in order, so that a key quoted inside another value is never seen as one. */
+/**
+ * A quoted string, and whether a `: '` (it is a key) or a `,` or `}` (it ends a value) follows. Strings are matched in
+ * order, so that a key quoted inside another value is never taken for a key.
+ */
 const STRING = /(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")(\s*:\s*[ub]?(?=['"]))?(?=(\s*[,}])?)/gs;
 
 function fields(literal: string): Map<string, string> {
-  if (literal.length > MOST_CHARACTERS || !/^\{.*\}$/s.test(literal.trim())) {
+  if (literal.length > MAX_LENGTH || !/^\{.*\}$/s.test(literal.trim())) {
     throw new InputError('provider_location: must be a Python dictionary');
   }
   const strings = [...literal.matchAll(STRING)].map(([, single, double, colon, end]) => ({
@@ -17,12 +20,12 @@ function fields(literal: string): Map<string, string> {
     isKey: colon !== undefined,
     endsValue: end !== undefined,
   }));
-  return new Map(
-    strings.flatMap(({ text, isKey }, at) => {
-      const value = strings[at + 1];
-      return isKey && value?.endsValue ? [[text, value.text]] : [];
-    }),
-  );
+  const found = new Map<string, string>();
+  for (const [index, { text, isKey }] of strings.entries()) {
+    const value = strings[index + 1];
+    if (isKey && value?.endsValue) found.set(text, value.text);
+  }
+  return found;
 }
 
 const volumeLocation = z.object({ array: arraySerial.optional(), device_id: deviceId });

@@ -1,4 +1,4 @@
-// What a rollback pins before it changes anything, since Cinder forgets an attachment once it is deleted.
+// What a rollback records before it changes anything, since Cinder forgets an attachment once it is deleted.
 import pLimit from 'p-limit';
 import type { Blocker } from '../contract/report.ts';
 import type { VolumeRequest } from '../contract/volume.ts';
@@ -54,15 +54,15 @@ export async function planRollback(cloud: Cloud | undefined, instance: string): 
     forcedDown: services.some((service) => service.host === host && service.forced_down),
     volume,
   });
-  let searched: Promise<Map<string, string>> | undefined;
+  let hostSearch: Promise<Map<string, string>> | undefined;
   const hostOf = async ({ id }: Attachment, volume: CinderVolume | undefined): Promise<string | undefined> => {
     const shown = volume?.hosts.get(id);
     if (shown) return hosts.includes(shown) ? shown : undefined;
-    searched ??= searchHosts(cinder, instance, hosts);
-    return (await searched).get(id);
+    hostSearch ??= searchHosts(cinder, instance, hosts);
+    return (await hostSearch).get(id);
   };
 
-  async function plan(volumeId: string): Promise<PlannedVolume> {
+  async function planVolume(volumeId: string): Promise<PlannedVolume> {
     const volume = await cinder.volume(volumeId);
     const { multiattach = false, array, nameId } = volume ?? {};
     const deleteOnTermination = server?.deleteOnTermination.get(volumeId);
@@ -75,7 +75,8 @@ export async function planRollback(cloud: Cloud | undefined, instance: string): 
       if (request && !host) return { ...facts, attachments: [], refusal: hostUnknown(attachment) };
       planned.push({ id: attachment.id, site: host ? siteOn(host, { ...request, volumeId, multiattach }) : undefined });
     }
-    const lastHost = planned.length === 0 && array && volume?.hosts.size === 0 ? server?.host : undefined;
+    const unmappedByNova = planned.length === 0 && array !== undefined && volume?.hosts.size === 0;
+    const lastHost = unmappedByNova ? server?.host : undefined;
     return {
       ...facts,
       attachments: planned,
@@ -84,7 +85,7 @@ export async function planRollback(cloud: Cloud | undefined, instance: string): 
   }
 
   const ids = new Set([...(server?.deleteOnTermination.keys() ?? []), ...attachments.map((each) => each.volume_id)]);
-  return { standing, volumes: await pLimit(8).map(ids, plan) };
+  return { standing, volumes: await pLimit(8).map(ids, planVolume) };
 }
 
 /** The iSCSI and Fibre Channel volumes that Cinder has connected to this host for the instance. */
@@ -124,6 +125,6 @@ function hostUnknown({ id }: Attachment): Blocker {
   return {
     code: 'attachment-host-unknown',
     message: `attachment ${id} is connected, but not on any of Nova's compute hosts`,
-    next: `Detach the volume on its host, then: openstack volume attachment delete ${id}, and roll back again`,
+    next: `Detach the volume on its host, delete the attachment, and roll back again. To delete it: openstack volume attachment delete ${id}`,
   };
 }

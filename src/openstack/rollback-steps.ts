@@ -10,7 +10,7 @@ export interface Pinned {
   volumeId: string;
 }
 
-/** The instance or its host has come back to life, so what was done on the host may have been undone. */
+/** The instance or its host is in use again, so what was done on the host may have been undone. */
 export interface Revived {
   revived: string;
 }
@@ -20,7 +20,7 @@ export interface Unmarked {
   unmarked: { deleteOnTermination?: false; inCinder: boolean };
 }
 
-function revival(standing: Standing, { instance, lastUse }: Pinned): Revived | undefined {
+function usedAgain(standing: Standing, { instance, lastUse }: Pinned): Revived | undefined {
   if ('blocker' in standing) return { revived: standing.blocker.message };
   const used = standing.lastUse !== undefined && standing.lastUse !== lastUse;
   return used ? { revived: `instance ${instance} was used again (${standing.lastUse})` } : undefined;
@@ -47,7 +47,7 @@ export async function unmap(
   if (skippedHost && !(await cloud.nova.isForcedDown(skippedHost))) {
     return { revived: `host ${skippedHost} was skipped, but is no longer forced down` };
   }
-  const revived = revival((await readStanding(cloud.nova, instance)).standing, pinned);
+  const revived = usedAgain((await readStanding(cloud.nova, instance)).standing, pinned);
   if (revived) return revived;
   signal.throwIfAborted();
   audit('delete attachment', { instance, volumeId, attachmentId, skippedHost });
@@ -67,7 +67,7 @@ export async function unmap(
 
 /**
  * The tenant can clear delete-on-termination at any time, so Nova is asked last of all. Once Nova has forgotten the
- * instance, the plan's word counts only if it is fresh.
+ * instance, the flag in the plan counts only if the plan is fresh, or if Cinder is already deleting the volume.
  */
 export async function deleteOnTermination(
   { cinder, nova }: Cloud,
@@ -78,12 +78,17 @@ export async function deleteOnTermination(
   const volume = await cinder.volume(volumeId);
   const attachments = volume ? await cinder.attachments({ volume_id: volumeId }) : [];
   const { standing, server } = await readStanding(nova, instance);
-  const revived = revival(standing, pinned);
+  const revived = usedAgain(standing, pinned);
   if (revived) return revived;
 
-  const stillMeant = planIsFresh || (volume !== undefined && isBeingDeleted(volume)) || undefined;
-  const marked = standing.kind === 'gone' ? stillMeant : server?.deleteOnTermination.get(volumeId);
-  if (!marked) return { unmarked: { deleteOnTermination: marked, inCinder: volume !== undefined } };
+  const inCinder = volume !== undefined;
+  if (standing.kind === 'gone') {
+    const planHolds = planIsFresh || (inCinder && isBeingDeleted(volume));
+    if (!planHolds) return { unmarked: { inCinder } };
+  } else {
+    const marked = server?.deleteOnTermination.get(volumeId);
+    if (!marked) return { unmarked: { deleteOnTermination: marked, inCinder } };
+  }
   if (!volume) return 'forgotten';
   const own = attachments.find((attachment) => attachment.instance === instance);
   if (own) return attachmentRemains(own.id, pinned);

@@ -44,15 +44,15 @@ export function serviceUserOf(conf: CinderConf, source: string): Credentials | u
 }
 
 function loginIn({ option }: CinderConf, section: string, source: string): Credentials | undefined {
-  const home = option(section, 'auth_section')?.toLowerCase() ?? section;
-  const login = Object.fromEntries(LOGIN_OPTIONS.map((name) => [name, option(home, name)]));
+  const loginSection = option(section, 'auth_section')?.toLowerCase() ?? section;
+  const login = Object.fromEntries(LOGIN_OPTIONS.map((name) => [name, option(loginSection, name)]));
   if (!login.auth_url || !(login.password || login.application_credential_secret)) return undefined;
-  // Both sections speak of one cloud, and deployment tools often describe it in only one.
+  // Both sections describe the same cloud, and deployment tools often describe it in only one.
   const shared = (name: string): string | undefined => option(section, name) ?? option('keystone_authtoken', name);
   const credentials = credentialsOf(
     {
       ...login,
-      username: login.username ?? option(home, 'user_name'),
+      username: login.username ?? option(loginSection, 'user_name'),
       region_name: shared('region_name') ?? option('nova', 'region_name') ?? option('DEFAULT', 'os_region_name'),
       interface: shared('interface') ?? 'internal',
       cacert: shared('cafile'),
@@ -60,7 +60,7 @@ function loginIn({ option }: CinderConf, section: string, source: string): Crede
       key: option(section, 'keyfile'),
       insecure: option(section, 'insecure'),
     },
-    `${source} [${home}]`,
+    `${source} [${loginSection}]`,
   );
   // `interface` is how Cinder reaches Keystone. Nova and Cinder may not be listed under it.
   return { ...credentials, otherInterfaces: ['internal', 'public'] };

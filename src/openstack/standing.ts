@@ -7,7 +7,7 @@ export type Standing =
   | { kind: 'never-launched' | 'being-deleted' | 'gone'; lastUse?: string }
   | { kind: 'alive' | 'unknown'; blocker: Blocker; lastUse?: undefined };
 
-export function standingOf(instance: string, server: NovaServer | undefined, actions: InstanceAction[]): Standing {
+function standingOf(instance: string, server: NovaServer | undefined, actions: InstanceAction[]): Standing {
   if (!server && actions.length === 0) return { kind: 'unknown', blocker: noTrace(instance) };
   const lastUse = actions.find(({ action }) => action !== 'delete')?.request_id;
   if (!server || server.vmState === 'deleted') return { kind: 'gone', lastUse };

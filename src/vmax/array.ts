@@ -1,4 +1,4 @@
-// What a control worker keeps for one array. All of it is a saving: two workers that share nothing stay correct.
+// What a control worker keeps for one array. It only saves requests: correctness does not depend on workers sharing it.
 
 import { GroupBatches } from './delete/group-batches.ts';
 import type { SnapshotRef } from './delete/snapvx.ts';
@@ -16,7 +16,7 @@ export class VmaxArray {
   readonly batches: GroupBatches;
   readonly #groups: SharedReads<Group>;
   readonly #sessions: SharedReads<Sessions>;
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #lastWrites = new Map<string, Promise<unknown>>();
   #oneWritePerSource = false;
 
   constructor(serial: string, servers: Servers, symforce: boolean) {
@@ -37,18 +37,20 @@ export class VmaxArray {
   }
 
   /**
-   * SnapVX writes take turns per source, since each can shift the generations of the rest. Snapshots with stable ids
-   * need only take turns with themselves, unless this array turns out to refuse that.
+   * Runs SnapVX writes one at a time per source, since each can renumber the generations of the source's snapshots.
+   * Writes to different snapshots with stable ids run in parallel, until one fails: the array may not allow that.
    */
-  inTurn<T>({ source, snapId }: SnapshotRef, write: () => Promise<T>): Promise<T> {
+  serialize<T>({ source, snapId }: SnapshotRef, write: () => Promise<T>): Promise<T> {
     const key = snapId === undefined || this.#oneWritePerSource ? source : `${source} ${snapId}`;
-    const result = (this.#turns.get(key) ?? Promise.resolve()).then(write);
-    const turn: Promise<unknown> = result
+    const result = (this.#lastWrites.get(key) ?? Promise.resolve()).then(write);
+    const finished: Promise<unknown> = result
       .catch(() => {
         this.#oneWritePerSource = true;
       })
-      .then(() => this.#turns.get(key) === turn && this.#turns.delete(key));
-    this.#turns.set(key, turn);
+      .then(() => {
+        if (this.#lastWrites.get(key) === finished) this.#lastWrites.delete(key);
+      });
+    this.#lastWrites.set(key, finished);
     return result;
   }
 }

@@ -11,7 +11,7 @@ export class Arrays {
   readonly settings: ArraySettings;
   readonly #readConf: (files: string) => Backends;
   readonly #observe: Observer;
-  /** Both by their configuration, so that an edit elsewhere in the file resets no limit and no rejected login. */
+  /** Both are keyed by their configuration, so that an unrelated edit resets no request limit and no login wait. */
   readonly #servers = new Map<string, UnisphereServer>();
   readonly #arrays = new Map<string, VmaxArray>();
   #loaded: { conf: Backends; arrays: VmaxArray[] } | undefined;
@@ -30,8 +30,8 @@ export class Arrays {
     const conf = this.#readConf(file);
     if (this.#loaded?.conf !== conf) {
       const { backends } = conf;
-      const firsts = backends.filter((one) => backends.find(({ serial }) => serial === one.serial) === one);
-      this.#loaded = { conf, arrays: firsts.map((backend) => this.#build(backend, conf)) };
+      const onePerArray = backends.filter((each) => backends.find(({ serial }) => serial === each.serial) === each);
+      this.#loaded = { conf, arrays: onePerArray.map((backend) => this.#build(backend, conf)) };
     }
     return this.#loaded.arrays;
   }
@@ -44,12 +44,12 @@ export class Arrays {
     return faults.filter((fault) => !backends.some(({ serial }) => serial === fault.serial));
   }
 
-  /** The named array, or else all of them; never none. */
+  /** The named array, or else all of them. Throws an ArrayFault if there is none. */
   select(serial?: string): [VmaxArray, ...VmaxArray[]] {
     try {
       const [first, ...rest] = this.all().filter((array) => !serial || array.serial === serial);
       if (first) return [first, ...rest];
-      const faults = this.unreachable().filter((fault) => !serial || (fault.serial ?? serial) === serial);
+      const faults = this.unreachable().filter((fault) => !serial || !fault.serial || fault.serial === serial);
       if (faults.length > 0) throw new InputError(faults.map(({ message }) => message).join('; '));
       const file = this.settings.cinder_conf;
       const what = serial ? `array ${serial}` : 'a VMAX or PowerMax';
@@ -63,19 +63,19 @@ export class Arrays {
     await Promise.all([...this.#servers.values()].map((server) => server.close()));
   }
 
-  /** Backends on one array, such as an iSCSI and an FC one, share a client. It forces only if they all allow it. */
+  /** Backends on one array, such as an iSCSI and an FC one, share a client. It uses symforce only if all allow it. */
   #build({ serial, primary, backups }: Backend, { backends, faults }: Backends): VmaxArray {
     const symforce =
       backends.every((backend) => backend.serial !== serial || backend.symforce) &&
       faults.every((fault) => fault.serial !== serial);
-    const server = (at: UnisphereAccount): UnisphereServer =>
-      kept(this.#servers, at, () => new UnisphereServer(at, this.settings, this.#observe));
+    const server = (account: UnisphereAccount): UnisphereServer =>
+      getOrCreate(this.#servers, account, () => new UnisphereServer(account, this.settings, this.#observe));
     const make = (): VmaxArray => new VmaxArray(serial, [server(primary), ...backups.map(server)], symforce);
-    return kept(this.#arrays, [serial, primary, backups, symforce], make);
+    return getOrCreate(this.#arrays, [serial, primary, backups, symforce], make);
   }
 }
 
-function kept<T>(known: Map<string, T>, configuration: object, make: () => T): T {
+function getOrCreate<T>(known: Map<string, T>, configuration: object, make: () => T): T {
   const key = JSON.stringify(configuration);
   const value = known.get(key) ?? make();
   known.set(key, value);

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { arraySection } from '../../src/config/sections/array.ts';
 import { ownership } from '../../src/vmax/delete/identity.ts';
 import { lookAtLinks, nextInterval } from '../../src/vmax/delete/progress.ts';
-import { isWhole } from '../../src/vmax/delete/snapvx.ts';
+import { isSafeToUnlink } from '../../src/vmax/delete/snapvx.ts';
 import { blockedBy, type Direct, direct } from './direct.ts';
 
 const HELD = { readyInMs: Number.POSITIVE_INFINITY };
@@ -36,8 +36,8 @@ test.for([
   [{ state: 'Copied', copy: true, defined: false }, false],
   [{ state: 'RestoreInProg', copy: true, defined: true }, false],
   [{ state: 'Relinking', copy: false, defined: true }, false],
-] as const)('link %j', ([link, whole]) => {
-  expect(isWhole({ targetDevice: '0012A', ...link })).toBe(whole);
+] as const)('link %j', ([link, safe]) => {
+  expect(isSafeToUnlink({ targetDevice: '0012A', ...link })).toBe(safe);
 });
 
 describe('what holds a delete back, by name', () => {
@@ -127,7 +127,7 @@ describe('the plan', () => {
 });
 
 describe('finding the device', () => {
-  test('reads every page, and takes only a whole identifier', async (context) => {
+  test('reads every page, and takes only an exact identifier', async (context) => {
     const { volume, ask } = await direct(context, { pageSize: 2 });
     for (const copy of [1, 2, 3, 4]) volume({ identifier: `OS-${ID}-copy${copy}` });
     const device = volume({ volumeId: ID });
@@ -165,7 +165,7 @@ describe('finding the device', () => {
     expect(await ask({ volumeId: ID, device })).toMatchObject(blockedBy('wrong-device'));
   });
 
-  test("after a migration, only Cinder may name a device that bears the volume's own id", async (context) => {
+  test("after a migration, only Cinder may name a device that has the volume's own id", async (context) => {
     const { volume, ask } = await direct(context);
     const question = { volumeId: ID, nameId: NAME_ID, device: volume({ volumeId: ID }) };
     expect(await ask(question)).toMatchObject({ kind: 'ready' });

@@ -94,7 +94,7 @@ describe.for(Object.keys(WRITES))('%s, queued behind another write', (name) => {
 });
 
 describe('SnapVX', () => {
-  test('a target that is not whole is not unlinked, whatever the plan says', async (context) => {
+  test('a target that still lacks data is not unlinked, whatever the plan says', async (context) => {
     const rig = await direct(context, { api: 84 });
     const link = linkTo(rig, rig.clone(rig.volume(), { copy: true, ...HELD }));
     expect(await teardown.unlinkTarget(rig.client(), rig.step(link.source), link)).toEqual(CHANGED);
@@ -168,7 +168,9 @@ describe('SnapVX', () => {
 
   test('a delete that was acknowledged but did not happen is not confirmed', async (context) => {
     const { volume, client, step } = await direct(context);
-    await expect(teardown.confirmGone(client(), step(volume()).target)).rejects.toThrow('outlives');
+    await expect(teardown.confirmGone(client(), step(volume()).target)).rejects.toThrow(
+      'still exists after its delete',
+    );
   });
 });
 

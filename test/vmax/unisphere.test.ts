@@ -3,7 +3,8 @@ import { randomUUID } from 'node:crypto';
 import { copyFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { type SimulatedReply, startUnisphere } from '../../src/sim/unisphere/server.ts';
+import type { SimulatedReply } from '../../src/sim/http.ts';
+import { startUnisphere } from '../../src/sim/unisphere/server.ts';
 import { deleteDevice, leaveGroups } from '../../src/vmax/delete/teardown.ts';
 import { gate } from '../support/array-rig.ts';
 import { blockedBy, direct, failoverTarget } from './direct.ts';
@@ -58,7 +59,7 @@ describe('a bad answer', () => {
     expect(await codeOf(look(array.addSnapshot(volume()).source))).toBe('unisphere-error');
   });
 
-  test('a list without a count is whole only if its page is there and is not full', async (context) => {
+  test('a list without a count is complete only if its page is there and is not full', async (context) => {
     const { unisphere, ask } = await direct(context);
     const listing = (body: object) => {
       const end = unisphere.intercept(/volume/, () => ({ status: 200, body }));
@@ -96,7 +97,7 @@ describe('a bad answer', () => {
     expect(unisphere.writes).toHaveLength(1);
   });
 
-  test('a job is followed through odd states and failed looks, and its failure is reported', async (context) => {
+  test('a job is followed through odd states and failed polls, and its failure is reported', async (context) => {
     const { array, unisphere, volume, client, step } = await direct(context, { alwaysJobs: true });
     unisphere.intercept(/job/, () => ({ status: 200, body: { jobId: '1', status: 'RETRIEVING_PICTURE' } }), 1);
     unisphere.intercept(/job/, () => html(503), 1);
@@ -107,6 +108,19 @@ describe('a bad answer', () => {
       return proceed();
     });
     await expect(leaveGroups(client(), second)).rejects.toMatchObject(blockedBy('write-refused', 'not a member'));
+  });
+
+  const MUST_FREE = 'A free of all allocations is required';
+  test.for([
+    { status: 500, body: { message: MUST_FREE }, needed: true },
+    { status: 202, body: { jobId: '1', status: 'FAILED', result: MUST_FREE }, needed: true },
+    { status: 500, body: { message: 'The device is locked' }, needed: undefined },
+  ])('a refusal says whether deallocation is needed: $body', async ({ needed, ...reply }, context) => {
+    const { unisphere, volume, client, step } = await direct(context);
+    unisphere.intercept(/DELETE/, () => reply);
+    const { blocker } = await deleteDevice(client(), step(volume({ groups: [] }))).catch((error) => error);
+    expect(blocker.code).toBe('write-refused');
+    expect(blocker.needsDeallocation).toBe(needed);
   });
 });
 
@@ -140,11 +154,11 @@ describe('the login', () => {
     expect(await codeOf(look(volume()))).toBe('ready');
   });
 
-  test("an operator's retry shortens the rest", async (context) => {
+  test("an operator's retry shortens the wait", async (context) => {
     const { unisphere, volume, look, client } = await direct(context, { settings: { login_retry: '15s' } });
     const { password } = unisphere;
     unisphere.password = 'locked';
-    expect(await codeOf(look(volume()))).toBe('unisphere-login');
+    await expect(look(volume())).rejects.toMatchObject(blockedBy('unisphere-login', 'waits 15 s (login_retry)'));
     unisphere.password = password;
     client().failover.retryLoginSoon();
     await expect.poll(() => codeOf(look(volume())), { timeout: 14_000 }).toBe('ready');
@@ -204,9 +218,10 @@ describe('failover', () => {
   });
 
   test('a backup that cannot be refreshed is not used until it has had time to catch up', async (context) => {
-    const { unisphere, backup, attempt } = await withBackup(context, 92, '500ms');
+    const { unisphere, backup, attempt, client, removal } = await withBackup(context, 92, '500ms');
     await unisphere.close();
-    expect(await attempt()).toBe('unisphere-unreachable');
+    const fault = blockedBy('unisphere-unreachable', '500 ms (failover_settle)');
+    await expect(deleteDevice(client(), removal)).rejects.toMatchObject(fault);
     await expect.poll(attempt).toBe('done');
     const [first, firstRead] = [backup.requests[0], backup.requests.find(({ path }) => path.includes('volume'))];
     expect(firstRead.at - first.at).toBeGreaterThanOrEqual(500);

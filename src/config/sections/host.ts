@@ -7,7 +7,7 @@ export const hostSection = z.strictObject({
   nova_conf: serviceConfig.default('/etc/nova/nova.conf'),
   /** Where libvirt keeps defined and running domains. */
   libvirt_dirs: list.default(['/etc/libvirt/qemu', '/run/libvirt/qemu']),
-  /** How long a volume may be in use before its detach parks. */
+  /** How long a volume may be in use before its detach is reported as blocked. */
   park_after: duration.default(5000),
   /** How often tombstones are compared with the host's devices. */
   sweep_interval: duration.default(5000),

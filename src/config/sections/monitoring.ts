@@ -4,6 +4,6 @@ import { duration, endpoint, unlessOff } from '../values.ts';
 export const monitoringSection = z.strictObject({
   /** Where /metrics and /healthz are served. */
   listen: unlessOff(endpoint(9464)),
-  /** The least time between two looks for leftovers, each of which asks every path's target. */
+  /** The least time between two scans for leftovers, each of which queries every path's target. */
   scan_interval: duration.default(300_000),
 });

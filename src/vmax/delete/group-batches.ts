@@ -4,14 +4,20 @@ import type { Connection } from '../unisphere/connection.ts';
 import type { Failover } from '../unisphere/failover.ts';
 import { ArrayFault } from '../unisphere/fault.ts';
 import type { ArrayVolume } from '../unisphere/resources.ts';
-import { type ArrayStep, CHECK_KEEPS_MS, check, DONE, record, type StepResult } from './guard.ts';
+import { type ArrayStep, auditWrite, CHECK_KEEPS_MS, checkBeforeWrite, DONE, type StepResult } from './guard.ts';
 
-const MOST_MEMBERS = 32;
+const MAX_BATCH_SIZE = 32;
 
 interface Member {
   step: ArrayStep;
   resolve(result: StepResult): void;
   reject(error: unknown): void;
+}
+
+interface CheckedMember {
+  member: Member;
+  volume: ArrayVolume;
+  checkedAt: number;
 }
 
 export class GroupBatches {
@@ -22,11 +28,15 @@ export class GroupBatches {
     this.#failover = failover;
   }
 
-  /** Those who ask while a group's request is in flight share its next one. */
+  /** Calls that arrive while a group's request is in flight share its next request. */
   leave(group: string, step: ArrayStep): Promise<StepResult> {
     return new Promise((resolve, reject) => {
       const member = { step, resolve, reject };
-      if (this.#waiting.get(group)?.push(member)) return;
+      const queued = this.#waiting.get(group);
+      if (queued) {
+        queued.push(member);
+        return;
+      }
       const waiting = [member];
       this.#waiting.set(group, waiting);
       void this.#drain(group, waiting);
@@ -34,19 +44,18 @@ export class GroupBatches {
   }
 
   async #drain(group: string, waiting: Member[]): Promise<void> {
-    while (waiting.length > 0) await this.#remove(group, () => waiting.splice(0, MOST_MEMBERS));
+    while (waiting.length > 0) await this.#remove(group, () => waiting.splice(0, MAX_BATCH_SIZE));
     this.#waiting.delete(group);
   }
 
-  /** Settles every member that `take` gives. It is called as late as can be, so that more can join. */
+  /** Resolves or rejects the members that `take` gives. It is called inside the write slot, so that more can join. */
   async #remove(group: string, take: () => Member[]): Promise<void> {
     let members: Member[] | undefined;
     try {
       await this.#failover.through((connection) =>
         connection.server.writeSlot(async () => {
           members = take();
-          const checked = (await Promise.all(members.map((member) => admit(connection, group, member)))).flat();
-          const leaving = (await Promise.all(checked.map((each) => this.#stillFit(group, each)))).flat();
+          const leaving = await this.#checkAll(connection, group, members);
           members = leaving.map(({ member }) => member);
           if (leaving.length > 0) await send(connection, group, leaving);
           for (const member of members) member.resolve(DONE);
@@ -55,49 +64,56 @@ export class GroupBatches {
     } catch (error) {
       const failed = members ?? take();
       if (failed.length > 1 && error instanceof ArrayFault && error.blocker.code === 'write-refused') {
-        // Halving finds the bad member, and lets the rest go.
-        const half = failed.splice(failed.length / 2);
-        for (const part of [failed, half]) await this.#remove(group, () => part);
+        // The array refuses a batch for one bad member. Bisecting isolates that one, and lets the rest leave.
+        const middle = Math.floor(failed.length / 2);
+        await this.#remove(group, () => failed.slice(0, middle));
+        await this.#remove(group, () => failed.slice(middle));
       } else {
         for (const member of failed) member.reject(error);
       }
     }
   }
 
-  /** The write waits for the last member's check. One whose own is stale by then joins the next batch. */
-  async #stillFit(group: string, leaving: Leaving): Promise<Leaving[]> {
-    const { member, checkedAt } = leaving;
-    if (Date.now() - checkedAt <= CHECK_KEEPS_MS) {
-      return member.step.mayWrite().then(
-        () => [leaving],
-        (error: unknown) => {
-          member.reject(error);
-          return [];
-        },
-      );
+  /** The members to include in the write. Each of the others has been resolved, rejected or queued again. */
+  async #checkAll(connection: Connection, group: string, members: Member[]): Promise<CheckedMember[]> {
+    const results = await Promise.all(members.map((member) => checkMember(connection, group, member)));
+    const checked = results.filter((result) => result !== undefined);
+    const mayLeave = await Promise.all(checked.map((each) => this.#mayStillLeave(group, each)));
+    return checked.filter((_, index) => mayLeave[index]);
+  }
+
+  /** The write waits for the slowest check. A member whose own check is stale by then joins the next batch. */
+  async #mayStillLeave(group: string, { member, checkedAt }: CheckedMember): Promise<boolean> {
+    const isFresh = Date.now() - checkedAt <= CHECK_KEEPS_MS;
+    if (!isFresh) {
+      this.#waiting.get(group)?.unshift(member);
+      return false;
     }
-    this.#waiting.get(group)?.unshift(member);
-    return [];
+    try {
+      await member.step.mayWrite();
+      return true;
+    } catch (error) {
+      member.reject(error);
+      return false;
+    }
   }
 }
 
-type Leaving = { member: Member; volume: ArrayVolume; checkedAt: number };
-
-/** Settles a member that has no part in the write. */
-async function admit(connection: Connection, group: string, member: Member): Promise<Leaving[]> {
+/** Resolves or rejects a member that has no part in the write, and gives undefined for it. */
+async function checkMember(connection: Connection, group: string, member: Member): Promise<CheckedMember | undefined> {
   try {
-    const volume = await check(connection, member.step);
-    if ('kind' in volume) member.resolve(volume);
-    else if (!volume.groups.includes(group)) member.resolve(DONE);
-    else return [{ member, volume, checkedAt: Date.now() }];
+    const result = await checkBeforeWrite(connection, member.step);
+    if ('kind' in result) member.resolve(result);
+    else if (!result.groups.includes(group)) member.resolve(DONE);
+    else return { member, volume: result, checkedAt: Date.now() };
   } catch (error) {
     member.reject(error);
   }
-  return [];
+  return undefined;
 }
 
-async function send(connection: Connection, group: string, leaving: Leaving[]): Promise<void> {
-  for (const { member, volume } of leaving) record(member.step, volume, 'leave storage group', { group });
+async function send(connection: Connection, group: string, leaving: CheckedMember[]): Promise<void> {
+  for (const { member, volume } of leaving) auditWrite(member.step, volume, 'leave storage group', { group });
   const volumeId = [...new Set(leaving.map(({ volume }) => volume.device))];
   const path = `${connection.provisioning}/storagegroup/${encodeURIComponent(group)}`;
   await connection.write('PUT', path, `to take ${volumeId.join(', ')} out of ${group}`, {

@@ -18,7 +18,7 @@ export interface ArrayStep {
   /** The storage groups in which the inspection found no masking view. */
   groups: string[];
   audit: Audit;
-  /** Asks afresh. Gives nothing if Cinder offers the volume, or it is not known that Cinder doesn't. */
+  /** Never cached. Gives undefined unless Cinder is known to have given the volume up. */
   askCinder(): Promise<Release | undefined>;
   /** Throws if the write is no longer wanted, or the array's queue is paused. */
   mayWrite(): Promise<void>;
@@ -31,14 +31,15 @@ export const DONE: StepResult = { kind: 'done' };
 export const CHANGED: StepResult = { kind: 'changed' };
 
 /** Gives the volume if it is still ours, still given up, and still as harmless to delete as when it was inspected. */
-export async function check(connection: Connection, step: ArrayStep): Promise<ArrayVolume | StepResult> {
+export async function checkBeforeWrite(connection: Connection, step: ArrayStep): Promise<ArrayVolume | StepResult> {
   const [seen, release] = await bothFresh(() => identifyDevice(connection, step.target, 'check'), step.askCinder);
   if (seen.kind === 'gone') return seen;
   if (!release) return CHANGED;
   const { volume } = seen;
   if (ownership(volume.identifier, step.target) === 'legacy' && !release.bareName) return CHANGED;
-  const moved = volume.groups.some((name) => !step.groups.includes(name));
-  return seen.kind === 'unidentified' || moved || refusal({ volume, groups: [] }) ? CHANGED : volume;
+  const joinedGroup = volume.groups.some((name) => !step.groups.includes(name));
+  if (seen.kind === 'unidentified' || joinedGroup || refusal({ volume, groups: [] })) return CHANGED;
+  return volume;
 }
 
 /**
@@ -58,7 +59,7 @@ async function bothFresh<A, B>(askA: () => Promise<A>, askB: () => Promise<B>): 
   return [a.answer, b.answer];
 }
 
-export function record(
+export function auditWrite(
   { target, audit }: ArrayStep,
   volume: ArrayVolume,
   action: string,

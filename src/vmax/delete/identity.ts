@@ -1,4 +1,4 @@
-// Whose a device is. Device ids and WWNs are reused, so the identifier is the only evidence.
+// Which volume a device belongs to. Device ids and WWNs are reused, so the identifier is the only evidence.
 import { blockers } from '../../contract/array-blockers.ts';
 import type { Connection } from '../unisphere/connection.ts';
 import { ArrayFault } from '../unisphere/fault.ts';
@@ -21,7 +21,9 @@ export function ownership(identifier: string | undefined, owner: Owner): 'ours' 
   const ids = [owner.volumeId, owner.nameId ?? owner.volumeId];
   if (ids.some((id) => name === `os-${id}`)) return 'ours';
   if (ids.includes(name)) return 'legacy';
-  return ids.some((id) => `os-${id}`.includes(name) || name.includes(id)) ? 'unknown' : 'other';
+  // A blank, truncated or extended identifier does not prove that the device is another volume's.
+  const overlaps = ids.some((id) => `os-${id}`.includes(name) || name.includes(id));
+  return overlaps ? 'unknown' : 'other';
 }
 
 export type DeviceIdentity =
@@ -40,7 +42,8 @@ export async function identifyDevice(
     return { kind: 'gone', message: `device ${device} now belongs to "${volume.identifier}", and was left alone` };
   }
   // An array that this Unisphere does not manage is a 404 too, but then its volumes can't be listed either.
-  if ((await listByIdentifier(connection, `OS-${target.nameId ?? target.volumeId}`, urgency)).includes(device)) {
+  const listed = await listByIdentifier(connection, `OS-${target.nameId ?? target.volumeId}`, urgency);
+  if (listed.includes(device)) {
     throw new ArrayFault(blockers.badReply(connection.server.name, `device ${device} is listed, but not found`));
   }
   return { kind: 'gone', message: `array ${array} has no device ${device}` };
@@ -50,7 +53,7 @@ export async function identifyDevice(
  * The devices that are named for this volume. A migration swaps the names of two volumes, so once there is a
  * `nameId`, a device named for the volume's own id is another volume's.
  */
-export async function lookUp(connection: Connection, owner: Owner, urgency: Urgency): Promise<ArrayVolume[]> {
+export async function findByIdentifier(connection: Connection, owner: Owner, urgency: Urgency): Promise<ArrayVolume[]> {
   const id = owner.nameId ?? owner.volumeId;
   for (const identifier of [`OS-${id}`, id]) {
     const devices = await listByIdentifier(connection, identifier, urgency);

@@ -4,17 +4,17 @@ import { blockers } from '../../contract/array-blockers.ts';
 import type { VmaxArray } from '../array.ts';
 import type { Connection } from '../unisphere/connection.ts';
 import { ArrayFault } from '../unisphere/fault.ts';
-import type { ArrayVolume, Sessions } from '../unisphere/resources.ts';
+import type { ArrayVolume, Sessions, Snapshot } from '../unisphere/resources.ts';
 import type { Urgency } from '../unisphere/server.ts';
-import { identifyDevice, lookUp, type Owner, ownership } from './identity.ts';
+import { findByIdentifier, identifyDevice, type Owner, ownership } from './identity.ts';
 import { type DeleteDecision, type DeleteTerms, type DeviceSurvey, decide, refusal } from './plan.ts';
-import { findLink, isWhole } from './snapvx.ts';
+import { findLink, isSafeToUnlink } from './snapvx.ts';
 
 export interface DeviceQuestion extends Owner, Pick<DeleteTerms, 'policies'> {
   /** Unset, the backend decides. */
   symforce?: boolean;
   device?: string;
-  /** `device` was typed by a person, so that the volume may well be on another. */
+  /** `device` was typed by a person, and may be wrong. */
   doubtDevice?: boolean;
 }
 
@@ -35,11 +35,13 @@ export async function inspect(arrays: VmaxArray[], question: DeviceQuestion, urg
   const { device } = question;
   const found =
     device && only && arrays.length === 1
-      ? await at(only, device, question, urgency)
-      : await search(arrays, question, urgency);
+      ? await checkNamedDevice(only, device, question, urgency)
+      : await searchArrays(arrays, question, urgency);
   if ('kind' in found) return found;
   const { array, volume } = found;
-  const survey = await array.failover.through((connection) => read(array, connection, volume, urgency, startedAt));
+  const survey = await array.failover.through((connection) =>
+    surveyDevice(array, connection, volume, urgency, startedAt),
+  );
   return {
     ...decide(survey, { ...question, symforce: question.symforce ?? array.symforce }),
     place: { array: array.serial, device: volume.device, gigabytes: volume.gigabytes },
@@ -49,7 +51,7 @@ export async function inspect(arrays: VmaxArray[], question: DeviceQuestion, urg
 
 type FoundDevice = { array: VmaxArray; volume: ArrayVolume };
 
-function at(
+function checkNamedDevice(
   array: VmaxArray,
   device: string,
   question: DeviceQuestion,
@@ -57,11 +59,11 @@ function at(
 ): Promise<FoundDevice | ArrayFinding> {
   return array.failover.through(async (connection) => {
     const seen = await identifyDevice(connection, { ...question, array: array.serial, device }, urgency);
-    // The volume was on this device once, so with no name on it, the id has passed to a device that is not Cinder's.
+    // Cinder named this device. If it has no identifier now, its id has been reused for a device that is not Cinder's.
     const recycled = seen.kind === 'unidentified' && !seen.volume.identifier && !question.doubtDevice;
     if (seen.kind !== 'gone' && !recycled) {
       const { volume } = seen;
-      // Unless Cinder named the device, one that bears a migrated volume's own id is the migration's other half.
+      // Unless Cinder named the device, one that is named for a migrated volume's own id is the migration's other half.
       const swapped =
         question.doubtDevice &&
         question.nameId &&
@@ -69,28 +71,23 @@ function at(
       if (seen.kind === 'present' && !swapped) return { array, volume };
       return { kind: 'refused', blocker: blockers.unidentified(device, volume.identifier) };
     }
-    const others = question.doubtDevice || recycled ? await lookUp(connection, question, urgency) : [];
+    const others = question.doubtDevice || recycled ? await findByIdentifier(connection, question, urgency) : [];
     if (others.length === 0) {
-      const nameless = `no device bears its identifier; device ${device} has none, and was left alone`;
-      return seen.kind === 'gone' ? seen : { kind: 'gone', message: nameless };
+      if (seen.kind === 'gone') return seen;
+      return { kind: 'gone', message: `no device has its identifier; device ${device} has none, and was left alone` };
     }
-    return {
-      kind: 'refused',
-      blocker: blockers.elsewhere(
-        device,
-        others.map((other) => other.device),
-      ),
-    };
+    const otherDevices = others.map((other) => other.device);
+    return { kind: 'refused', blocker: blockers.elsewhere(device, otherDevices) };
   });
 }
 
-async function search(
+async function searchArrays(
   arrays: VmaxArray[],
   question: DeviceQuestion,
   urgency: Urgency,
 ): Promise<FoundDevice | ArrayFinding> {
   const searches = arrays.map(async (array) => {
-    const volumes = await array.failover.through((connection) => lookUp(connection, question, urgency));
+    const volumes = await array.failover.through((connection) => findByIdentifier(connection, question, urgency));
     return volumes.map((volume) => ({ array, volume }));
   });
   const named = (await Promise.all(searches)).flat();
@@ -102,16 +99,17 @@ async function search(
   if (hits.length > 1) return { kind: 'refused', blocker: blockers.ambiguous(places(hits)) };
   if (hit) {
     const unmanaged = !device && ownership(hit.volume.identifier, question) === 'legacy';
-    return unmanaged ? { kind: 'refused', blocker: blockers.unmanaged(hit.volume.device) } : hit;
+    if (unmanaged) return { kind: 'refused', blocker: blockers.unmanaged(hit.volume.device) };
+    return hit;
   }
   if (device && named.length > 0) return { kind: 'refused', blocker: blockers.elsewhere(device, places(named)) };
   return {
     kind: 'gone',
-    message: `no device of array ${arrays.map(({ serial }) => serial).join(' or ')} bears its identifier`,
+    message: `no device of array ${arrays.map(({ serial }) => serial).join(' or ')} has its identifier`,
   };
 }
 
-async function read(
+async function surveyDevice(
   array: VmaxArray,
   connection: Connection,
   volume: ArrayVolume,
@@ -133,10 +131,18 @@ async function read(
     const detail = `device ${device} is said to be in a SnapVX session, but none is listed`;
     throw new ArrayFault(blockers.badReply(connection.server.name, detail));
   }
+  return { ...survey, origin, cascading: await cascadingTargets(device, snapshots, sessionsOf) };
+}
+
+/** The nocopy targets that have snapshots of their own. They are read only once every link has finished. */
+async function cascadingTargets(
+  source: string,
+  snapshots: Snapshot[],
+  sessionsOf: (device: string) => Promise<Sessions>,
+): Promise<string[]> {
   const links = snapshots.flatMap((snapshot) => snapshot.links);
-  const nocopy = links.every(isWhole) ? links.filter((link) => !link.copy && link.targetDevice !== device) : [];
-  const cascading = await Promise.all(
-    nocopy.map(async ({ targetDevice }) => ((await sessionsOf(targetDevice)).snapshots.length > 0 ? targetDevice : [])),
-  );
-  return { ...survey, origin, cascading: cascading.flat() };
+  if (!links.every(isSafeToUnlink)) return [];
+  const targets = links.filter((link) => !link.copy && link.targetDevice !== source).map((link) => link.targetDevice);
+  const sessions = await Promise.all(targets.map((target) => sessionsOf(target)));
+  return targets.filter((_, index) => sessions[index]?.snapshots.length);
 }

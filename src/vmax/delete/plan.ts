@@ -2,15 +2,24 @@
 
 import { blockers } from '../../contract/array-blockers.ts';
 import type { Blocker } from '../../contract/report.ts';
-import type { ArrayVolume, Group, Link, Snapshot } from '../unisphere/resources.ts';
-import { describeLink, hasFailed, isDisposable, isWhole, type LinkRef, refOf, type SnapshotRef } from './snapvx.ts';
+import type { ArrayVolume, Group, Snapshot } from '../unisphere/resources.ts';
+import {
+  describeLink,
+  hasFailed,
+  isDisposable,
+  isSafeToUnlink,
+  type LinkRef,
+  refOf,
+  type SnapshotLink,
+  type SnapshotRef,
+} from './snapvx.ts';
 
 export interface DeviceSurvey {
   volume: ArrayVolume;
   groups: Group[];
   snapshots: Snapshot[];
   /** The link of which this volume is the target. */
-  origin?: { snapshot: Snapshot; link: Link };
+  origin?: SnapshotLink;
   /** Its nocopy targets that have snapshots of their own. */
   cascading: string[];
   freesFirst: boolean;
@@ -27,7 +36,7 @@ export interface DeletePlan {
   targets: LinkRef[];
   snapshots: SnapshotRef[];
   origin?: LinkRef & { symforce: boolean };
-  /** The temporary snapshot that this clone was made from, if it has an id that can't come to mean another. */
+  /** The temporary snapshot that this clone was made from, if it has a stable id. */
   cloneSnapshot?: SnapshotRef;
   groups: string[];
   freesFirst: boolean;
@@ -35,7 +44,7 @@ export interface DeletePlan {
 
 export type DeleteDecision =
   | { kind: 'refused'; blocker: Blocker }
-  /** While it is in `leave`, those groups' `policies` keep making snapshots. */
+  /** `leave` names the groups that the volume must leave now, or their `policies` would keep making snapshots of it. */
   | { kind: 'held'; blocker: Blocker; leave?: string[]; policies?: string[] }
   | { kind: 'unfinished'; blocker: Blocker; links: LinkRef[] }
   | { kind: 'ready'; plan: DeletePlan };
@@ -62,11 +71,12 @@ export function decide(survey: DeviceSurvey, terms: DeleteTerms): DeleteDecision
   const kept = keptSnapshots(survey, terms);
   if (kept) return kept;
 
-  // Only the volume that is being deleted may be spoilt, and only when nothing is built on it.
+  // Symforce corrupts a link's target. So it is only for the volume being deleted, and only if that has no snapshots.
   const forceable = origin !== undefined && snapshots.length === 0;
-  const symforce = forceable && terms.symforce && !isWhole(origin.link);
+  const symforce = forceable && terms.symforce && !isSafeToUnlink(origin.link);
   const outgoing = snapshots.flatMap((snapshot) => snapshot.links.map((link) => ({ snapshot, link })));
-  const unfinished = [...outgoing, ...(origin && !symforce ? [origin] : [])].filter(({ link }) => !isWhole(link));
+  const mustFinish = origin && !symforce ? [...outgoing, origin] : outgoing;
+  const unfinished = mustFinish.filter(({ link }) => !isSafeToUnlink(link));
   const failed = unfinished.find(({ link }) => hasFailed(link));
   if (failed) return { kind: 'held', blocker: blockers.linkFailed(failed.snapshot.source, failed.link.targetDevice) };
   if (unfinished.length > 0) {
@@ -99,12 +109,12 @@ function keptSnapshots({ volume, groups, snapshots }: DeviceSurvey, terms: Delet
   if (kept.length === 0) return undefined;
   const namesOf = (some: Snapshot[]): string[] => [...new Set(some.map(({ name }) => name))];
   const policies = [...new Set([...terms.policies, ...groups.flatMap((group) => group.policies)])];
-  const users = kept.filter(({ name, secured }) => !secured && !policies.includes(name));
-  if (users.length > 0) return { kind: 'refused', blocker: blockers.userSnapshot(volume.device, namesOf(users)) };
+  const usersOwn = kept.filter(({ name, secured }) => !secured && !policies.includes(name));
+  if (usersOwn.length > 0) return { kind: 'refused', blocker: blockers.userSnapshot(volume.device, namesOf(usersOwn)) };
   const leave = groups.some((group) => group.policies.length > 0) ? volume.groups : undefined;
   return { kind: 'held', blocker: blockers.retainedSnapshot(volume.device, namesOf(kept)), leave, policies };
 }
 
-function linkRef({ snapshot, link }: { snapshot: Snapshot; link: Link }): LinkRef {
+function linkRef({ snapshot, link }: SnapshotLink): LinkRef {
   return { ...refOf(snapshot), target: link.targetDevice };
 }

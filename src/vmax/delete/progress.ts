@@ -1,31 +1,33 @@
-// Watching what the array does in the background, and choosing when to look next.
+// Watching what the array does in the background, and choosing when to poll next.
 import type { VmaxArray } from '../array.ts';
+import type { Snapshot } from '../unisphere/resources.ts';
 import type { ArraySettings } from '../unisphere/server.ts';
 import { identifyDevice, type Target } from './identity.ts';
-import { describeLink, findLink, hasFailed, isWhole, type LinkRef, matching } from './snapvx.ts';
+import { describeLink, findLink, hasFailed, isSafeToUnlink, type LinkRef, snapshotsMatching } from './snapvx.ts';
 
-/** What is still awaited. A look gives undefined once the wait is over. */
+/** What is still awaited. A poll gives undefined once the wait is over. */
 export interface Remaining {
   progress: string;
   percent?: number;
 }
 
-/** The wait is over when every link is whole or gone, or one has failed. One read serves all the links of a source. */
+/** The wait is over when every link is safe to unlink or gone, or one has failed. Each source is read once. */
 export function lookAtLinks(array: VmaxArray, refs: LinkRef[], notBefore: number): Promise<Remaining | undefined> {
   return array.failover.through(async (connection) => {
     const sources = [...new Set(refs.map(({ source }) => source))];
     const sessions = await Promise.all(sources.map((source) => array.sessions(connection, source, 'watch', notBefore)));
+    const snapshotsOf = (source: string): Snapshot[] => sessions[sources.indexOf(source)]?.snapshots ?? [];
     const unfinished = refs
-      .flatMap(
-        (ref) => findLink(matching(sessions[sources.indexOf(ref.source)]?.snapshots ?? [], ref), ref.target) ?? [],
-      )
-      .filter(({ link }) => !isWhole(link))
+      .map((ref) => findLink(snapshotsMatching(snapshotsOf(ref.source), ref), ref.target))
+      .filter((found) => found !== undefined)
+      .filter(({ link }) => !isSafeToUnlink(link))
       .toSorted((a, b) => (a.link.percentageCopied ?? 0) - (b.link.percentageCopied ?? 0));
     const [slowest] = unfinished;
     if (!slowest || unfinished.some(({ link }) => hasFailed(link))) return undefined;
     const { snapshot, link } = slowest;
     const percent = link.copy ? link.percentageCopied : undefined;
-    const state = percent === undefined ? `${link.defined ? link.state : 'not yet defined'}` : `at ${percent}%`;
+    const linkState = link.defined ? link.state : 'not yet defined';
+    const state = percent === undefined ? linkState : `at ${percent}%`;
     return { progress: `${describeLink(snapshot.source, link)} is ${state}`, percent };
   });
 }
@@ -44,8 +46,8 @@ export interface ProgressSample {
 }
 
 /**
- * Work that shows progress is looked at half-way to its expected end. Work that shows none is looked at after a
- * fortieth of the time it has taken, so that polling adds little to any wait and a long one costs few reads.
+ * Work that reports progress is next polled half-way to its expected end. Other work is polled after 2.5% of the time
+ * that it has taken so far, so that polling adds little to any wait and a long one costs few reads.
  */
 export function nextInterval(
   settings: ArraySettings,
@@ -54,6 +56,10 @@ export function nextInterval(
   latest?: ProgressSample,
 ): number {
   const rate = first && latest ? (latest.percent - first.percent) / (latest.at - first.at) : 0;
-  const interval = latest && rate > 0 ? Math.min((100 - latest.percent) / rate / 2, waited / 4) : waited / 40;
+  let interval = waited / 40;
+  if (latest && rate > 0) {
+    const remainingMs = (100 - latest.percent) / rate;
+    interval = Math.min(remainingMs / 2, waited / 4);
+  }
   return Math.round(Math.min(Math.max(interval, settings.poll_interval), settings.max_poll_interval));
 }

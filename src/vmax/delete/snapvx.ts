@@ -1,7 +1,7 @@
 // The SnapVX rules: which snapshots may go, and when a link may be broken.
 import type { Link, Snapshot } from '../unisphere/resources.ts';
 
-/** Never a generation: those shift whenever a namesake comes or goes. */
+/** It has no generation: those are renumbered whenever a snapshot of the same name is created or terminated. */
 export interface SnapshotRef {
   source: string;
   name: string;
@@ -12,12 +12,17 @@ export interface LinkRef extends SnapshotRef {
   target: string;
 }
 
+export interface SnapshotLink {
+  snapshot: Snapshot;
+  link: Link;
+}
+
 export function refOf({ source, name, snapId }: SnapshotRef): SnapshotRef {
   return { source, name, snapId };
 }
 
 /** Cinder made it only in order to clone. A user's snapshot with "temp" in its name is not one. */
-export function isTemporary({ source, name }: SnapshotRef): boolean {
+function isTemporary({ source, name }: SnapshotRef): boolean {
   return name.startsWith(`temp-${source}-`) || name.startsWith('EMC_SMI');
 }
 
@@ -25,8 +30,8 @@ export function isDisposable(snapshot: Snapshot): boolean {
   return snapshot.expired || (isTemporary(snapshot) && !snapshot.secured);
 }
 
-/** Whether the target keeps all its data without the link. A state that is not known here is not ready. */
-export function isWhole({ state, copy, defined, percentageCopied }: Link): boolean {
+/** Whether the target keeps all its data without the link. An unknown state is not safe. */
+export function isSafeToUnlink({ state, copy, defined, percentageCopied }: Link): boolean {
   if (state === 'Restored') return true;
   if (state === 'Copied') return defined !== false && (percentageCopied ?? 100) === 100;
   return state === 'Linked' && defined === true && (copy === false || percentageCopied === 100);
@@ -36,11 +41,11 @@ export function hasFailed({ state }: Link): boolean {
   return /fail/i.test(state);
 }
 
-export function matching(snapshots: Snapshot[], ref: SnapshotRef): Snapshot[] {
+export function snapshotsMatching(snapshots: Snapshot[], ref: SnapshotRef): Snapshot[] {
   return snapshots.filter(({ name, snapId }) => name === ref.name && snapId === ref.snapId);
 }
 
-export function findLink(snapshots: Snapshot[], target: string): { snapshot: Snapshot; link: Link } | undefined {
+export function findLink(snapshots: Snapshot[], target: string): SnapshotLink | undefined {
   for (const snapshot of snapshots) {
     const link = snapshot.links.find(({ targetDevice }) => targetDevice === target);
     if (link) return { snapshot, link };

@@ -1,13 +1,13 @@
-// The writes of a delete. Each looks afresh, does nothing if its work is done, and can be run twice.
+// The writes of a delete. Each reads the array again, does nothing if its work is done, and can be run twice.
 
 import { blockers } from '../../contract/array-blockers.ts';
 import type { VmaxArray } from '../array.ts';
 import type { Connection } from '../unisphere/connection.ts';
 import { ArrayFault } from '../unisphere/fault.ts';
 import { type ArrayVolume, readSessions, readVolume, type Snapshot } from '../unisphere/resources.ts';
-import { type ArrayStep, CHANGED, check, DONE, record, type StepResult } from './guard.ts';
+import { type ArrayStep, auditWrite, CHANGED, checkBeforeWrite, DONE, type StepResult } from './guard.ts';
 import { ownership, type Target } from './identity.ts';
-import { findLink, isDisposable, isWhole, type LinkRef, matching, type SnapshotRef } from './snapvx.ts';
+import { findLink, isDisposable, isSafeToUnlink, type LinkRef, type SnapshotRef, snapshotsMatching } from './snapvx.ts';
 
 interface Write {
   action: string;
@@ -17,8 +17,8 @@ interface Write {
   identity?: Record<string, string | number | undefined>;
 }
 
-/** Takes a write slot, reads the volume and the snapshots of `source`, and sends what `choose` makes of them. */
-function guarded(
+/** Takes a write slot, reads the volume and the snapshots of `source`, and sends the write that `choose` returns. */
+function guardedWrite(
   array: VmaxArray,
   step: ArrayStep,
   source: string | undefined,
@@ -27,19 +27,19 @@ function guarded(
   return array.failover.through((connection) =>
     connection.server.writeSlot(async () => {
       const sessions = source === undefined ? undefined : await readSessions(connection, source, 'check');
-      const volume = await check(connection, step);
+      const volume = await checkBeforeWrite(connection, step);
       if ('kind' in volume) return volume;
       const write = choose(volume, sessions?.snapshots ?? [], connection);
       if ('kind' in write) return write;
       await step.mayWrite();
-      record(step, volume, write.action, write.identity);
+      auditWrite(step, volume, write.action, write.identity);
       await connection.write(write.method, write.path, `to ${write.action} for device ${volume.device}`, write.body);
       return DONE;
     }),
   );
 }
 
-function onSnapshot(
+function snapshotRequest(
   connection: Connection,
   { source, name, snapId, generation }: SnapshotRef & { generation?: number },
   body: object = {},
@@ -52,9 +52,9 @@ function onSnapshot(
   };
 }
 
-function unlinking(connection: Connection, snapshot: SnapshotRef, target: string, symforce = false): Write {
+function unlinkRequest(connection: Connection, snapshot: SnapshotRef, target: string, symforce = false): Write {
   const flags = { force: false, symforce, star: false, exact: false, remote: false, copy: false };
-  const write = onSnapshot(connection, snapshot, {
+  const write = snapshotRequest(connection, snapshot, {
     action: 'Unlink',
     deviceNameListTarget: [{ name: target }],
     ...flags,
@@ -66,24 +66,24 @@ function unlinking(connection: Connection, snapshot: SnapshotRef, target: string
 /** Frees one target of the volume's snapshots, or ends a restore. The target is someone's live volume: never forced. */
 export function unlinkTarget(array: VmaxArray, step: ArrayStep, ref: LinkRef): Promise<StepResult> {
   const { device } = step.target;
-  return array.inTurn(ref, () =>
-    guarded(array, step, device, (_, snapshots, connection) => {
-      const found = findLink(matching(snapshots, ref), ref.target);
+  return array.serialize(ref, () =>
+    guardedWrite(array, step, device, (_, snapshots, connection) => {
+      const found = findLink(snapshotsMatching(snapshots, ref), ref.target);
       if (!found) return DONE;
-      if (!isDisposable(found.snapshot) || !isWhole(found.link)) return CHANGED;
-      if (ref.target !== device) return unlinking(connection, found.snapshot, ref.target);
+      if (!isDisposable(found.snapshot) || !isSafeToUnlink(found.link)) return CHANGED;
+      if (ref.target !== device) return unlinkRequest(connection, found.snapshot, ref.target);
       return {
         action: 'end a restore',
         method: 'DELETE',
-        ...onSnapshot(connection, found.snapshot, { restore: true }),
+        ...snapshotRequest(connection, found.snapshot, { restore: true }),
       };
     }),
   );
 }
 
 /**
- * Unlinks the volume from its source. A link that was just seen whole stays whole, so with a stable id the source need
- * only be read again after a failure.
+ * Unlinks the volume from its source. A finished link stays finished, so if the inspection has just seen it and its
+ * snapshot has a stable id, the source need not be read again.
  */
 export function unlinkFromSource(
   array: VmaxArray,
@@ -92,27 +92,31 @@ export function unlinkFromSource(
   justSeen: boolean,
 ): Promise<StepResult> {
   const { device } = step.target;
-  const known = justSeen && ref.snapId !== undefined && !ref.symforce;
-  return array.inTurn(ref, () =>
-    guarded(array, step, known ? undefined : ref.source, (volume, snapshots, connection) => {
+  const skipRead = justSeen && ref.snapId !== undefined && !ref.symforce;
+  return array.serialize(ref, () =>
+    guardedWrite(array, step, skipRead ? undefined : ref.source, (volume, snapshots, connection) => {
       if (!volume.isTarget) return DONE;
       if (volume.isSource) return CHANGED;
-      if (known) return unlinking(connection, ref, device);
-      const found = findLink(matching(snapshots, ref), device);
-      if (!found || !(isWhole(found.link) || ref.symforce)) return CHANGED;
-      return unlinking(connection, found.snapshot, device, !isWhole(found.link));
+      if (skipRead) return unlinkRequest(connection, ref, device);
+      const found = findLink(snapshotsMatching(snapshots, ref), device);
+      if (!found) return CHANGED;
+      const needsSymforce = !isSafeToUnlink(found.link);
+      if (needsSymforce && !ref.symforce) return CHANGED;
+      return unlinkRequest(connection, found.snapshot, device, needsSymforce);
     }),
   );
 }
 
-/** A snapshot that has vanished is done, and one that still has links is left to the last of them. */
+/** Does nothing to a snapshot that still has links: the delete of its last target terminates it. */
 export async function terminateSnapshot(array: VmaxArray, step: ArrayStep, ref: SnapshotRef): Promise<StepResult> {
   // On another volume, a generation could come to mean the snapshot that Cinder is about to link.
   if (ref.source !== step.target.device && ref.snapId === undefined) return DONE;
-  return array.inTurn(ref, () =>
-    guarded(array, step, ref.source, (_, snapshots, connection) => {
-      const idle = matching(snapshots, ref).find((snapshot) => isDisposable(snapshot) && snapshot.links.length === 0);
-      return idle ? { action: 'terminate a snapshot', method: 'DELETE', ...onSnapshot(connection, idle) } : DONE;
+  return array.serialize(ref, () =>
+    guardedWrite(array, step, ref.source, (_, snapshots, connection) => {
+      const idle = snapshotsMatching(snapshots, ref).find(
+        (snapshot) => isDisposable(snapshot) && snapshot.links.length === 0,
+      );
+      return idle ? { action: 'terminate a snapshot', method: 'DELETE', ...snapshotRequest(connection, idle) } : DONE;
     }),
   );
 }
@@ -125,8 +129,8 @@ export async function leaveGroups(array: VmaxArray, step: ArrayStep): Promise<St
   return DONE;
 }
 
-function erasing(array: VmaxArray, step: ArrayStep, write: Omit<Write, 'path'>): Promise<StepResult> {
-  return guarded(array, step, undefined, (volume, _, { provisioning }) => {
+function eraseIfUnused(array: VmaxArray, step: ArrayStep, write: Omit<Write, 'path'>): Promise<StepResult> {
+  return guardedWrite(array, step, undefined, (volume, _, { provisioning }) => {
     if (volume.groups.length > 0 || volume.isSource || volume.isTarget) return CHANGED;
     return { ...write, path: `${provisioning}/volume/${volume.device}` };
   });
@@ -134,18 +138,20 @@ function erasing(array: VmaxArray, step: ArrayStep, write: Omit<Write, 'path'>):
 
 export function deallocate(array: VmaxArray, step: ArrayStep): Promise<StepResult> {
   const body = { editVolumeActionParam: { freeVolumeParam: { free_volume: true } } };
-  return erasing(array, step, { action: 'free the tracks', method: 'PUT', body });
+  return eraseIfUnused(array, step, { action: 'free the tracks', method: 'PUT', body });
 }
 
 export function deleteDevice(array: VmaxArray, step: ArrayStep): Promise<StepResult> {
-  return erasing(array, step, { action: 'delete the volume', method: 'DELETE' });
+  return eraseIfUnused(array, step, { action: 'delete the volume', method: 'DELETE' });
 }
 
-/** Follows a delete that this array acknowledged, which is why its 404 needs no second witness. */
+/** Follows a delete that this array acknowledged, which is why its 404 is not checked against the volume list. */
 export function confirmGone(array: VmaxArray, target: Target): Promise<StepResult> {
   return array.failover.through(async (connection) => {
     const volume = await readVolume(connection, target.device, 'inspection');
     if (!volume || ['other', 'unknown'].includes(ownership(volume.identifier, target))) return DONE;
-    throw new ArrayFault(blockers.badReply(connection.server.name, `device ${target.device} outlives its delete`));
+    throw new ArrayFault(
+      blockers.badReply(connection.server.name, `device ${target.device} still exists after its delete`),
+    );
   });
 }

@@ -8,7 +8,7 @@ import type { Method, UnisphereReply, UnisphereServer, Urgency } from './server.
 export interface Dialect {
   version: string;
   api: number;
-  /** The server's own API version, which may be newer than the one that is spoken. */
+  /** The server's own API version, which may be newer than the one in use. */
   newestApi: number;
   microcode: string;
   /** This microcode deletes only what has been deallocated. */
@@ -43,8 +43,9 @@ function writeRefused(detail: string, unisphereText = ''): ArrayFault {
 function parse<T>(server: UnisphereServer, path: string, reply: UnisphereReply, schema: ZodType<T>): T {
   const parsed = schema.safeParse(reply.json);
   if (reply.status < 300 && parsed.success) return parsed.data;
-  const field = reply.status < 300 && parsed.error?.issues[0]?.path.join('.');
-  const detail = describe(path, reply) + (field ? `, with an unexpected ${field}` : '');
+  let detail = describe(path, reply);
+  const field = parsed.error?.issues[0]?.path.join('.');
+  if (reply.status < 300 && field) detail += `, with an unexpected ${field}`;
   throw new ArrayFault(blockers.badReply(server.name, detail));
 }
 
@@ -56,7 +57,7 @@ export async function discover(server: UnisphereServer, serial: string): Promise
   const { version, supported_api_versions: supported } = parse(server, '/version', reply, versionReply);
   const [major = 0, minor = 0] = version.replace(/^\D/, '').split('.').map(Number);
   const newestApi = major * 10 + minor;
-  // From 10.0 on, Cinder speaks 100 to every release, so that is the best-trodden path.
+  // From 10.0 on, Cinder uses API 100 with every release, so that version is the best tested.
   const api = major >= 10 && supported.includes(100) ? 100 : newestApi;
   if (api < 84) throw new ArrayFault(blockers.badReply(server.name, `${version} is older than 8.4`));
 
@@ -100,26 +101,25 @@ export class Connection {
 
   async list<T>(path: string, row: ZodType<T>, urgency: Urgency): Promise<T[]> {
     const page = z.object({ result: z.array(row).default([]) });
+    const nonEmptyPage = page.refine(({ result }) => result.length > 0);
     const iterator = z.object({
       id: z.string().default(''),
       count: z.int().optional(),
       maxPageSize: z.int().default(1000),
       resultList: page.optional(),
     });
-    // Without a count, only a page that is there and is not full is known to be the whole list.
-    const whole = iterator.refine(
+    // Without a count, only a page that is there and is not full is known to be the complete list.
+    const countable = iterator.refine(
       ({ count, maxPageSize, resultList }) =>
         count !== undefined || (resultList && resultList.result.length < maxPageSize),
       { path: ['count'] },
     );
-    const { id, count = 0, maxPageSize, resultList } = await this.get(path, whole, urgency);
+    const { id, count = 0, maxPageSize, resultList } = await this.get(path, countable, urgency);
     const rows = resultList?.result ?? [];
     while (rows.length < count) {
       const range = `from=${rows.length + 1}&to=${Math.min(rows.length + maxPageSize, count)}`;
-      const nonEmpty = page.refine(({ result }) => result.length > 0);
-      rows.push(
-        ...(await this.get(`/common/Iterator/${encodeURIComponent(id)}/page?${range}`, nonEmpty, urgency)).result,
-      );
+      const next = await this.get(`/common/Iterator/${encodeURIComponent(id)}/page?${range}`, nonEmptyPage, urgency);
+      rows.push(...next.result);
     }
     return rows;
   }
@@ -136,7 +136,7 @@ export class Connection {
     throw new ArrayFault(blockers.badReply(this.server.name, detail));
   }
 
-  /** Makes this Unisphere catch up with changes made through another. Releases up to 10.0 can't, and others rarely. */
+  /** Makes this Unisphere catch up with changes made through another. It needs a release after 10.0. */
   async refresh(): Promise<boolean> {
     const path = `/${this.dialect.newestApi}/system/symmetrix/${this.serial}/refresh`;
     const { status } = await this.server.writeSlot(() => this.server.send('POST', path));
@@ -147,7 +147,9 @@ export class Connection {
     const { write_timeout, poll_interval } = this.server.settings;
     const started = Date.now();
     const path = `/${this.dialect.api}/system/job/${encodeURIComponent(job.jobId)}`;
-    for (let { status, result } = job; status !== 'SUCCEEDED'; ) {
+    let latest = job;
+    while (latest.status !== 'SUCCEEDED') {
+      const { status, result } = latest;
       const waited = Date.now() - started;
       if (JOB_FAILURES.includes(status)) {
         throw writeRefused(`${what} (job ${status}: ${result?.slice(0, 300)})`, result);
@@ -156,8 +158,8 @@ export class Connection {
         throw new ArrayFault(blockers.unreachable(this.server.name, `job ${job.jobId} has not ended`));
       }
       await sleep(Math.max(poll_interval / 2, waited / 8));
-      // A failed look is no news: sending the write again would race its own job.
-      ({ status, result } = await this.get(path, jobReply, 'check').catch(() => job));
+      // A failed poll is ignored: failing here would have the write sent again while its job still runs.
+      latest = await this.get(path, jobReply, 'check').catch(() => job);
     }
   }
 }

@@ -10,7 +10,7 @@ export class ArrayFault extends Error {
     this.blocker = blocker;
   }
 
-  /** Whether trying again at once may help. */
+  /** Whether the fault may be transient, so that trying again at once may help. */
   get passing(): boolean {
     return ['unisphere-unreachable', 'unisphere-error', 'write-refused'].includes(this.blocker.code);
   }

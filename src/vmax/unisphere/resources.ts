@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Connection } from './connection.ts';
 import type { Urgency } from './server.ts';
 
-const truth = z.union([z.boolean(), z.stringbool()]);
+const boolean = z.union([z.boolean(), z.stringbool()]);
 const names = z.array(z.string()).default([]);
 const device = z.string().regex(/^[0-9A-F]+$/);
 
@@ -15,8 +15,8 @@ const volume = z
     allocated_percent: z.number().default(0),
     storageGroupId: names,
     num_of_front_end_paths: z.number().default(0),
-    snapvx_source: truth,
-    snapvx_target: truth,
+    snapvx_source: boolean,
+    snapvx_target: boolean,
     rdfGroupId: z.array(z.object({ rdf_group_number: z.number() })).default([]),
   })
   .transform((reply) => ({
@@ -47,8 +47,8 @@ const group = z
 const link = z.object({
   targetDevice: device,
   state: z.string().default('unknown'),
-  copy: truth.optional(),
-  defined: truth.optional(),
+  copy: boolean.optional(),
+  defined: boolean.optional(),
   percentageCopied: z.number().optional(),
 });
 
@@ -56,8 +56,8 @@ const snapshot = z.object({
   snapshotName: z.string(),
   generation: z.coerce.number().int(),
   snap_id: z.coerce.number().int().optional(),
-  expired: truth.default(false),
-  secured: truth.default(false),
+  expired: boolean.default(false),
+  secured: boolean.default(false),
   linkedDevices: z.array(link).default([]),
 });
 
@@ -96,13 +96,13 @@ export function readGroup(connection: Connection, name: string, urgency: Urgency
   return connection.get(`${connection.provisioning}/storagegroup/${encodeURIComponent(name)}`, group, urgency);
 }
 
-/** A device that is gone has no sessions. Nothing is destroyed on the strength of that. */
+/** A device that is gone has no sessions. No write relies on that answer alone. */
 export async function readSessions(connection: Connection, id: string, urgency: Urgency): Promise<Sessions> {
   const found = await connection.find(`${connection.replication}/volume/${id}/snapshot`, sessions, urgency);
   return found ?? { snapshots: [], linkedFrom: undefined };
 }
 
-/** Some releases match whole identifiers and some any part, so each hit must still be read. */
+/** Some releases match the exact identifier and some any substring, so each hit must still be read. */
 export function listByIdentifier(connection: Connection, identifier: string, urgency: Urgency): Promise<string[]> {
   const row = z.object({ volumeId: device }).transform(({ volumeId }) => volumeId);
   const path = `${connection.provisioning}/volume?volume_identifier=${encodeURIComponent(identifier)}`;

@@ -1,8 +1,9 @@
-// One Unisphere: kept-alive connections, a cap on what is in flight, and care for its account.
+// One Unisphere: kept-alive connections, a cap on what is in flight, and protection against locking its account.
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Dispatcher } from 'undici';
 import type { Settings } from '../../config/settings.ts';
+import { formatDuration } from '../../config/values.ts';
 import { blockers } from '../../contract/array-blockers.ts';
 import type { UnisphereAccount } from '../../contract/backends.ts';
 import { codeOf, messageOf } from '../../util/errors.ts';
@@ -19,20 +20,22 @@ export interface UnisphereReply {
   json: unknown;
 }
 
-/** A write's check waits behind few other reads, and watching never takes every slot. */
+/** Each has its own queue, so that the check before a write waits behind few reads and polls never take every slot. */
 export type Urgency = 'check' | 'inspection' | 'watch';
 
 export type Observer = (request: { server: string; method: Method; status: string; seconds: number }) => void;
 
-const MOST_REPLY_BYTES = 32 * 1024 * 1024;
-const LONGEST_RETRY_AFTER_S = 60;
+const MAX_REPLY_BYTES = 32 * 1024 * 1024;
+const MAX_RETRY_AFTER_S = 60;
+/** `unmoor retry` divides `login_retry` by this: 15 minutes become 30 seconds. */
+const LOGIN_RETRY_SPEEDUP = 30;
 
 export class UnisphereServer {
   readonly name: string;
   readonly settings: ArraySettings;
   /** A write holds its slot from the start of its check, so that the check is never stale. */
   readonly writeSlot: LimitFunction;
-  readonly #address: UnisphereAccount;
+  readonly #account: UnisphereAccount;
   readonly #observe: Observer;
   readonly #readSlot: LimitFunction;
   readonly #lanes: Record<Urgency, LimitFunction>;
@@ -41,10 +44,11 @@ export class UnisphereServer {
   #outage: { at: number; fault: ArrayFault } | undefined;
   #throttledUntil = 0;
 
-  constructor(address: UnisphereAccount, settings: ArraySettings, observe: Observer) {
-    this.name = `${address.host.includes(':') ? `[${address.host}]` : address.host}:${address.port}`;
+  constructor(account: UnisphereAccount, settings: ArraySettings, observe: Observer) {
+    const { host, port } = account;
+    this.name = host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
     this.settings = settings;
-    this.#address = address;
+    this.#account = account;
     this.#observe = observe;
     const { max_reads: reads, max_writes: writes } = settings;
     this.writeSlot = pLimit(writes);
@@ -64,23 +68,25 @@ export class UnisphereServer {
     );
   }
 
-  /** An operator says that the account is mended. However many say so, the login is tried only now and then. */
+  /** For `unmoor retry`. The shorter wait counts from the rejection, so that many retries can't lock the account. */
   retryLoginSoon(): void {
-    if (this.#rejection) this.#rejection.until = this.#rejection.at + this.settings.login_retry / 30;
+    if (this.#rejection) this.#rejection.until = this.#rejection.at + this.#shortLoginWait();
   }
 
-  /** Sends once, and never again: after a fault nobody knows whether the request took effect. */
+  /** Never retries: after a fault, it is not known whether the request took effect. */
   async send(method: Method, path: string, body?: object): Promise<UnisphereReply> {
-    if (this.#rejection && Date.now() < this.#rejection.until) throw new ArrayFault(blockers.login(this.name));
+    if (this.#rejection && Date.now() < this.#rejection.until) throw this.#loginRejected();
     const started = performance.now();
     let status = 'none';
     try {
       const reply = await this.#exchange(method, path, body);
       status = `${reply.status}`;
       if (reply.status === 403) throw new ArrayFault(blockers.forbidden(this.name, `${method} ${path}`));
-      if (reply.status !== 401) return reply;
-      this.#rejection = { at: Date.now(), until: Date.now() + this.settings.login_retry };
-      throw new ArrayFault(blockers.login(this.name));
+      if (reply.status === 401) {
+        this.#rejection = { at: Date.now(), until: Date.now() + this.settings.login_retry };
+        throw this.#loginRejected();
+      }
+      return reply;
     } finally {
       this.#observe({ server: this.name, method, status, seconds: (performance.now() - started) / 1000 });
     }
@@ -90,8 +96,17 @@ export class UnisphereServer {
     await this.#pool?.destroy();
   }
 
+  #shortLoginWait(): number {
+    return Math.ceil(this.settings.login_retry / LOGIN_RETRY_SPEEDUP);
+  }
+
+  #loginRejected(): ArrayFault {
+    const usual = formatDuration(this.settings.login_retry);
+    return new ArrayFault(blockers.login(this.name, { usual, afterRetry: formatDuration(this.#shortLoginWait()) }));
+  }
+
   async #exchange(method: Method, path: string, body: object | undefined): Promise<UnisphereReply> {
-    const { login, password } = this.#address;
+    const { login, password } = this.#account;
     const timeout = method === 'GET' ? this.settings.read_timeout : this.settings.write_timeout;
     const signal = AbortSignal.timeout(timeout);
     this.#pool ??= this.#open();
@@ -111,14 +126,15 @@ export class UnisphereServer {
           authorization: `Basic ${Buffer.from(`${login}:${password}`).toString('base64')}`,
         },
       });
+      // The only POST is a refresh, which has a rate limit of its own.
       if (reply.statusCode === 429 && method !== 'POST') {
-        const seconds = Math.min(Number(reply.headers['retry-after']) || 1, LONGEST_RETRY_AFTER_S);
+        const seconds = Math.min(Number(reply.headers['retry-after']) || 1, MAX_RETRY_AFTER_S);
         this.#throttledUntil = Date.now() + seconds * 1000;
       }
       return { status: reply.statusCode, json: jsonOf(await reply.body.text()) };
     } catch (error) {
       if (/CERT|SIGNATURE|ISSUER/.test(codeOf(error) ?? '')) {
-        // The next pool reads the CA again.
+        // Dropping the pool makes the next request read the CA files again.
         if (this.#pool === pool) this.#pool = undefined;
         throw new ArrayFault(blockers.certificate(this.name, messageOf(error)));
       }
@@ -137,7 +153,7 @@ export class UnisphereServer {
       keepAliveTimeout: 15_000,
       headersTimeout: 0,
       bodyTimeout: 0,
-      maxResponseSize: MOST_REPLY_BYTES,
+      maxResponseSize: MAX_REPLY_BYTES,
     };
     try {
       return dispatcherFor(new URL(`https://${this.name}`), { rejectUnauthorized, timeout, ca }, limits);
@@ -146,9 +162,9 @@ export class UnisphereServer {
     }
   }
 
-  /** Either will do: the backend's path may be stale, or outside this process's container. */
+  /** One readable CA path is enough: the backend's may be stale, or outside this process's container. */
   #authorities(): string[] | undefined {
-    const paths = [this.#address.caPath, this.settings.ca_file].filter((path) => path !== undefined);
+    const paths = [this.#account.caPath, this.settings.ca_file].filter((path) => path !== undefined);
     if (paths.length === 0) return undefined;
     const found: string[] = [];
     const faults: string[] = [];

@@ -1,4 +1,4 @@
-/** Lets one read serve everyone for whom it is recent enough. */
+/** Shares one read among all the callers for whom it is recent enough. */
 export class SharedReads<T> {
   readonly #latest = new Map<string, { startedAt: number; result: Promise<T> }>();
   readonly #keepMs: number;
@@ -7,13 +7,15 @@ export class SharedReads<T> {
     this.#keepMs = keepMs;
   }
 
-  /** Gives the result of a read that was asked for after `notBefore`. */
+  /** Gives the result of a read that started after `notBefore`. */
   read(key: string, notBefore: number, read: () => Promise<T>): Promise<T> {
     const known = this.#latest.get(key);
     if (known && known.startedAt > notBefore) return known.result;
     const entry = { startedAt: Date.now(), result: read() };
     this.#latest.set(key, entry);
-    const forget = (): void => void (this.#latest.get(key) === entry && this.#latest.delete(key));
+    const forget = (): void => {
+      if (this.#latest.get(key) === entry) this.#latest.delete(key);
+    };
     entry.result.then(() => setTimeout(forget, this.#keepMs).unref(), forget);
     return entry.result;
   }

@@ -20,7 +20,7 @@ takeOut([
     caughtBy: ['test/vmax/teardown.test.ts', '-t', 'checked again'],
   },
   {
-    guard: 'identity: a lookup takes whole identifiers',
+    guard: 'identity: a lookup takes exact identifiers',
     file: 'src/vmax/delete/identity.ts',
     change: ['volume?.identifier?.toLowerCase() === identifier.toLowerCase()', 'true'],
     caughtBy: ['test/vmax/inspect.test.ts', '-t', 'every page'],
@@ -106,7 +106,7 @@ takeOut([
   {
     guard: 'data: so does one that has joined a group',
     file: 'src/vmax/delete/guard.ts',
-    change: [' || moved', ''],
+    change: [' || joinedGroup', ''],
     caughtBy: ['test/vmax/teardown.test.ts', '-t', 'joins a group'],
   },
   {
@@ -124,7 +124,7 @@ takeOut([
   {
     guard: 'data: a bare uuid is not looked up',
     file: 'src/vmax/delete/inspect.ts',
-    change: ['return unmanaged ?', 'return false ?'],
+    change: ['if (unmanaged)', 'if (false)'],
     caughtBy: ['test/vmax/inspect.test.ts', '-t', 'bare uuid'],
   },
   {
@@ -134,13 +134,13 @@ takeOut([
     caughtBy: ['test/vmax/teardown.test.ts', '-t', "user's snapshot"],
   },
   {
-    guard: 'data: a target is whole before it is unlinked',
+    guard: 'data: a target has all its data before it is unlinked',
     file: 'src/vmax/delete/teardown.ts',
-    change: [' || !isWhole(found.link)) return', ') return'],
-    caughtBy: ['test/vmax/teardown.test.ts', '-t', 'not whole'],
+    change: [' || !isSafeToUnlink(found.link)) return', ') return'],
+    caughtBy: ['test/vmax/teardown.test.ts', '-t', 'lacks data'],
   },
   {
-    guard: 'data: a copy is not whole for being defined',
+    guard: 'data: a copy is not finished for being defined',
     file: 'src/vmax/delete/snapvx.ts',
     change: [' && (copy === false || percentageCopied === 100)', ''],
     caughtBy: ['test/vmax/inspect.test.ts', '-t', 'link'],
@@ -170,7 +170,7 @@ takeOut([
     caughtBy: ['test/vmax/unisphere.test.ts', '-t', 'whatever cinder.conf says'],
   },
   {
-    guard: 'a rejected login rests',
+    guard: 'a rejected login is not repeated at once',
     file: 'src/vmax/unisphere/server.ts',
     change: ['Date.now() < this.#rejection.until', 'false'],
     caughtBy: ['test/vmax/unisphere.test.ts', '-t', 'tried once'],

@@ -18,7 +18,7 @@ takeOut([
   {
     guard: 'data: a volume whose record stays is not queued',
     file: 'src/cinder-hook/requests.ts',
-    change: ["standing === 'kept'", 'false'],
+    change: ["fate === 'kept'", 'false'],
     caughtBy: ['test/cinder-hook/requests.test.ts', '-t', '(nothing is queued)'],
     built: true,
   },
@@ -39,7 +39,7 @@ takeOut([
   {
     guard: 'never worse: no thread waits without end',
     file: 'src/cinder-hook/requests.ts',
-    change: ['waitedSeconds * 1000 >= this.#context.settings.cinder_hook.max_wait', 'false'],
+    change: ['waitedSeconds * 1000 >= max_wait', 'false'],
     caughtBy: ['test/cinder-hook/requests.test.ts', '-t', '(max_wait)'],
     built: true,
   },

@@ -47,7 +47,7 @@ takeOut([
   {
     guard: "data: a migrated volume's device stays",
     file: 'src/openstack/cinder-check.ts',
-    change: ['if (heir)', 'if (false)'],
+    change: ['if (liveOwner)', 'if (false)'],
     caughtBy: ['test/openstack/clients.test.ts', '-t', 'migrat'],
   },
   {
