@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { text } from 'node:stream/consumers';
-import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import { loadSettings } from '../config/settings.ts';
 import { type DetachInput, detachRequest, subjectOf } from '../contract/detach-request.ts';
 import { MAX_REQUEST_BYTES, MAX_VOLUMES, uuid, wwid } from '../contract/names.ts';
@@ -11,7 +11,7 @@ import { parseConnectionInfoFile } from '../openstack/connection-info.ts';
 import { codeOf, InputError, UnavailableError, validate } from '../util/errors.ts';
 import { note } from '../util/terminal.ts';
 import { withClient } from '../work/connection.ts';
-import { describeWork, submitDetach, type Work } from '../work/work.ts';
+import { describeIfFound, submitDetach, toWork, type Work } from '../work/work.ts';
 import { askPlan, showPlan } from './detach-plan.ts';
 import { follow } from './follow.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
@@ -58,10 +58,12 @@ export async function run(instance: string | undefined, options: DetachOptions):
 /** An open detach of the whole instance, which has found its volumes already. */
 async function earlierDetach(client: Client, input: DetachInput): Promise<Work | undefined> {
   if (input.volumes.length > 0) return undefined;
-  const work = await describeWork(client, detachRequest(input).workflowId).catch((error: unknown) => {
-    if (!(error instanceof WorkflowNotFoundError)) throw error;
-  });
-  return work?.status === 'RUNNING' && work.items.some(({ subject }) => subject !== input.instance) ? work : undefined;
+  const description = await describeIfFound(client, detachRequest(input).workflowId);
+  if (description?.status.name !== 'RUNNING') return undefined;
+  const work = toWork(description);
+  // A detach that is still looking for its volumes has one item, the instance itself.
+  const hasFoundVolumes = work.items.some(({ subject }) => subject !== input.instance);
+  return hasFoundVolumes ? work : undefined;
 }
 
 /** Joining the earlier detach would leave these behind. Gives undefined if the host can't be asked. */

@@ -4,6 +4,7 @@ import { messageOf } from '../util/errors.ts';
 import { isLoopback } from '../util/ports.ts';
 import { checkTemporal, connectionOptions, readCertificate, withClient } from '../work/connection.ts';
 import { missingSearchAttributes } from '../work/search-attributes.ts';
+import { INDEXED_VALUE_TYPE } from '../work/temporal-enums.ts';
 import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './finding.ts';
 import { examineWorkers } from './workers.ts';
 
@@ -48,9 +49,7 @@ function unexpired(file: string): CheckResult {
 async function searchable({ connection, options }: Client): Promise<CheckResult> {
   const missing = await missingSearchAttributes(connection as Connection, options.namespace);
   if (missing.length === 0) return ok('all are registered');
-  const flags = missing.map(
-    ({ name, type }) => `--name ${name} --type ${type === 'KEYWORD' ? 'Keyword' : 'KeywordList'}`,
-  );
+  const flags = missing.map(({ name, type }) => `--name ${name} --type ${INDEXED_VALUE_TYPE[type].cliName}`);
   return fail(
     `missing: ${missing.map(({ name }) => name).join(', ')}`,
     `Start a control worker, or run: temporal operator search-attribute create -n ${options.namespace} ${flags.join(' ')}`,

@@ -5,6 +5,7 @@ import { AggregatorRegistry, Gauge, register } from 'prom-client';
 import type { Endpoint } from '../config/values.ts';
 import type { RoleContext, Service } from '../daemon/service.ts';
 import type { Host } from '../host/host.ts';
+import { LATE, within } from '../util/deadline.ts';
 import { codeOf, messageOf, UnavailableError } from '../util/errors.ts';
 import { checkTemporal, lazyClient } from '../work/connection.ts';
 import type { Collector } from './collector.ts';
@@ -127,14 +128,13 @@ async function metrics(readings: WorkerReading[], host: string): Promise<Page> {
 function refresher({ name, gauges, collect }: Collector, { log }: RoleContext): () => Promise<void> {
   let reading: Promise<void> | undefined;
   return async () => {
-    reading ??= collect().finally(() => {
-      reading = undefined;
-    });
-    const late = once(AbortSignal.timeout(COLLECT_TIMEOUT_MS), 'abort').then(() => {
-      throw new Error('timed out');
-    });
+    if (!reading) {
+      reading = collect().finally(() => {
+        reading = undefined;
+      });
+    }
     try {
-      await Promise.race([reading, late]);
+      if ((await within(COLLECT_TIMEOUT_MS, reading)) === LATE) throw new Error('timed out');
       collected.set({ collector: name }, 1);
     } catch (error) {
       log.warn({ collector: name, error: messageOf(error) }, 'cannot collect metrics');

@@ -1,16 +1,16 @@
-// Starts or joins a hook's workflow, and stays with it while Nova waits.
+// Starts or joins a hook's workflow, and follows it while Nova waits.
 import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import { type DetachInput, detachRequest } from '../contract/detach-request.ts';
 import { RETRY_SIGNAL } from '../contract/messages.ts';
 import { type Item, isOpen, type Report } from '../contract/report.ts';
 import { LATE, within } from '../util/deadline.ts';
 import { messageOf } from '../util/errors.ts';
+import { PENDING_ACTIVITY_STATE } from '../work/temporal-enums.ts';
 import { submitDetach, toWork } from '../work/work.ts';
 import type { FollowedDetach, StepAnswers } from './progress.ts';
 
-/** The end is learnt at once. This is only how often a workflow that is not moving is looked at. */
-const LOOK_MS = 1000;
-const ACTIVITY_STARTED = 2;
+/** How often a workflow that makes no progress is described. Its end is noticed at once. */
+const POLL_MS = 1000;
 const WATCHES = ['watch', 'watchMany'];
 
 export interface AttendLimits {
@@ -26,7 +26,7 @@ export interface Attended {
   items?: Item[];
 }
 
-/** Gives undefined, tells `onFailure` why, and withdraws the call, if Temporal fails it or takes longer than `ms`. */
+/** Calls Temporal. If the call fails or takes longer than `ms`, cancels it, tells `onFailure` why and gives undefined. */
 export async function ask<T>(
   client: Client,
   ms: number,
@@ -41,8 +41,8 @@ export async function ask<T>(
     onFailure(`no answer in ${ms / 1000} s`);
   } catch (error) {
     // The SDK's own message says only which call failed.
-    const beneath = error instanceof Error && error.cause ? `: ${messageOf(error.cause)}` : '';
-    onFailure(messageOf(error) + beneath);
+    const cause = error instanceof Error && error.cause ? `: ${messageOf(error.cause)}` : '';
+    onFailure(messageOf(error) + cause);
   }
   return undefined;
 }
@@ -51,21 +51,20 @@ export async function attend(
   client: Client,
   progress: StepAnswers,
   input: DetachInput,
-  patience: AttendLimits,
+  limits: AttendLimits,
 ): Promise<Attended> {
-  const { workflowId, subjects } = detachRequest(input);
-  const here = progress.follow(workflowId, subjects);
+  const request = detachRequest(input);
+  const here = progress.follow(request.workflowId, request.subjects);
   try {
-    const accepted = await ask(client, patience.stallMs, () => submitDetach(client, input), patience.onFailure);
-    return accepted
-      ? { accepted: true, items: await stayWith(client, workflowId, here, patience) }
-      : { accepted: false };
+    const accepted = await ask(client, limits.stallMs, () => submitDetach(client, input, request), limits.onFailure);
+    if (!accepted) return { accepted: false };
+    return { accepted: true, items: await awaitOutcome(client, request.workflowId, here, limits) };
   } finally {
     here.stop();
   }
 }
 
-async function stayWith(
+async function awaitOutcome(
   client: Client,
   workflowId: string,
   here: FollowedDetach,
@@ -80,13 +79,13 @@ async function stayWith(
       () => here.detached,
     );
   const ended = Promise.race([here.detached, closed]);
-  let last = { movedAt: Date.now(), historyLength: 0, parked: false };
+  let last = { movedAt: Date.now(), historyLength: 0, blocked: false };
   try {
-    for (let looks = 0; ; looks++) {
-      const result = await within(LOOK_MS, ended);
+    for (let polls = 0; ; polls++) {
+      const result = await within(POLL_MS, ended);
       if (result !== LATE) return result;
-      if (Date.now() - here.movedAt < LOOK_MS && Date.now() < until) {
-        last = { ...last, movedAt: here.movedAt, parked: false };
+      if (Date.now() - here.movedAt < POLL_MS && Date.now() < until) {
+        last = { ...last, movedAt: here.movedAt, blocked: false };
         continue;
       }
       const description = await ask(client, stallMs, () => handle.describe(), onFailure);
@@ -96,15 +95,16 @@ async function stayWith(
       const { historyLength } = description;
       const attended = isAttended(description);
       const moved = historyLength !== last.historyLength;
-      const parked =
+      const blocked =
         attended && isOnlyWatching(description) && items.filter(isOpen).every(({ state }) => state === 'blocked');
-      if (status !== 'RUNNING' || (parked && last.parked && !moved)) return items;
-      last = { movedAt: attended || (moved && looks > 0) ? Date.now() : last.movedAt, historyLength, parked };
+      if (status !== 'RUNNING' || (blocked && last.blocked && !moved)) return items;
+      const alive = attended || (moved && polls > 0);
+      last = { movedAt: alive ? Date.now() : last.movedAt, historyLength, blocked };
       if (Date.now() - last.movedAt >= stallMs || (!attended && Date.now() >= until)) return undefined;
       if (Date.now() >= until) return items;
 
-      // A workflow that was joined may be parked on a cause that has just gone.
-      if (parked && looks === 0) await ask(client, stallMs, () => handle.signal(RETRY_SIGNAL), onFailure);
+      // A workflow that was joined may be blocked on a cause that has just gone.
+      if (blocked && polls === 0) await ask(client, stallMs, () => handle.signal(RETRY_SIGNAL), onFailure);
     }
   } finally {
     abort.abort();
@@ -114,7 +114,7 @@ async function stayWith(
 /** No task of the workflow's is waiting for a worker to take it. */
 function isAttended({ raw }: WorkflowExecutionDescription): boolean {
   const activities = raw.pendingActivities ?? [];
-  const working = activities.length === 0 || activities.some(({ state }) => state === ACTIVITY_STARTED);
+  const working = activities.length === 0 || activities.some(({ state }) => state === PENDING_ACTIVITY_STATE.started);
   return working && !raw.pendingWorkflowTask;
 }
 

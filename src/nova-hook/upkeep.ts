@@ -2,11 +2,10 @@
 // withdrawing any that a nova-compute without the hook has overtaken.
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { WorkflowNotFoundError } from '@temporalio/client';
 import { detachRequest } from '../contract/detach-request.ts';
 import { isOpen } from '../contract/report.ts';
 import { messageOf } from '../util/errors.ts';
-import { submitDetach, toWork } from '../work/work.ts';
+import { describeIfFound, submitDetach, toWork } from '../work/work.ts';
 import { ask } from './attend.ts';
 import type { Detacher, HookContext } from './detacher.ts';
 import type { JournalEntry, JournalFile } from './journal.ts';
@@ -121,19 +120,16 @@ export class Upkeep {
       await submitDetach(client, { ...entry.input, late: true });
       return { ...entry, accepted: true };
     }
-    try {
-      // A start that timed out may have arrived all the same.
-      const { status, items } = toWork(await client.workflow.getHandle(workflowId).describe());
-      if (status === 'RUNNING') return entry;
-      if (entry.failed && items.every(({ state }) => state === 'done')) {
-        const { instance, thenRepeat } = entry.input;
-        log.warn({ instance, workflowId }, `the detach that Nova gave up on has finished. Now repeat: ${thenRepeat}`);
-      }
-      return { ...entry, closed: true, direct: unfinished ? items : entry.direct };
-    } catch (error) {
-      if (!(error instanceof WorkflowNotFoundError)) throw error;
-      return unfinished ? { ...entry, accepted: false } : { ...entry, closed: true };
+    // A start that timed out may have arrived all the same.
+    const description = await describeIfFound(client, workflowId);
+    if (!description) return unfinished ? { ...entry, accepted: false } : { ...entry, closed: true };
+    const { status, items } = toWork(description);
+    if (status === 'RUNNING') return entry;
+    if (entry.failed && items.every(({ state }) => state === 'done')) {
+      const { instance, thenRepeat } = entry.input;
+      log.warn({ instance, workflowId }, `the detach that Nova gave up on has finished. Now repeat: ${thenRepeat}`);
     }
+    return { ...entry, closed: true, direct: unfinished ? items : entry.direct };
   }
 
   /** Stock Nova reconnects without raising the generation, and a late detach would take the disk. */

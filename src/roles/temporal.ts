@@ -8,6 +8,7 @@ import { ATTRIBUTES } from '../contract/messages.ts';
 import type { RoleContext, Service } from '../daemon/service.ts';
 import { InputError, UnavailableError } from '../util/errors.ts';
 import { isListening, isLoopback } from '../util/ports.ts';
+import { INDEXED_VALUE_TYPE } from '../work/temporal-enums.ts';
 import { temporalBinary } from './temporal-binary.ts';
 
 /** Without these, each step costs 100 ms and each timer at least a second. */
@@ -55,7 +56,7 @@ export async function startTemporalRole({ settings, log }: RoleContext): Promise
     ]),
     ...Object.values(ATTRIBUTES).map(({ name, type }) => [
       '--search-attribute',
-      `${name}=${type === 'KEYWORD' ? 'Keyword' : 'KeywordList'}`,
+      `${name}=${INDEXED_VALUE_TYPE[type].cliName}`,
     ]),
   ];
   const server = execa('/bin/sh', ['-c', WHILE_PARENT_LIVES, 'sh', await temporalBinary(binary), ...args.flat()], {

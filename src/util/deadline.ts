@@ -1,6 +1,6 @@
 export const LATE = Symbol('late');
 
-/** Stops waiting for a call, which goes on. */
+/** Gives the call's result, or LATE after `ms`. The call itself is not cancelled. */
 export async function within<T>(ms: number, call: Promise<T>): Promise<T | typeof LATE> {
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<typeof LATE>((resolve) => {

@@ -1,6 +1,7 @@
 // An array's queue is paused while a marker workflow is open. No worker runs it, so pausing needs only Temporal.
-import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import type { Origin } from '../contract/report.ts';
+import { describeIfFound, unlessNotFound } from './work.ts';
 
 const MARKER = 'pauseArray';
 const ANSWER_WITHIN_MS = 5000;
@@ -24,12 +25,12 @@ export async function pause(client: Client, array: string, { by }: Origin): Prom
 }
 
 export async function resume(client: Client, array: string, { by }: Origin): Promise<void> {
-  await unlessAbsent(client.workflow.getHandle(idOf(array)).terminate(`resumed by ${by}`));
+  await unlessNotFound(client.workflow.getHandle(idOf(array)).terminate(`resumed by ${by}`));
 }
 
 export async function isPaused(client: Client, array: string): Promise<boolean> {
-  const marker = client.workflow.getHandle(idOf(array));
-  const description = await client.withDeadline(Date.now() + ANSWER_WITHIN_MS, () => unlessAbsent(marker.describe()));
+  const deadline = Date.now() + ANSWER_WITHIN_MS;
+  const description = await client.withDeadline(deadline, () => describeIfFound(client, idOf(array)));
   return description?.status.name === 'RUNNING';
 }
 
@@ -40,11 +41,4 @@ export async function listPauses(client: Client): Promise<Pause[]> {
     pauses.push({ array: String(memo?.array), by: String(memo?.by), since: startTime });
   }
   return pauses;
-}
-
-function unlessAbsent<T>(call: Promise<T>): Promise<T | undefined> {
-  return call.catch((error: unknown) => {
-    if (error instanceof WorkflowNotFoundError) return undefined;
-    throw error;
-  });
 }

@@ -12,17 +12,10 @@ import { isComputeHost } from '../config/this-machine.ts';
 import { InputError, messageOf, UnavailableError } from '../util/errors.ts';
 import { readText } from '../util/files.ts';
 import { isLoopback } from '../util/ports.ts';
+import { GRPC_STATUS } from './temporal-enums.ts';
 
 const CONNECT_TIMEOUT_MS = 3000;
 const CHECK_TIMEOUT_MS = 5000;
-const GRPC = {
-  cancelled: 1,
-  deadlineExceeded: 4,
-  notFound: 5,
-  permissionDenied: 7,
-  unavailable: 14,
-  unauthenticated: 16,
-};
 
 const RETRY_POLICY = {
   maxAttempts: 15,
@@ -32,7 +25,7 @@ const RETRY_POLICY = {
   retryableStatusCodes: ['UNAVAILABLE', 'RESOURCE_EXHAUSTED', 'ABORTED', 'UNKNOWN'],
 };
 
-/** Each call of a command ends, retries and all. The wait for a result is a long poll, which Temporal renews sooner. */
+/** Time limits for a command's calls, retries included. Waiting for a result is a long poll, so it gets longer. */
 const COMMAND_CALLS = {
   methodConfig: [
     { name: [{}], timeout: '10s', retryPolicy: RETRY_POLICY },
@@ -62,7 +55,7 @@ export function connectionOptions({ temporal }: Settings): ConnectionOptions {
   }
   return {
     address: address.address,
-    tls: secure && tlsConfig(temporal),
+    tls: secure ? tlsConfig(temporal) : false,
     apiKey: api_key_file && readApiKey(api_key_file),
   };
 }
@@ -127,8 +120,8 @@ export async function checkTemporal(settings: Settings): Promise<void> {
   } catch (cause) {
     const { code, details } = isGrpcServiceError(cause) ? cause : { code: undefined, details: messageOf(cause) };
     const fault = (message: string): Error => new UnavailableError(message, { cause });
-    if (code === GRPC.notFound) throw fault(`Temporal at ${address.address} has no namespace "${namespace}"`);
-    if (code === GRPC.unauthenticated || code === GRPC.permissionDenied) {
+    if (code === GRPC_STATUS.notFound) throw fault(`Temporal at ${address.address} has no namespace "${namespace}"`);
+    if (code === GRPC_STATUS.unauthenticated || code === GRPC_STATUS.permissionDenied) {
       throw fault(`Temporal at ${address.address} does not admit this client. Check its API key or certificate.`);
     }
     const advice = options.tls
@@ -142,7 +135,7 @@ export async function checkTemporal(settings: Settings): Promise<void> {
 
 /** A second Temporal, started on a compute host, would take requests that no control worker ever sees. */
 function adviceWithoutTls(settings: Settings, code: number | undefined): string {
-  if (code === GRPC.deadlineExceeded) return 'It is frozen, overloaded or behind a firewall.';
+  if (code === GRPC_STATUS.deadlineExceeded) return 'It is frozen, overloaded or behind a firewall.';
   if (isLoopback(settings.temporal.address.host) && !isComputeHost(settings)) {
     return 'Start one with "unmoor serve", or set TEMPORAL_ADDRESS.';
   }
@@ -167,7 +160,7 @@ export async function withClient<T>(settings: Settings, work: (client: Client) =
     const status = grpcStatusOf(cause);
     if (!status || cause instanceof UnavailableError) throw cause;
     const what = isOutage(cause)
-      ? 'stopped answering. What it had accepted goes on when it is back; see then: unmoor status'
+      ? 'stopped answering. Work that it had accepted continues when it is back. To check then: unmoor status'
       : `failed the request: ${status.details}`;
     throw new UnavailableError(`Temporal at ${address.address} ${what}`, { cause });
   } finally {
@@ -178,7 +171,7 @@ export async function withClient<T>(settings: Settings, work: (client: Client) =
 /** Whether a call failed because Temporal did not answer it. */
 export function isOutage(error: unknown): boolean {
   const code = grpcStatusOf(error)?.code;
-  return code === GRPC.unavailable || code === GRPC.deadlineExceeded || code === GRPC.cancelled;
+  return code === GRPC_STATUS.unavailable || code === GRPC_STATUS.deadlineExceeded || code === GRPC_STATUS.cancelled;
 }
 
 function grpcStatusOf(error: unknown): { code: number; details: string } | undefined {

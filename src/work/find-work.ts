@@ -1,11 +1,12 @@
 // Finding workflows from what an operator knows: a workflow, instance, volume, WWID or request id, or a host.
-import { type Client, type WorkflowExecutionInfo, WorkflowNotFoundError } from '@temporalio/client';
+import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { ATTRIBUTES } from '../contract/messages.ts';
 import { hostName, requestId, uuid, wwid } from '../contract/names.ts';
 import type { Item } from '../contract/report.ts';
 import { InputError, validate } from '../util/errors.ts';
-import { toWork, type Work } from './work.ts';
+import { describeIfFound, toWork, type Work } from './work.ts';
+import { parseWorkflowId } from './workflow-id.ts';
 
 export interface FoundWork extends Work {
   host?: string;
@@ -20,7 +21,7 @@ export interface FoundWork extends Work {
 export interface Selection {
   what?: string;
   host?: string;
-  /** Spares the search for ended work. */
+  /** Skips the search for ended work. */
   openOnly?: boolean;
 }
 
@@ -36,9 +37,15 @@ export const isRunning = ({ status }: Work): boolean => status === 'RUNNING';
 /** Ended before its work was done. */
 export const isStopped = ({ status }: Work): boolean => STOPPED.includes(status);
 
-const isDryRun = ({ workflowId }: Work): boolean => workflowId.startsWith('plan-');
+const isDryRun = ({ workflowId }: Work): boolean => parseWorkflowId(workflowId).kind === 'dry-run';
 
-/** WHAT in the spelling that reports use. Throws for text that can't name anything. */
+/** Leaves out each workflow whose parent is also in the list. */
+export function withoutChildren<T extends Pick<FoundWork, 'workflowId' | 'parentId'>>(works: T[]): T[] {
+  const ids = new Set(works.map(({ workflowId }) => workflowId));
+  return works.filter(({ parentId }) => parentId === undefined || !ids.has(parentId));
+}
+
+/** A command's WHAT argument, spelled as reports spell it. Throws for text that can't name anything. */
 export function canonicalName(what: string): string {
   const name = uuid.safeParse(what).data ?? wwid.safeParse(what).data ?? what.trim();
   if (/^[\w[][\w.:%#+=@[\]-]{0,999}$/.test(name)) return name;
@@ -66,16 +73,20 @@ export async function findWork(client: Client, selection: Selection): Promise<Fo
   const host = selection.host === undefined ? undefined : validate(hostName, selection.host, '--host');
   const name = selection.what === undefined ? undefined : canonicalName(selection.what);
   const onHost = (work: FoundWork): boolean => host === undefined || work.host === host;
-  const exact = name === undefined ? undefined : await latestRun(client, name, name);
-  if (exact) return [exact].filter(onHost);
+  if (name !== undefined) {
+    const byWorkflowId = await latestRun(client, name, name);
+    if (byWorkflowId) return onHost(byWorkflowId) ? [byWorkflowId] : [];
+  }
 
   // Open work is matched here, not by the server: a search attribute holds only the first few dozen volumes.
   const works = new Map<string, FoundWork>();
   for await (const info of openExecutions(client)) works.set(info.workflowId, toFound(info, name));
   const query = selection.openOnly ? undefined : endedQuery(name, host);
   const endedIds = new Set<string>();
-  for await (const { workflowId } of query ? client.workflow.list({ query, pageSize: 1000 }) : []) {
-    if (!works.has(workflowId)) endedIds.add(workflowId);
+  if (query) {
+    for await (const { workflowId } of client.workflow.list({ query, pageSize: 1000 })) {
+      if (!works.has(workflowId)) endedIds.add(workflowId);
+    }
   }
   // A listed run may since have been reset or resumed.
   for (const work of await pLimit(16).map(endedIds, (id) => latestRun(client, id, name))) {
@@ -98,13 +109,9 @@ function endedQuery(name: string | undefined, host: string | undefined): string 
 }
 
 async function latestRun(client: Client, workflowId: string, name?: string): Promise<FoundWork | undefined> {
-  try {
-    const description = await client.workflow.getHandle(workflowId).describe();
-    return WORKFLOW_TYPES.includes(description.type) ? toFound(description, name) : undefined;
-  } catch (error) {
-    if (error instanceof WorkflowNotFoundError) return undefined;
-    throw error;
-  }
+  const description = await describeIfFound(client, workflowId);
+  if (!description || !WORKFLOW_TYPES.includes(description.type)) return undefined;
+  return toFound(description, name);
 }
 
 export function toFound(info: Omit<WorkflowExecutionInfo, 'raw'>, name?: string): FoundWork {

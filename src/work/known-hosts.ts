@@ -1,4 +1,4 @@
-// A mistyped host has no work, which would otherwise pass for a host with nothing wrong.
+// A mistyped host has no work, so without this check it would look like a healthy one.
 import type { Client } from '@temporalio/client';
 import { ATTRIBUTES, hostQueue } from '../contract/messages.ts';
 import { InputError } from '../util/errors.ts';

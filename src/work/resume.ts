@@ -4,16 +4,15 @@ import { optionalTsToMs } from '@temporalio/common/lib/time';
 import type { WorkMemo } from '../contract/messages.ts';
 import type { Force, Origin } from '../contract/report.ts';
 import type { Timed, WorkRequest } from '../contract/request.ts';
-import { type FoundWork, isStopped } from './find-work.ts';
+import { type FoundWork, isStopped, withoutChildren } from './find-work.ts';
 import { submit } from './work.ts';
 
 /**
- * Of ended work, newest first, what a name means to resume: the latest stopped workflows of one kind. Anything older
- * has been overtaken, and a cancelled delete must not come back to life because a later detach was retried.
+ * Which of these ended workflows, newest first, `unmoor retry` resumes: the latest stopped ones of one type. Anything
+ * older is superseded: a cancelled delete must not start again because a later detach was retried.
  */
 export function resumable(works: FoundWork[]): FoundWork[] {
-  const ids = new Set(works.map(({ workflowId }) => workflowId));
-  const roots = works.filter(({ parentId }) => parentId === undefined || !ids.has(parentId));
+  const roots = withoutChildren(works);
   const end = roots.findIndex((work) => !isStopped(work) || work.workflowType !== roots[0]?.workflowType);
   return end === -1 ? roots : roots.slice(0, end);
 }
@@ -21,8 +20,8 @@ export function resumable(works: FoundWork[]): FoundWork[] {
 type StoredInput = WorkRequest['input'] & Partial<Timed> & { force?: Force; late?: boolean };
 
 /**
- * Starts stopped work again with the input it had. A detach so keeps its ticket and its time, and with them its
- * generations. A force is not resumed: whoever stopped the work may have meant to stop just that.
+ * Starts stopped work again with the input it had. A detach keeps its ticket and request time, so it cannot take a
+ * volume that has been connected since. A force is dropped: whoever stopped the work may have meant to stop just that.
  */
 export async function resume(client: Client, work: FoundWork, { by }: Origin): Promise<void> {
   const { workflowId, host, instance, array } = work;

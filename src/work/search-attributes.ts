@@ -1,10 +1,9 @@
 import type { NativeConnection } from '@temporalio/worker';
 import { ATTRIBUTES } from '../contract/messages.ts';
 import { messageOf, UnavailableError } from '../util/errors.ts';
+import { INDEXED_VALUE_TYPE } from './temporal-enums.ts';
 
 type Operator = Pick<NativeConnection, 'operatorService'>;
-
-const INDEXED_VALUE_TYPE = { KEYWORD: 2, KEYWORD_LIST: 7 };
 
 export async function missingSearchAttributes(
   { operatorService }: Operator,
@@ -14,11 +13,11 @@ export async function missingSearchAttributes(
   return Object.values(ATTRIBUTES).filter(({ name }) => !(name in customAttributes));
 }
 
-/** A workflow that sets an unregistered attribute hangs without a word, so no worker starts without them. */
+/** A workflow that sets an unregistered attribute hangs silently, so no worker starts without them. */
 export async function registerSearchAttributes(connection: Operator, namespace: string): Promise<void> {
   const missing = await missingSearchAttributes(connection, namespace);
   if (missing.length === 0) return;
-  const searchAttributes = Object.fromEntries(missing.map(({ name, type }) => [name, INDEXED_VALUE_TYPE[type]]));
+  const searchAttributes = Object.fromEntries(missing.map(({ name, type }) => [name, INDEXED_VALUE_TYPE[type].value]));
   try {
     await connection.operatorService.addSearchAttributes({ namespace, searchAttributes });
   } catch (error) {

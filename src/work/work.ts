@@ -1,5 +1,10 @@
 // Starting unmoor's workflows and reading where they are.
-import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import {
+  type Client,
+  type WorkflowExecutionDescription,
+  type WorkflowExecutionInfo,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
 import { defaultPayloadConverter, WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import { type DetachInput, detachRequest, LATE_AFTER_MS, REPEAT_SIGNAL } from '../contract/detach-request.ts';
 import { FORCE_SIGNAL, type Heartbeat, type WorkMemo } from '../contract/messages.ts';
@@ -21,7 +26,7 @@ export interface Work {
 export interface LiveWork extends Work {
   /** What its activities are doing now. */
   activity: string[];
-  /** It has news that a control worker has yet to act on. */
+  /** A workflow task is pending: no control worker has acted on its latest event yet. */
   deciding: boolean;
 }
 
@@ -33,30 +38,42 @@ export async function submit(
 ): Promise<string> {
   const { workflowType, workflowId } = request;
   const options = { ...startOptions(request), workflowIdConflictPolicy: 'USE_EXISTING' as const };
-  if (signal)
+  if (signal) {
     await client.workflow.signalWithStart(workflowType, {
       ...options,
       signal: signal.name,
       signalArgs: [signal.input],
     });
-  else await client.workflow.start(workflowType, options);
+  } else {
+    await client.workflow.start(workflowType, options);
+  }
   return workflowId;
 }
 
-/** A workflow that is joined has only the first request's input, so what this one adds is sent as signals too. */
-export async function submitDetach(client: Client, input: DetachInput): Promise<string> {
+/**
+ * Starts the detach, or joins the open one. That has only the first request's input, so this request's force and
+ * command to repeat are sent as signals too. A caller that has already built `detachRequest(input)` can pass it.
+ */
+export async function submitDetach(
+  client: Client,
+  input: DetachInput,
+  built: WorkRequest = detachRequest(input),
+): Promise<string> {
   const { force, thenRepeat, requestedAt } = input;
-  const forcing = force && { name: FORCE_SIGNAL, input: force };
-  if (!thenRepeat) return submit(client, detachRequest(input), forcing);
+  const forceSignal = force && { name: FORCE_SIGNAL, input: force };
+  if (!thenRepeat) return submit(client, built, forceSignal);
+
   // Only the Nova hook has something to repeat, and it stamps its requests by this machine's clock.
-  const request = detachRequest({ ...input, late: input.late || Date.now() - requestedAt > LATE_AFTER_MS });
-  if (!force && (await startAfresh(client, request))) return request.workflowId;
+  const timed: DetachInput = { ...input, late: input.late || Date.now() - requestedAt > LATE_AFTER_MS };
+  const request = { ...built, input: timed };
+  if (!force && (await startUnlessOpen(client, request))) return request.workflowId;
   await submit(client, request, { name: REPEAT_SIGNAL, input: thenRepeat });
-  return forcing ? submit(client, request, forcing) : request.workflowId;
+  if (forceSignal) await submit(client, request, forceSignal);
+  return request.workflowId;
 }
 
 /** False if the same work is open already. */
-async function startAfresh(client: Client, request: WorkRequest): Promise<boolean> {
+async function startUnlessOpen(client: Client, request: WorkRequest): Promise<boolean> {
   try {
     await client.workflow.start(request.workflowType, startOptions(request));
     return true;
@@ -71,12 +88,11 @@ export function toWork(info: Omit<WorkflowExecutionInfo, 'raw'>): Work {
   const { report, blockedSince }: WorkMemo = info.memo ?? {};
   const status = info.status.name;
   const message = `the workflow was ${status.toLowerCase()}; "unmoor retry ${info.workflowId}" resumes it`;
-  const items = (report?.items ?? []).map(
-    (item): Item =>
-      isOpen(item) && status !== 'RUNNING'
-        ? { subject: item.subject, wwid: item.wwid, state: 'cancelled', message }
-        : item,
-  );
+  const items = (report?.items ?? []).map((item): Item => {
+    if (status === 'RUNNING' || !isOpen(item)) return item;
+    // A workflow that was terminated had no chance to update its report.
+    return { subject: item.subject, wwid: item.wwid, state: 'cancelled', message };
+  });
   return {
     workflowId: info.workflowId,
     workflowType: info.type,
@@ -86,6 +102,21 @@ export function toWork(info: Omit<WorkflowExecutionInfo, 'raw'>): Work {
     items,
     notice: report?.notice,
   };
+}
+
+/** Gives undefined if Temporal does not have the call's workflow: it never started, or has passed retention. */
+export async function unlessNotFound<T>(call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return undefined;
+    throw error;
+  }
+}
+
+/** The workflow's latest run, or undefined if Temporal has none. */
+export function describeIfFound(client: Client, workflowId: string): Promise<WorkflowExecutionDescription | undefined> {
+  return unlessNotFound(client.workflow.getHandle(workflowId).describe());
 }
 
 export async function describeWork(client: Client, workflowId: string): Promise<LiveWork> {

@@ -1,0 +1,25 @@
+// The values of Temporal's and gRPC's wire enums that unmoor uses. The packages that define them, @temporalio/proto and
+// @grpc/grpc-js, are not direct dependencies, and the SDK does not export them.
+
+export const GRPC_STATUS = {
+  cancelled: 1,
+  deadlineExceeded: 4,
+  notFound: 5,
+  permissionDenied: 7,
+  unavailable: 14,
+  unauthenticated: 16,
+} as const;
+
+export const TASK_QUEUE_TYPE = { workflow: 1, activity: 2 } as const;
+
+export const DESCRIBE_TASK_QUEUE_MODE = { enhanced: 1 } as const;
+
+export const PENDING_WORKFLOW_TASK_STATE = { scheduled: 1 } as const;
+
+export const PENDING_ACTIVITY_STATE = { started: 2 } as const;
+
+/** The types of search attribute: each one's value in the API, and its name on the `temporal` command line. */
+export const INDEXED_VALUE_TYPE = {
+  KEYWORD: { value: 2, cliName: 'Keyword' },
+  KEYWORD_LIST: { value: 7, cliName: 'KeywordList' },
+} as const;
