@@ -11,6 +11,24 @@ const filesIn = (dir: string, suffix: string) =>
 const captured = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map(([, name]) => name);
 const firstColumn = (markdown: string) => captured(markdown, /^\| `([\w-]+)` \|/gm).sort();
 
+const PAGES = ['README.md', 'CONTRIBUTING.md', 'CHANGELOG.md', ...filesIn('docs', '.md')];
+
+function anchorOf(heading: string): string {
+  return heading
+    .toLowerCase()
+    .replace(/[^\w -]/g, '')
+    .replaceAll(' ', '-');
+}
+
+function hasTarget(page: string, link: string): boolean {
+  const [path, anchor] = link.split('#');
+  const target = path ? join(dirname(page), path) : page;
+  if (!existsSync(target)) return false;
+  if (!anchor) return true;
+  const headings = captured(read(target), /^#+ (.*)/gm);
+  return headings.map(anchorOf).includes(anchor);
+}
+
 test('the runbook has one entry for each blocker in the source, and no other', () => {
   expect(firstColumn(read('docs/runbook.md'))).toEqual(BLOCKER_CODES.toSorted());
 });
@@ -24,22 +42,22 @@ test.for(filesIn('src/config/sections', '.ts'))('the configuration page has the 
   expect(firstColumn(section)).toEqual(Object.keys(schema.shape).sort());
 });
 
-test.for(['README.md', ...filesIn('docs', '.md')])('the links of %s lead somewhere', (file) => {
-  const broken = captured(read(file), /\]\((?!https?:)([^)]+)\)/g).filter((link) => {
-    const [path, anchor] = link.split('#');
-    const target = path ? join(dirname(file), path) : file;
-    if (!existsSync(target)) return true;
-    const slug = (heading: string) =>
-      heading
-        .toLowerCase()
-        .replace(/[^\w -]/g, '')
-        .replaceAll(' ', '-');
-    return (
-      anchor &&
-      !captured(read(target), /^#+ (.*)/gm)
-        .map(slug)
-        .includes(anchor)
-    );
-  });
-  expect(broken).toEqual([]);
+test.for(PAGES)('every link in %s has a target', (file) => {
+  const links = captured(read(file), /\]\((?!https?:)([^)]+)\)/g);
+  expect(links.filter((link) => !hasTarget(file, link))).toEqual([]);
+});
+
+test('the README links to every page', () => {
+  const readme = read('README.md');
+  expect(filesIn('docs', '.md').filter((page) => !readme.includes(`](${page})`))).toEqual([]);
+});
+
+test('every page that the source names exists', () => {
+  const sources = ['src', 'workflows', 'activities'].flatMap((dir) => filesIn(dir, '.ts'));
+  const named = sources.flatMap((file) => captured(read(file), /\b(docs\/[\w-]+\.md)/g));
+  expect(named.filter((page) => !existsSync(page))).toEqual([]);
+});
+
+test.for(PAGES)('%s uses no other word for blocked', (file) => {
+  expect(captured(read(file), /\b(park(?:s|ed|ing)?|held up)\b/gi)).toEqual([]);
 });
