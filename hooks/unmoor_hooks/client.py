@@ -49,7 +49,8 @@ def call(path: str, request: Mapping[str, Any], *, connect_timeout: float, reply
                 return _exchange(worker, line)
         except OSError as error:
             now = time.monotonic()
-            absent_since = now if absent_since is None else absent_since
+            if absent_since is None:
+                absent_since = now
             if now >= min(deadline, absent_since + connect_timeout):
                 raise WorkerUnavailable(f"no unmoor worker answers at {path}: {error}") from error
             time.sleep(RECONNECT_SECONDS)

@@ -34,7 +34,7 @@ def make_directory(directory: Path) -> None:
 
 
 @contextmanager
-def _beside(path: Path) -> Iterator[Path]:
+def _temporary_beside(path: Path) -> Iterator[Path]:
     make_directory(path.parent)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -54,7 +54,7 @@ def _replace(temporary: Path, path: Path) -> None:
 
 def write_json(path: Path, value: Mapping[str, Any]) -> None:
     """Readers see the old file or the new one, and the new one survives a power cut."""
-    with _beside(path) as temporary:
+    with _temporary_beside(path) as temporary:
         with temporary.open("x") as file:
             os.fchmod(file.fileno(), 0o660)
             json.dump(value, file)
@@ -64,7 +64,7 @@ def write_json(path: Path, value: Mapping[str, Any]) -> None:
 
 
 def write_link(path: Path, target: str) -> None:
-    with _beside(path) as temporary:
+    with _temporary_beside(path) as temporary:
         temporary.symlink_to(target)
         _replace(temporary, path)
 
@@ -77,7 +77,7 @@ def locked(path: Path) -> Iterator[float]:
     would stop every green thread.
     """
     if not path.exists():
-        with _beside(path) as temporary, suppress(FileExistsError):
+        with _temporary_beside(path) as temporary, suppress(FileExistsError):
             temporary.touch()
             temporary.chmod(0o660)
             os.utime(temporary, (0, 0))

@@ -74,17 +74,19 @@ def _operation(context: Any, instance: Any) -> Operation:
 
 @dataclass
 class _Batch:
-    """The volumes that one of Nova's loops is about to disconnect. Its first turn detaches them all."""
+    """The volumes that one of Nova's loops is about to disconnect. Its first iteration detaches them all."""
 
     infos: list[ConnectionInfo]
     taken: bool = False
 
     def take(self, info: ConnectionInfo) -> list[ConnectionInfo]:
-        """The volumes to detach on this one's turn."""
+        """The volumes to detach when Nova's loop reaches this one."""
         if info not in self.infos:
             return [info]
-        first, self.taken = not self.taken, True
-        return self.infos if first else []
+        if self.taken:
+            return []
+        self.taken = True
+        return self.infos
 
 
 class _Abort(BaseException):
@@ -110,7 +112,7 @@ def _batched(block_device_info: Any) -> Iterator[None]:
 
 
 class _RecordingVolumeDriver:
-    """Stands in front of one of Nova's volume drivers."""
+    """Wraps one of Nova's volume drivers, to record each connect and send each disconnect to unmoor."""
 
     def __init__(self, stock: Any) -> None:
         self._stock = stock
@@ -173,13 +175,8 @@ class UnmoorDriver(LibvirtDriver):
             return
         batch = _BATCH.get()
         try:
-            self._detach(
-                context,
-                batch.take(connection_info) if batch else [connection_info],
-                instance,
-                encryption,
-                destroy_secrets,
-            )
+            infos = batch.take(connection_info) if batch else [connection_info]
+            self._detach(context, infos, instance, encryption, destroy_secrets)
         except Exception as failure:
             if batch:
                 raise _Abort(failure) from None

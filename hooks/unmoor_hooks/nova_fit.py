@@ -32,20 +32,21 @@ class UnsupportedNova(Exception):
 
 def check_fit(nova_version: str) -> None:
     expected = {f"{owner}.{method}": "" for owner, method, _ in CALLERS + LOCAL_CALLERS} | SIGNATURES
-    misfits = [misfit for name, begins in expected.items() if (misfit := _misfit(name, begins.split()))]
-    if misfits:
+    checked = (_mismatch(name, parameters.split()) for name, parameters in expected.items())
+    mismatches = [mismatch for mismatch in checked if mismatch]
+    if mismatches:
         raise UnsupportedNova(
-            f"unmoor's hook does not fit Nova {nova_version}: {'; '.join(misfits)}. "
+            f"unmoor's hook does not fit Nova {nova_version}: {'; '.join(mismatches)}. "
             "Upgrade unmoor-hooks, or set compute_driver = libvirt.LibvirtDriver."
         )
 
 
-def _misfit(name: str, begins: list[str]) -> str | None:
+def _mismatch(name: str, leading: list[str]) -> str | None:
     method = name.partition(":")[2]
     try:
         found = list(inspect.signature(pkgutil.resolve_name(name)).parameters)[1:]
     except (ImportError, AttributeError):
         return f"it has no {method}"
-    if found[: len(begins)] != begins:
-        return f"{method} takes ({', '.join(found)}), not ({', '.join(begins)})"
+    if found[: len(leading)] != leading:
+        return f"{method} takes ({', '.join(found)}), not ({', '.join(leading)})"
     return None

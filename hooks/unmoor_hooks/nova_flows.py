@@ -1,4 +1,4 @@
-"""Names the operation that Nova is disconnecting a volume for. What each name leads to is the worker's decision.
+"""Names the operation that Nova is disconnecting a volume for. The worker decides what to do for each.
 
 One driver method serves several operations, with the same arguments and often the same instance state, so the
 operation is read from the Nova functions that are on the stack.
@@ -13,7 +13,7 @@ DRIVER = "nova.virt.libvirt.driver:LibvirtDriver"
 MANAGER = "nova.compute.manager:ComputeManager"
 MAPPING = "nova.virt.block_device:DriverVolumeBlockDevice"
 
-# (class, method, flow). The first row on the stack wins. These hold wherever the instance lives.
+# (class, method, flow). The first row on the stack wins. These apply wherever the instance lives.
 CALLERS = (
     (MANAGER, "_destroy_evacuated_instances", "evacuation"),
     (MANAGER, "_cleanup_running_deleted_instances", "reap"),
@@ -27,7 +27,7 @@ CALLERS = (
     (MAPPING, "_legacy_volume_attach", "failed-attach"),
     (MANAGER, "_unshelve_instance", "failed-attach"),
 )
-# These hold for an instance that lives on this host.
+# These apply to an instance that lives on this host.
 LOCAL_CALLERS = (
     (MANAGER, "remove_volume_connection", "refresh"),
     (MANAGER, "_remove_volume_connection", "migration"),
@@ -58,5 +58,11 @@ def current_flow(*, deleted: bool, elsewhere: bool) -> str:
     def first(callers: tuple[tuple[str, str, str], ...]) -> str | None:
         return next((flow for owner, method, flow in callers if (owner.partition(":")[0], method) in stack), None)
 
-    by_state = "reap" if deleted else "migration" if elsewhere else None
-    return first(CALLERS) or by_state or first(LOCAL_CALLERS) or "detach"
+    flow = first(CALLERS)
+    if flow:
+        return flow
+    if deleted:
+        return "reap"
+    if elsewhere:
+        return "migration"
+    return first(LOCAL_CALLERS) or "detach"

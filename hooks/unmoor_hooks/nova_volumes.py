@@ -25,7 +25,7 @@ ConnectionInfo = dict[str, Any]
 WWID_KEY = "unmoor_wwid"
 # A file's times come from a clock that lags by up to one timer tick.
 TICK_SECONDS = 0.01
-CONSULT_SECONDS = 5
+BRIEF_CALL_SECONDS = 5
 REPLY_MARGIN_SECONDS = 10
 
 
@@ -34,7 +34,7 @@ class DetachFailed(Exception):
 
 
 class VolumeQuarantined(Exception):
-    """An earlier use of the volume on this host has not let go."""
+    """The volume's quarantined map from an earlier attachment is still open on this host."""
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,11 @@ class Volumes:
         if known:
             self._refuse_quarantined(known)
         began = time.time() - TICK_SECONDS
-        had_it = self._records.connect(volume, instance, multiattach=bool(info.get("multiattach")))
-        if had_it and known and info["data"].get("multipath_id"):
-            # A detach that was overtaken may have left Fibre Channel paths with no map, which os-brick would not add.
+        was_connected = self._records.connect(volume, instance, multiattach=bool(info.get("multiattach")))
+        if was_connected and known and info["data"].get("multipath_id"):
+            # A detach that was superseded may have left Fibre Channel paths with no map, which os-brick would not add.
             with suppress(client.WorkerError):
-                self._consult({"op": "restore", "wwid": known})
+                self._call_briefly({"op": "restore", "wwid": known})
         try:
             try:
                 os_brick()
@@ -111,7 +111,7 @@ class Volumes:
                 os_brick()
                 self._claim(info, undo)
         except Exception as error:
-            if not had_it:
+            if not was_connected:
                 self._records.leave(volume, instance)
                 if operation and operation.flow in ABANDONS_CONNECT and not isinstance(error, VolumeQuarantined):
                     self._clear_failed_connect(operation, info)
@@ -122,7 +122,7 @@ class Volumes:
         return self._multipath and sysfs.lacks_map(info["data"]["device_path"])
 
     def _clear_failed_connect(self, operation: Operation, info: ConnectionInfo) -> None:
-        """os-brick leaves a Fibre Channel volume's paths and map. They go by address, and never by force."""
+        """os-brick leaves a Fibre Channel volume's paths and map. They are removed by address, and never by force."""
         if not self._records.read(volume_id(info))["instances"]:
             self.detach(replace(operation, flow=FAILED_CONNECT), [info])
 
@@ -157,7 +157,7 @@ class Volumes:
         """Returns when Nova may go on, and raises DetachFailed when it must not."""
         request = None
         try:
-            wanted = [info for info in infos if not self._left_long_ago(operation, info)]
+            wanted = [info for info in infos if not self._belongs_to_others(operation, info)]
             if not wanted:
                 return
             request = self._request("detach", operation, wanted)
@@ -167,7 +167,7 @@ class Volumes:
                 raise client.WorkerError(f"the worker answered {verdict!r}, which this hook does not know")
         except Exception as error:
             if operation.flow in CAN_FAIL:
-                advice = "The volumes stay attached. Repeat the operation once that is mended."
+                advice = "The volumes stay attached. Repeat the operation once that is fixed."
                 raise DetachFailed(f"{_explain(error)}. {advice}") from error
             if len(infos) > 1 and not isinstance(error, client.WorkerUnavailable):
                 # The fault may be one volume's, and Nova will not come back for the others.
@@ -181,7 +181,7 @@ class Volumes:
         level = logging.INFO if verdict == "clean" else logging.WARNING
         LOG.log(level, "unmoor, %s of instance %s: %s", operation.flow, operation.instance, message)
 
-    def _left_long_ago(self, operation: Operation, info: ConnectionInfo) -> bool:
+    def _belongs_to_others(self, operation: Operation, info: ConnectionInfo) -> bool:
         """A reap lists every volume that the instance ever had, and some are other instances' by now."""
         if operation.flow != "reap":
             return False
@@ -212,7 +212,7 @@ class Volumes:
         try:
             request = self._request("plan", operation, [info])
             volume = request["volumes"][0]["volumeId"]
-            plan = self._consult(request)["message"]
+            plan = self._call_briefly(request)["message"]
         except Exception as error:
             plan = f"no plan: {_explain(error)}"
         LOG.info("unmoor is observing %s of instance %s: %s", operation.flow, operation.instance, plan)
@@ -264,6 +264,6 @@ class Volumes:
         reply_timeout = self._worker_wait + self._detach_wait + REPLY_MARGIN_SECONDS
         return client.call(self._socket, request, connect_timeout=self._worker_wait, reply_timeout=reply_timeout)
 
-    def _consult(self, request: dict[str, Any]) -> dict[str, Any]:
+    def _call_briefly(self, request: dict[str, Any]) -> dict[str, Any]:
         """For answers that Nova can do without."""
-        return client.call(self._socket, request, connect_timeout=0, reply_timeout=CONSULT_SECONDS)
+        return client.call(self._socket, request, connect_timeout=0, reply_timeout=BRIEF_CALL_SECONDS)

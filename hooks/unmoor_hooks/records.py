@@ -77,7 +77,7 @@ class Records:
             return acted_at
 
     def leave(self, volume: str, instance: str) -> None:
-        """Takes the instance off the record, where no detach of unmoor's will."""
+        """Takes the instance off the record, when no detach by unmoor will do so."""
         if not self._path(volume).exists():
             return
         with self._editing(volume) as record:

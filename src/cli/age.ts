@@ -1,11 +1,12 @@
-/** How long ago, in the one unit that a person would use. */
+const UNITS = [
+  { name: 'd', seconds: 86_400 },
+  { name: 'h', seconds: 3600 },
+  { name: 'min', seconds: 60 },
+];
+
+/** How long ago, in the largest unit of which at least two have passed. */
 export function age(since: Date): string {
   const seconds = Math.max(0, (Date.now() - since.getTime()) / 1000);
-  const units = [
-    [86_400, 'd'],
-    [3600, 'h'],
-    [60, 'min'],
-  ] as const;
-  const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, 's'];
-  return `${Math.floor(seconds / size)} ${unit}`;
+  const unit = UNITS.find((each) => seconds >= 2 * each.seconds) ?? { name: 's', seconds: 1 };
+  return `${Math.floor(seconds / unit.seconds)} ${unit.name}`;
 }

@@ -11,10 +11,10 @@ const CLOSE_WITHIN_MS = 15_000;
 
 export function run(what: string | undefined, options: SelectOptions): Promise<ExitCode> {
   return withSelection(what, options, async (client, works) => {
-    // A dead host's detaches are ended so that its rollbacks can go on without it.
-    const meant = ({ workflowType }: FoundWork): boolean =>
+    // --host alone cancels only detaches, so that rollbacks can continue without a dead host.
+    const isChosen = ({ workflowType }: FoundWork): boolean =>
       what !== undefined || options.all === true || workflowType === 'detachInstance';
-    const plans = works.filter((work) => isRunning(work) && meant(work)).map(plan);
+    const plans = works.filter((work) => isRunning(work) && isChosen(work)).map(plan);
     const requested = await performAll(plans, options, ({ workflowId }) =>
       client.workflow.getHandle(workflowId).cancel(),
     );
@@ -29,7 +29,7 @@ export function run(what: string | undefined, options: SelectOptions): Promise<E
   });
 }
 
-/** What stays behind is known only once the workflow has stopped, and said so. */
+/** What is left behind is known only once the workflow has stopped and reported it. */
 function plan({ workflowId, items }: FoundWork): WorkAction {
   const volumes = items.filter(isOpen).map(({ subject }) => subject);
   return { workflowId, action: 'cancelled', note: `Unfinished: ${volumes.join(', ')}. What is done is not undone.` };
@@ -41,7 +41,7 @@ async function outcome(client: Client, workflowId: string, deadline: number | un
   }
   const { status, items } = await describeWork(client, workflowId);
   if (status === 'RUNNING') {
-    const until = deadline === undefined ? 'a control worker runs' : 'its step in flight ends';
+    const until = deadline === undefined ? 'a control worker runs' : 'its current step ends';
     const note = `It stops once ${until}. To see what it leaves behind: unmoor status ${workflowId}`;
     return { workflowId, action: 'cancelling', note };
   }
@@ -51,9 +51,17 @@ async function outcome(client: Client, workflowId: string, deadline: number | un
   return { workflowId, action: 'cancelled', note: lines.join('\n') };
 }
 
-/** The workflow's own words, each with the volumes that they are about. */
+/** Each of the workflow's messages once, with the volumes that it is about. */
 function sentences(items: Item[]): string[] {
-  const subjects = new Map<string, string[]>();
-  for (const item of items) subjects.set(explain(item), [...(subjects.get(explain(item)) ?? []), item.subject]);
-  return [...subjects].map(([text, names]) => `${text.charAt(0).toUpperCase()}${text.slice(1)} (${names.join(', ')})`);
+  const subjectsByMessage = new Map<string, string[]>();
+  for (const item of items) {
+    const message = explain(item);
+    const subjects = subjectsByMessage.get(message) ?? [];
+    subjectsByMessage.set(message, [...subjects, item.subject]);
+  }
+  return [...subjectsByMessage].map(([message, subjects]) => `${capitalized(message)} (${subjects.join(', ')})`);
+}
+
+function capitalized(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }

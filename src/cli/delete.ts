@@ -27,23 +27,17 @@ export async function run(names: string[], options: DeleteOptions): Promise<Exit
   const volumeIds = [...new Set(names.map((name, at) => validate(uuid, name, `VOLUME_ID ${at + 1}`)))];
   const array = validate(arraySerial.optional(), options.array, '--array');
   const device = validate(deviceId.optional(), options.device, '--device');
-  if (Boolean(stuck) === volumeIds.length > 0) throw new InputError('name the volumes, or give --stuck, but not both');
+  if (!stuck && volumeIds.length === 0) throw new InputError('name the volumes, or give --stuck');
+  if (stuck && volumeIds.length > 0) throw new InputError('name the volumes, or give --stuck, but not both');
   if (device && volumeIds.length !== 1) throw new InputError('--device goes with exactly one VOLUME_ID');
   if (stuck && skipCinderCheck) throw new InputError('--stuck asks Cinder, so it cannot go with --skip-cinder-check');
   const patience = patienceOf(options);
   const settings = loadSettings(options);
-  // The control workers have their own cinder.conf. This one, if it is named, only narrows the choice.
-  const serials = options.cinderConf ? readBackends(options.cinderConf).map(({ serial }) => serial) : undefined;
-  if (serials && !serials.some((serial) => !array || serial === array)) {
-    throw new InputError(
-      `${options.cinderConf} enables no backend for ${array ? `array ${array}` : 'a VMAX or PowerMax'}`,
-    );
-  }
-  const chosen = array ? [array] : serials && [...new Set(serials)];
-  const only = chosen?.length === 1 ? chosen[0] : undefined;
+  const arrays = chosenArrays(array, options.cinderConf);
+  const onlyArray = arrays?.length === 1 ? arrays[0] : undefined;
   const wanted = stuck
-    ? await findStuck(settings, chosen)
-    : volumeIds.map((volumeId) => ({ volumeId, array: only, device }));
+    ? await findStuck(settings, arrays)
+    : volumeIds.map((volumeId) => ({ volumeId, array: onlyArray, device }));
   if (wanted.length === 0) {
     print(options, { state: 'done', workflows: [], items: [] }, 'No volume is in error_deleting.');
     return EXIT.done;
@@ -51,15 +45,31 @@ export async function run(names: string[], options: DeleteOptions): Promise<Exit
 
   return withClient(settings, async (client) => {
     const cinderCheck = skipCinderCheck ? 'skipped' : 'required';
-    // Only a delete of our own drops a stuck record from Cinder, or has the operator's word. A second one is safe.
-    const ownDelete = dryRun || stuck || skipCinderCheck;
-    const queued = ownDelete ? [] : await listQueue(client, wanted.length === 1 ? wanted[0] : {});
+    // The hook's delete neither drops a stuck record from Cinder nor skips its check. A second delete beside it is safe.
+    const needsOwnDelete = dryRun || stuck || skipCinderCheck;
+    const filter = wanted.length === 1 ? wanted[0] : {};
+    const queued = needsOwnDelete ? [] : await listQueue(client, filter);
     const workflowIds = await start(client, wanted, queued, { format: 1, cinderCheck, dryRun, origin: operator() });
     return follow(client, workflowIds, {
       ...options,
-      patience: dryRun && patience === 'none' ? 'until-parked' : patience,
+      patience: dryRun && patience === 'none' ? 'until-blocked' : patience,
     });
   });
+}
+
+/**
+ * The arrays to look on, or undefined for all of them. The control workers have their own cinder.conf, so one that is
+ * named here only narrows the choice.
+ */
+function chosenArrays(array: string | undefined, cinderConf: string | undefined): string[] | undefined {
+  if (!cinderConf) return array ? [array] : undefined;
+  const serials = [...new Set(readBackends(cinderConf).map(({ serial }) => serial))];
+  if (array) {
+    if (!serials.includes(array)) throw new InputError(`${cinderConf} enables no backend for array ${array}`);
+    return [array];
+  }
+  if (serials.length === 0) throw new InputError(`${cinderConf} enables no backend for a VMAX or PowerMax`);
+  return serials;
 }
 
 async function findStuck(settings: Settings, arrays: string[] | undefined): Promise<DeleteTarget[]> {

@@ -14,9 +14,9 @@ export async function run(options: CommonOptions & { exit?: boolean }): Promise<
   note('Temporal, the workers and the workflows are real. The host, the array and OpenStack are simulated.');
   try {
     return await withStage(binary, interrupt.signal, async (stage) => {
-      const right = await play(stage, options, interrupt.signal);
+      const passed = await play(stage, options, interrupt.signal);
       if (process.stdout.isTTY && !options.exit) await stayUp(stage, interrupt.signal);
-      return right ? EXIT.done : EXIT.failed;
+      return passed ? EXIT.done : EXIT.failed;
     });
   } catch (error) {
     if (!interrupt.signal.aborted) throw error;
@@ -35,11 +35,11 @@ async function play(stage: Stage, options: CommonOptions, interrupted: AbortSign
     scenes.push({ title, checks: narrator.checks });
   }
   const checks = scenes.flatMap((scene) => scene.checks);
-  const wrong = checks.filter(({ holds }) => !holds).length;
-  const verdict = wrong === 0 ? `All ${checks.length} checks hold` : `${wrong} of ${checks.length} checks FAILED`;
-  const document = { state: wrong === 0 ? 'done' : 'failed', simulated: true, webUi: stage.webUi, scenes };
+  const failed = checks.filter(({ holds }) => !holds).length;
+  const verdict = failed === 0 ? `All ${checks.length} checks hold` : `${failed} of ${checks.length} checks FAILED`;
+  const document = { state: failed === 0 ? 'done' : 'failed', simulated: true, webUi: stage.webUi, scenes };
   print(options, document, `\n${verdict}, on the simulated host and array.`);
-  return wrong === 0;
+  return failed === 0;
 }
 
 async function stayUp(stage: Stage, interrupted: AbortSignal): Promise<void> {

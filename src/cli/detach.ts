@@ -12,7 +12,7 @@ import { codeOf, InputError, UnavailableError, validate } from '../util/errors.t
 import { note } from '../util/terminal.ts';
 import { withClient } from '../work/connection.ts';
 import { describeIfFound, submitDetach, toWork, type Work } from '../work/work.ts';
-import { askPlan, showPlan } from './detach-plan.ts';
+import { askPlan, showPlan } from './detach-dry-run.ts';
 import { follow } from './follow.ts';
 import { operator, patienceOf, type WorkOptions } from './options.ts';
 import { EXIT, type ExitCode, worstExit } from './output.ts';
@@ -38,24 +38,25 @@ export async function run(instance: string | undefined, options: DetachOptions):
     force: options.force ? { reason: 'unmoor detach --force', by: origin.by } : undefined,
     origin,
   };
-  if (!input.instance && input.volumes.length === 0)
+  if (!input.instance && input.volumes.length === 0) {
     throw new InputError('name an INSTANCE, --connection-info or --wwid');
+  }
 
   return withClient(settings, async (client) => {
     if (options.dryRun) return showPlan(client, input, options);
     const earlier = await earlierDetach(client, input);
     const workflowIds = [await submitDetach(client, input)];
-    const latecomers = earlier ? await attachedSince(client, input, earlier) : [];
-    for (const volume of latecomers ?? []) {
+    const newVolumes = earlier ? await attachedSince(client, input, earlier) : [];
+    for (const volume of newVolumes ?? []) {
       workflowIds.push(await submitDetach(client, { ...input, volumes: [volume], ticket: randomUUID() }));
     }
     const exit = await follow(client, workflowIds, { ...options, patience });
-    const unverified = latecomers === undefined && patience !== 'none';
+    const unverified = newVolumes === undefined && patience !== 'none';
     return unverified ? worstExit([exit, EXIT.waiting]) : exit;
   });
 }
 
-/** An open detach of the whole instance, which has found its volumes already. */
+/** An open detach of all the instance's volumes, which has listed them already. */
 async function earlierDetach(client: Client, input: DetachInput): Promise<Work | undefined> {
   if (input.volumes.length > 0) return undefined;
   const description = await describeIfFound(client, detachRequest(input).workflowId);
@@ -66,13 +67,13 @@ async function earlierDetach(client: Client, input: DetachInput): Promise<Work |
   return hasFoundVolumes ? work : undefined;
 }
 
-/** Joining the earlier detach would leave these behind. Gives undefined if the host can't be asked. */
+/** The volumes that the earlier detach does not cover, or undefined if the host can't be asked. */
 async function attachedSince(client: Client, input: DetachInput, earlier: Work): Promise<VolumeRequest[] | undefined> {
   const covered = new Set(earlier.items.filter(isOpen).map(({ subject }) => subject));
   const plans = await askPlan(client, input).catch((error: unknown): undefined => {
     if (!(error instanceof UnavailableError)) throw error;
     note(`Joined the open detach, but cannot look for volumes attached since it began: ${error.message}.`);
-    note(`Once that is mended, run this again: unmoor detach ${input.instance} --host ${input.host}`);
+    note(`Once that is fixed, run this again: unmoor detach ${input.instance} --host ${input.host}`);
   });
   return plans
     ?.filter(({ subject, devices, ending }) => !covered.has(subject) && devices.length > 0 && !ending)
@@ -83,18 +84,18 @@ async function volumesOf({ connectionInfo: file, wwid: names = [] }: DetachOptio
   const source = file === '-' ? 'standard input' : `${file}`;
   const described = file === undefined ? [] : parseConnectionInfoFile(await readBounded(file, source), source);
   const wwids = names.map((name) => validate(wwid, name, '--wwid'));
-  // One of each describes one volume.
+  // One connection_info that lacks a WWID, with one --wwid, is one volume.
   const [first] = described;
   if (first && described.length === 1 && wwids.length === 1 && !first.wwid) return [{ ...first, wwid: wwids[0] }];
 
   const volumes = new Map<string, VolumeRequest>();
   for (const volume of [...described, ...wwids.map((name) => ({ wwid: name, addresses: [] }))]) {
     const subject = subjectOf(volume);
-    const twin = volumes.get(subject);
-    if (twin && volume.addresses.length > 0 && JSON.stringify(twin) !== JSON.stringify(volume)) {
+    const duplicate = volumes.get(subject);
+    if (duplicate && volume.addresses.length > 0 && JSON.stringify(duplicate) !== JSON.stringify(volume)) {
       throw new InputError(`${source}: volume ${subject} is described twice, differently`);
     }
-    volumes.set(subject, twin ?? volume);
+    volumes.set(subject, duplicate ?? volume);
   }
   if (volumes.size > MAX_VOLUMES) throw new InputError(`more than ${MAX_VOLUMES} volumes in one request`);
   return [...volumes.values()];
@@ -110,8 +111,7 @@ function readBounded(file: string, source: string): Promise<string> {
     }
   }
   return text(bounded()).catch((error: unknown) => {
-    throw error instanceof InputError
-      ? error
-      : new InputError(`--connection-info: cannot read ${source}: ${codeOf(error)}`);
+    if (error instanceof InputError) throw error;
+    throw new InputError(`--connection-info: cannot read ${source}: ${codeOf(error)}`);
   });
 }

@@ -6,11 +6,9 @@ import type { CommonOptions, Patience } from './options.ts';
 import { EXIT, type ExitCode, print, table, worstExit } from './output.ts';
 import { watch } from './watch.ts';
 
-export { NO_CONTROL } from '../work/control-presence.ts';
-
 export interface Following extends CommonOptions {
   patience: Patience;
-  /** Results that were settled without a workflow. */
+  /** Results that were decided without a workflow. */
   settled?: Item[];
 }
 
@@ -34,7 +32,7 @@ export async function follow(client: Client, workflowIds: string[], options: Fol
   const state = workflowIds.every((id) => works.has(id)) ? overallState(items) : 'accepted';
   print(options, { state, workflows, items, warning }, formatItems(items));
   if (warning) note(warning);
-  for (const { workflowId } of open) note(`The workflow goes on. Follow it with: unmoor status ${workflowId}`);
+  for (const { workflowId } of open) note(`The workflow is still open. Follow it with: unmoor status ${workflowId}`);
   return worstExit([...items.map(exitOf), open.length > 0 ? EXIT.waiting : EXIT.done]);
 }
 
@@ -44,10 +42,15 @@ export function exitOf(item: Item): ExitCode {
   return item.state === 'done' ? EXIT.done : EXIT.refused;
 }
 
+/** What a table's STATE column shows. A done item shows how it ended, such as `detached` or `already-gone`. */
+export function stateLabel(item: Item): string {
+  return item.state === 'done' ? item.outcome : item.state;
+}
+
 export function formatItems(items: Item[]): string {
   const rows = items.map((item) => [
     item.subject,
-    item.state === 'done' ? item.outcome : item.state,
+    stateLabel(item),
     'blocker' in item ? `${explain(item)}\nNext: ${item.blocker.next}` : explain(item),
   ]);
   return rows.length > 0 ? table(['VOLUME', 'STATE', 'DETAIL'], rows) : '';

@@ -1,4 +1,4 @@
-// A mistyped serial has no queue to pause, resume or show, which would otherwise pass for success.
+// A mistyped serial has no queue to pause, resume or show, so without this check the command would seem to succeed.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import type { Settings } from '../config/settings.ts';
@@ -17,15 +17,16 @@ const NEW_ARRAY_WITHIN_MS = 5000;
 /** The arrays of this machine's cinder.conf, of the control workers, of queued deletes and of pauses. */
 export async function knownArrays(client: Client, settings: Settings): Promise<string[]> {
   const [served, queue, pauses] = await Promise.all([servedArrays(client), listQueue(client), listPauses(client)]);
-  const inUse = [...queue, ...pauses].flatMap(({ array }) => array ?? []);
+  const inUse = [...queue, ...pauses].map(({ array }) => array).filter((array) => array !== undefined);
   return [...new Set([...configuredArrays(settings), ...served, ...inUse])].sort();
 }
 
 /** A user who may not read cinder.conf can still pause and resume. */
 function configuredArrays({ array: { cinder_conf } }: Settings): string[] {
+  if (!cinder_conf) return [];
   try {
-    const { backends = [], faults = [] } = cinder_conf ? readCinderConf(cinder_conf) : {};
-    return [...backends, ...faults].flatMap(({ serial }) => serial ?? []);
+    const { backends, faults } = readCinderConf(cinder_conf);
+    return [...backends, ...faults].map(({ serial }) => serial).filter((serial) => serial !== undefined);
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     note(`unmoor: ${error.message}`);

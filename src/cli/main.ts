@@ -18,11 +18,15 @@ const program = new Command('unmoor')
   )
   .exitOverride();
 
+const WHAT_HELP = '\n"what" is a workflow id, an instance or volume id, a WWID or a request id.';
+
 let exitCode: ExitCode = EXIT.done;
 
 /** Declares a command whose `run` is in the file of its name, and takes its arguments and then its options. */
 function command(usage: string, description: string, examples: string[]): Command {
   const declared = program.command(usage).description(description);
+  if (declared.registeredArguments.some((argument) => argument.name() === 'what'))
+    declared.addHelpText('after', WHAT_HELP);
   return declared
     .option('--json', 'print one JSON document')
     .option('--config <file>', 'unmoor.conf (default: $UNMOOR_CONFIG, else /etc/unmoor/unmoor.conf)')
@@ -33,19 +37,20 @@ function command(usage: string, description: string, examples: string[]): Comman
     });
 }
 
-const dryRun = (declared: Command): Command => declared.option('--dry-run', 'say what would happen and change nothing');
+const withDryRun = (declared: Command): Command =>
+  declared.option('--dry-run', 'say what would happen and change nothing');
 
-const waiting = (declared: Command): Command =>
-  dryRun(declared)
+const withWaitOptions = (declared: Command): Command =>
+  withDryRun(declared)
     .option('--wait <seconds>', 'wait this long, even while blocked')
     .option('--no-wait', 'return once Temporal has the request');
 
-const selecting = (declared: Command): Command =>
+const withSelectOptions = (declared: Command): Command =>
   declared.option('--host <name>', 'all work on this host').option('--all', 'all work');
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-const cinderConf = (): Option =>
+const cinderConfOption = (): Option =>
   new Option('--cinder-conf <path>', 'a file or directory that configures the arrays; may be repeated').argParser(
     (path: string, earlier?: string) => (earlier ? `${earlier}, ${path}` : path),
   );
@@ -54,21 +59,21 @@ const INSTANCE = '0b0e8f2c-5d0a-4c4e-9d55-3f1f6c1d7a10';
 const VOLUME = '7c9e6679-7425-40de-944b-e07fc1f90ae7';
 const WWID = '360000970000197800123533030313241';
 
-command('demo', 'replay the field reports on a simulated host and array', ['demo', 'demo --exit']).option(
-  '--exit',
-  'end without keeping the Web UI up',
-);
+command('demo', 'watch unmoor handle four teardown failures on a simulated host and array', [
+  'demo',
+  'demo --exit',
+]).option('--exit', 'exit at the end, instead of keeping the Web UI up');
 
-command('serve [roles...]', 'run temporal, control and host, or the roles named', [
+command('serve [roles...]', 'run the roles named: temporal, control, host (default: all three)', [
   'serve',
   'serve control --cinder-conf /etc/cinder/cinder.conf',
   'serve host --lock-path /var/lib/nova/tmp',
 ])
   .option('--host <name>', "this host's name in Nova")
-  .addOption(cinderConf())
+  .addOption(cinderConfOption())
   .option('--lock-path <dir>', "os-brick's lock directory");
 
-waiting(
+withWaitOptions(
   command('detach [instance]', "remove an instance's volumes from a compute host", [
     `detach ${INSTANCE} --host compute-1`,
     'detach --connection-info attachment.json --dry-run',
@@ -77,10 +82,13 @@ waiting(
     .option('--host <name>', 'the compute host (default: this one)')
     .option('--connection-info <file>', 'JSON: a connection_info, a Cinder attachment, or a list; - is standard input')
     .option('--wwid <wwid>', 'a volume, by WWID; may be repeated', repeated)
-    .option('--force', 'quarantine what is open: its opener gets I/O errors and writes may be lost'),
+    .option(
+      '--force',
+      'quarantine a device that is in use: its user gets I/O errors, and unflushed writes may be lost',
+    ),
 );
 
-waiting(
+withWaitOptions(
   command('delete [volumeIds...]', 'delete VMAX or PowerMax volumes', [
     `delete ${VOLUME}`,
     `delete ${VOLUME} --array 000197800123 --device 0012A --no-wait`,
@@ -90,11 +98,11 @@ waiting(
     .option('--device <id>', 'the device (default: found by its identifier)')
     .option('--stuck', 'every volume that Cinder has in error_deleting')
     .option('--skip-cinder-check', 'delete without asking Cinder whether it still offers the volume')
-    .addOption(cinderConf()),
+    .addOption(cinderConfOption()),
 );
 
-waiting(
-  command('rollback <instance>', 'finish a failed build or delete', [
+withWaitOptions(
+  command('rollback <instance>', 'clean up the volumes of an instance whose build or delete failed', [
     `rollback ${INSTANCE}`,
     `rollback ${INSTANCE} --dry-run`,
   ]),
@@ -105,42 +113,54 @@ command('status [what]', 'show what is running or blocked, and why', ['status', 
   'only work on this host',
 );
 
-command('queue [action]', 'show the deallocation queue, or pause or resume it', [
+command('queue [action]', 'show the queue of array deletes, or pause or resume it', [
   'queue',
   'queue pause --array 000197800123',
 ]).option('--array <serial>', 'only this array');
 
-selecting(
-  dryRun(
-    command('retry [what]', 'try parked work now, or resume ended work', [`retry ${VOLUME}`, 'retry --host compute-1']),
+withSelectOptions(
+  withDryRun(
+    command('retry [what]', 'retry blocked work now, or resume cancelled work', [
+      `retry ${VOLUME}`,
+      'retry --host compute-1',
+    ]),
   ),
 );
 
-dryRun(
-  command('force <what>', 'quarantine a blocked volume, or skip the wait of a clone', [
+withDryRun(
+  command('force <what>', "quarantine a blocked detach's volume, or delete a clone without waiting for its copy", [
     `force ${WWID} --reason "the guest is gone"`,
-  ]).requiredOption('--reason <text>', 'why, for the audit line'),
+  ]).requiredOption('--reason <text>', 'why; written to the audit log'),
 );
 
-selecting(
-  dryRun(command('cancel [what]', 'end work where it stands', [`cancel ${VOLUME}`, 'cancel --host compute-1'])),
+withSelectOptions(
+  withDryRun(
+    command('cancel [what]', 'stop work, without undoing what it has done', [
+      `cancel ${VOLUME}`,
+      'cancel --host compute-1',
+    ]),
+  ),
 );
 
-waiting(
+withWaitOptions(
   command('scan', 'list leftover devices and sessions on this host', ['scan', 'scan --clean'])
-    .option('--clean', 'remove those that are provably dead')
+    .option('--clean', 'remove the devices of volumes that the array has unmapped')
     .option('--host <name>', "this host's name in Nova"),
 );
 
-command('doctor', 'check the set-up', ['doctor', 'doctor --cinder-conf /etc/cinder/cinder.conf'])
+command('doctor', "check this machine's configuration and the services that it needs", [
+  'doctor',
+  'doctor --cinder-conf /etc/cinder/cinder.conf',
+])
   .option('--host <name>', "this host's name in Nova")
-  .addOption(cinderConf())
+  .addOption(cinderConfOption())
   .option('--lock-path <dir>', "os-brick's lock directory");
 
 function exitFor(error: unknown): ExitCode {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.usage;
   const expected = [InputError, RefusedError, UnavailableError].some((kind) => error instanceof kind);
-  note(`unmoor: ${!expected && error instanceof Error ? error.stack : messageOf(error)}`);
+  const isBug = !expected && error instanceof Error;
+  note(`unmoor: ${isBug ? error.stack : messageOf(error)}`);
   if (error instanceof InputError) return EXIT.usage;
   return error instanceof RefusedError ? EXIT.refused : EXIT.failed;
 }

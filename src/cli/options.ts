@@ -15,13 +15,13 @@ export interface WorkOptions extends CommonOptions {
   wait?: string | false;
 }
 
-/** How long to follow a workflow: not at all, for some milliseconds, or until it ends or parks. */
-export type Patience = 'none' | 'until-parked' | number;
+/** How long to follow a workflow: not at all, for some milliseconds, or until it ends or is blocked. */
+export type Patience = 'none' | 'until-blocked' | number;
 
 /** Call this before starting anything, so that a bad `--wait` starts nothing. */
 export function patienceOf({ wait }: WorkOptions): Patience {
   if (wait === false) return 'none';
-  return wait === undefined ? 'until-parked' : validate(duration, wait, '--wait');
+  return wait === undefined ? 'until-blocked' : validate(duration, wait, '--wait');
 }
 
 export function operator(): Origin {

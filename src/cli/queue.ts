@@ -46,7 +46,7 @@ async function pauseArrays(
   print(
     options,
     { paused, warning },
-    `Paused: ${paused.join(', ')}. A write that was already sent still ends; no other starts.`,
+    `Paused: ${paused.join(', ')}. A write that was already sent to the array will finish; no new one starts.`,
   );
   if (warning) note(`unmoor: ${warning}`);
 }
@@ -88,18 +88,14 @@ async function show(
   }));
   const gigabytesOwed = Math.round(100 * volumes.reduce((sum, { gigabytes = 0 }) => sum + gigabytes, 0)) / 100;
   const sizesUnknown = volumes.filter(({ gigabytes }) => gigabytes === undefined).length;
-  const rows = volumes.map((each) =>
-    [each.volumeId, each.array, each.device, each.state, each.step, age(each.since), each.gigabytes, each.progress].map(
-      (cell) => `${cell ?? ''}`,
-    ),
-  );
+  const rows = volumes.map(({ volumeId, array, device, state, step, since, gigabytes, progress }) => {
+    const cells = [volumeId, array, device, state, step, age(since), gigabytes, progress];
+    return cells.map((cell) => `${cell ?? ''}`);
+  });
   const head = ['VOLUME', 'ARRAY', 'DEVICE', 'STATE', 'STEP', 'AGE', 'GB', 'PROGRESS'];
-  const lines = [
-    ...(rows.length > 0
-      ? [table(head, rows), total(rows.length, gigabytesOwed, sizesUnknown)]
-      : ['The queue is empty.']),
-    ...paused.map((each) => `Array ${each.array} was paused ${age(each.since)} ago by ${each.by}.`),
-  ];
+  const lines =
+    rows.length > 0 ? [table(head, rows), total(rows.length, gigabytesOwed, sizesUnknown)] : ['The queue is empty.'];
+  for (const each of paused) lines.push(`Array ${each.array} was paused ${age(each.since)} ago by ${each.by}.`);
   const newest = queue.at(-1);
   const warning = newest && (await controlIsAbsent(client, newest.workflowId)) ? NO_CONTROL : undefined;
   print(options, { volumes, gigabytesOwed, sizesUnknown, paused, warning }, lines.join('\n'));
@@ -117,6 +113,7 @@ function total(queued: number, gigabytes: number, sizesUnknown: number): string 
 async function progressOf(client: Client, queued: Omit<Queued, 'fromHook'>): Promise<string | undefined> {
   const { workflowId, state, blocker } = queued;
   if (state !== 'waiting' && blocker?.code !== 'wait-overdue') return blocker?.message;
-  const [latest = blocker?.message] = (await describeWork(client, workflowId)).activity;
+  const { activity } = await describeWork(client, workflowId);
+  const latest = activity[0] ?? blocker?.message;
   return state === 'waiting' ? latest : `overdue: ${latest}`;
 }

@@ -1,7 +1,7 @@
 import { RETRY_SIGNAL } from '../contract/messages.ts';
 import { explain } from '../contract/report.ts';
 import { RefusedError } from '../util/errors.ts';
-import { isRunning } from '../work/find-work.ts';
+import { type FoundWork, isRunning } from '../work/find-work.ts';
 import { resumable, resume } from '../work/resume.ts';
 import { exitOf } from './follow.ts';
 import { operator } from './options.ts';
@@ -11,12 +11,11 @@ import { confirmSignals, performAll, type SelectOptions, withSelection } from '.
 export function run(what: string | undefined, options: SelectOptions): Promise<ExitCode> {
   return withSelection(what, options, async (client, works) => {
     const open = works.filter(isRunning);
-    // Someone chose to stop that work, so only its name brings it back.
-    const chosen = open.length > 0 || what === undefined ? open : resumable(works);
-    const refused = works[0]?.selected.find((item) => exitOf(item) === EXIT.refused);
-    if (what !== undefined && chosen.length === 0 && refused) {
-      throw new RefusedError(`${works[0]?.workflowId} ended as ${refused.state}, so ask afresh: ${explain(refused)}`);
-    }
+    // Stopped work is resumed only by name, never by --host or --all: someone chose to stop it.
+    const resuming = what !== undefined && open.length === 0;
+    const chosen = resuming ? resumable(works) : open;
+    const [latest] = works;
+    if (resuming && chosen.length === 0 && latest) rejectIfRefused(latest);
     const plans = chosen.map((work) => ({
       work,
       workflowId: work.workflowId,
@@ -29,4 +28,10 @@ export function run(what: string | undefined, options: SelectOptions): Promise<E
     );
     return confirmSignals(client, options, actions, what === undefined ? 'Nothing is open.' : 'That work is done.');
   });
+}
+
+/** Work that was refused or superseded has ended for good, and must not be reported as done. */
+function rejectIfRefused({ workflowId, selected }: FoundWork): void {
+  const item = selected.find((each) => exitOf(each) === EXIT.refused);
+  if (item) throw new RefusedError(`${workflowId} ended as ${item.state}, so it needs a new request: ${explain(item)}`);
 }

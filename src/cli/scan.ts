@@ -27,7 +27,10 @@ export async function run(options: ScanOptions): Promise<ExitCode> {
     })
     .finally(() => host.machine.close());
 
-  const dead = findings.flatMap(({ cleanable, wwid }) => (cleanable && wwidName.safeParse(wwid).data) || []);
+  const dead = findings
+    .filter(({ cleanable }) => cleanable)
+    .map(({ wwid }) => wwidName.safeParse(wwid).data)
+    .filter((wwid) => wwid !== undefined);
   if (!options.clean || options.dryRun || dead.length === 0) {
     const wouldClean = options.clean ? dead : undefined;
     const plan = wouldClean?.map((wwid) => `\nwould remove ${wwid}`).join('') ?? '';

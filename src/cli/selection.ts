@@ -31,9 +31,9 @@ export async function withSelection<T>(
   options: SelectOptions,
   act: (client: Client, works: FoundWork[]) => Promise<T>,
 ): Promise<T> {
-  if ([what !== undefined || options.host !== undefined, options.all].filter(Boolean).length !== 1) {
-    throw new InputError('name the work, or give --host NAME, or give --all alone');
-  }
+  const narrowed = what !== undefined || options.host !== undefined;
+  if (!narrowed && !options.all) throw new InputError('name the work, or give --host NAME, or give --all');
+  if (narrowed && options.all) throw new InputError('name the work, or give --host NAME, or give --all alone');
   const name = what === undefined ? undefined : canonicalName(what);
   const settings = loadSettings(options);
   const host = options.host === undefined ? undefined : settings.DEFAULT.host;
@@ -65,7 +65,7 @@ export function performAll<Plan extends WorkAction>(
   });
 }
 
-/** Signals are only stored. This sees whether a control worker is there to act on them, and prints the outcome. */
+/** Temporal only stores a signal. This checks that a control worker is there to act on it, and prints the outcome. */
 export async function confirmSignals(
   client: Client,
   options: SelectOptions,
@@ -78,8 +78,8 @@ export async function confirmSignals(
 }
 
 export function asPending<Plan extends WorkAction>(plan: Plan): Omit<Plan, 'action'> & WorkAction {
-  const [, action = plan.action] = Object.entries(PENDING).find(([done]) => done === plan.action) ?? [];
-  return { ...plan, action };
+  const pendingNames: Partial<Record<WorkAction['action'], WorkAction['action']>> = PENDING;
+  return { ...plan, action: pendingNames[plan.action] ?? plan.action };
 }
 
 /** Gives the exit code. */
@@ -89,10 +89,11 @@ export function printActions(
   whenNone: string,
   warning?: string,
 ): ExitCode {
-  const lines = actions.flatMap((each) => [
-    `${options.dryRun ? 'would be ' : ''}${each.action}: ${each.workflowId}`,
-    ...(each.note?.split('\n').map((line) => `  ${line}`) ?? []),
-  ]);
+  const lines: string[] = [];
+  for (const each of actions) {
+    lines.push(`${options.dryRun ? 'would be ' : ''}${each.action}: ${each.workflowId}`);
+    for (const line of each.note?.split('\n') ?? []) lines.push(`  ${line}`);
+  }
   print(options, { dryRun: Boolean(options.dryRun), workflows: actions, warning }, lines.join('\n') || whenNone);
   if (warning) note(`unmoor: ${warning}`);
   const pending = actions.some(({ action }) => Object.values(PENDING).some((name) => name === action));

@@ -22,12 +22,16 @@ export async function run(named: string[], options: CommonOptions): Promise<Exit
   const context = { settings, log: createLogger(settings.DEFAULT.log_level) };
   // The listeners stay, or a repeated signal would cut the drain short.
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
-  if (roles.some((name) => name !== 'temporal')) (await import('../roles/worker.ts')).installRuntime(context.log);
+  if (roles.some((name) => name !== 'temporal')) {
+    const { installRuntime } = await import('../roles/worker.ts');
+    installRuntime(context.log);
+  }
 
+  const starters = [...chosen.map(([, role]) => role), () => serveMonitoring(context, roles)];
   const services: Service[] = [];
   const failure = new Promise<never>((_, reject) => {
     const start = async (): Promise<void> => {
-      for (const starter of [...chosen.map(([, role]) => role), () => serveMonitoring(context, roles)]) {
+      for (const starter of starters) {
         const service = await starter(context);
         service.failed?.catch(reject);
         services.push(service);

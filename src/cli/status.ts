@@ -8,11 +8,11 @@ import { codeOf, InputError, UnavailableError } from '../util/errors.ts';
 import { note } from '../util/terminal.ts';
 import { withClient } from '../work/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
-import { canonicalName, type FoundWork, findWork, isRunning, selectItems } from '../work/find-work.ts';
+import { canonicalName, type FoundWork, findWork, isRunning, selectItems, withoutChildren } from '../work/find-work.ts';
 import { requireKnownHost } from '../work/known-hosts.ts';
 import { describeWork } from '../work/work.ts';
 import { age } from './age.ts';
-import { exitOf } from './follow.ts';
+import { exitOf, stateLabel } from './follow.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print, table, worstExit } from './output.ts';
 
@@ -52,28 +52,27 @@ export async function run(what: string | undefined, options: CommonOptions): Pro
   if (error) return EXIT.failed;
   if (name === undefined) return EXIT.done;
   if (workflows.some(isRunning) || local.some(({ kind }) => kind === 'spooled')) return EXIT.waiting;
-  const latest = workflows.length > 0 ? decisive(workflows, name) : local.slice(-1);
+  const latest = workflows.length > 0 ? decidingExitCode(workflows, name) : local.slice(-1);
   return worstExit(latest.flatMap(({ items }) => items.map(exitOf)));
 }
 
 /**
- * Of ended work, newest first, what the exit code speaks of: the latest that is not a step of other work. An instance's
- * rollback counts as well, since no later detach or sweep finishes it.
+ * Which of this ended work, newest first, the exit code is about: the latest that is not a child of other work. The
+ * instance's rollback counts as well, since no later detach or sweep finishes it.
  */
-function decisive(ended: StatusEntry[], name: string): StatusEntry[] {
-  const ids = new Set(ended.map(({ workflowId }) => workflowId));
-  const roots = ended.filter(({ parentId }) => parentId === undefined || !ids.has(parentId));
-  return roots.filter((work, at) => at === 0 || (work.workflowType === 'rollbackInstance' && work.instance === name));
+function decidingExitCode(ended: StatusEntry[], name: string): StatusEntry[] {
+  const isRollback = ({ workflowType, instance }: StatusEntry): boolean =>
+    workflowType === 'rollbackInstance' && instance === name;
+  return withoutChildren(ended).filter((work, index) => index === 0 || isRollback(work));
 }
 
-/** What this host's worker knows and Temporal doesn't. Only root may read it, and others still get the rest. */
+/** What this host's worker knows and Temporal doesn't. Only root may read it; other users get the rest of the status. */
 function readLocal(own: Settings, host: string | undefined, name: string | undefined): LocalDetach[] {
   if (host !== undefined && !isThisMachine(host, own)) return [];
   try {
-    return localDetaches(own).flatMap((detach) => {
-      const items = selectItems(detach, name);
-      return items.length > 0 ? { ...detach, items } : [];
-    });
+    return localDetaches(own)
+      .map((detach) => ({ ...detach, items: selectItems(detach, name) }))
+      .filter(({ items }) => items.length > 0);
   } catch (error) {
     if (codeOf(error) !== 'EACCES') throw error;
     note("Run this as root to see the detaches that this host's worker has on disk.");
@@ -86,17 +85,21 @@ function formatLocal({ kind, workflowId, flow, requestedAt, items }: LocalDetach
   return `${workflowId}: ${how} (${flow}), ${age(new Date(requestedAt))} ago\n${itemTable(items, '')}`;
 }
 
+function rank(work: FoundWork): number {
+  if (!isRunning(work)) return 2;
+  return overallState(work.selected) === 'blocked' ? 0 : 1;
+}
+
 /** Blocked work first, then other open work, then ended work; newest first within each. */
 async function readEntries(client: Client, what?: string, host?: string): Promise<StatusEntry[]> {
-  const rank = (work: FoundWork): number => (isRunning(work) ? Number(overallState(work.selected) !== 'blocked') : 2);
   const works = (await findWork(client, { what, host })).sort((a, b) => rank(a) - rank(b));
-  const lives = await pLimit(16).map(works.filter(isRunning).slice(0, MOST_LIVE), ({ workflowId }) =>
+  const described = await pLimit(16).map(works.filter(isRunning).slice(0, MOST_LIVE), ({ workflowId }) =>
     describeWork(client, workflowId),
   );
-  const waiting = lives.find(({ deciding }) => deciding);
+  const waiting = described.find(({ deciding }) => deciding);
   const noControl = waiting !== undefined && (await controlIsAbsent(client, waiting.workflowId));
   return works.map(({ selected, ...work }, index) => {
-    const { activity = [], deciding = false } = lives[index] ?? {};
+    const { activity = [], deciding = false } = described[index] ?? {};
     return { ...work, items: selected, state: overallState(selected), activity, unattended: noControl && deciding };
   });
 }
@@ -121,17 +124,13 @@ function formatEntry(entry: StatusEntry): string {
 
 /** Sentences go under their row, where a terminal can wrap them and a command in them can be copied. */
 function itemTable(items: Item[], activity: string): string {
-  const rows = items.map((item) => [
-    item.subject,
-    item.state === 'done' ? item.outcome : item.state,
-    'blocker' in item ? item.blocker.code : '',
-  ]);
+  const rows = items.map((item) => [item.subject, stateLabel(item), 'blocker' in item ? item.blocker.code : '']);
   const [head, ...lines] = table(['VOLUME', 'STATE', 'BLOCKER'], rows).split('\n');
   const body = items.flatMap((item, at) => [lines[at], ...sentences(item, activity).map((text) => `  ${text}`)]);
   return [head, ...body].join('\n').replace(/^/gm, '  ');
 }
 
-/** A report isn't rewritten for each step or percent, so the activities in flight say where moving work is. */
+/** A report isn't rewritten for each step or percent, so running work's progress comes from its activities. */
 function sentences(item: Item, activity: string): string[] {
   const now = isOpen(item) && item.state !== 'blocked' && activity ? [`Now: ${activity}`] : [];
   if ('blocker' in item) return [`Why: ${explain(item)}`, ...now, `Next: ${item.blocker.next}`];

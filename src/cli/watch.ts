@@ -1,10 +1,11 @@
-// Watches workflows until they end or park, the time is up, or Ctrl-C, whether or not Temporal answers.
+// Watches workflows until they end or are blocked, the time is up, or Ctrl-C, whether or not Temporal answers.
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { createLogUpdate } from 'log-update';
 import pLimit from 'p-limit';
 import { explain, isOpen } from '../contract/report.ts';
+import { sleepUnlessAborted } from '../util/sleep.ts';
 import { note, printable } from '../util/terminal.ts';
 import { isOutage } from '../work/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
@@ -12,8 +13,8 @@ import { describeWork, type LiveWork } from '../work/work.ts';
 
 const POLL_MS = 200;
 /** A joined workflow may still say "blocked" about a cause that has just gone. */
-const PARKED_FOR_MS = 1000;
-/** Once the time is up, a last look is waited for only while answers keep coming this often. */
+const BLOCKED_FOR_MS = 1000;
+/** Temporal counts as silent after this long without an answer. Past the deadline, that ends the watch. */
 const SILENT_AFTER_MS = 2000;
 
 export interface WatchedWork {
@@ -23,21 +24,25 @@ export interface WatchedWork {
   warning?: string;
 }
 
-export async function watch(client: Client, ids: string[], patience: 'until-parked' | number): Promise<WatchedWork> {
+export async function watch(client: Client, ids: string[], patience: 'until-blocked' | number): Promise<WatchedWork> {
   const watcher = new Watcher(client, ids, patience);
-  const over = new AbortController();
-  const { signal } = over;
+  const stop = new AbortController();
+  const { signal } = stop;
   try {
-    // A long poll ends the wait the moment a lone workflow does.
-    const [only] = ids.length === 1 ? ids : [];
-    if (only) {
+    // With a single workflow, a long poll notices its end at once.
+    const [only] = ids;
+    if (only && ids.length === 1) {
       const result = client.withAbortSignal(signal, () => client.workflow.getHandle(only).result());
       result.then(() => watcher.wake()).catch(() => undefined);
     }
-    await Promise.race([watcher.poll(signal), watcher.silencePastTime(signal), once(process, 'SIGINT', { signal })]);
+    await Promise.race([
+      watcher.poll(signal),
+      watcher.untilSilentPastDeadline(signal),
+      once(process, 'SIGINT', { signal }),
+    ]);
     return { works: watcher.works, warning: watcher.warning() };
   } finally {
-    over.abort();
+    stop.abort();
     watcher.progress.clear();
   }
 }
@@ -46,46 +51,47 @@ class Watcher {
   readonly works = new Map<string, LiveWork>();
   readonly progress = progressDisplay();
   readonly #client: Client;
-  readonly #patience: 'until-parked' | number;
+  readonly #patience: 'until-blocked' | number;
   readonly #deadline: number;
   readonly #woken = new AbortController();
   #open: string[];
   #answeredAt = performance.now();
   #movedAt = performance.now();
+  /** When the oldest unanswered round of calls began. */
   #askedAt: number | undefined;
   #controlAbsent = false;
   #checkingControl = false;
 
-  constructor(client: Client, ids: string[], patience: 'until-parked' | number) {
+  constructor(client: Client, ids: string[], patience: 'until-blocked' | number) {
     this.#client = client;
     this.#open = ids;
     this.#patience = patience;
-    this.#deadline = patience === 'until-parked' ? Number.POSITIVE_INFINITY : performance.now() + patience;
+    this.#deadline = patience === 'until-blocked' ? Number.POSITIVE_INFINITY : performance.now() + patience;
   }
 
   wake(): void {
     this.#woken.abort();
   }
 
-  async poll(over: AbortSignal): Promise<void> {
-    while (!over.aborted) {
-      await this.#look();
-      if (over.aborted) return;
+  async poll(stop: AbortSignal): Promise<void> {
+    while (!stop.aborted) {
+      await this.#describeOpen();
+      if (stop.aborted) return;
       const running = [...this.works.values()].filter(({ status }) => status === 'RUNNING');
       this.progress.show(running.flatMap(progressLines));
       this.#checkControl(running);
-      if (!running.every(isParked) && !this.#controlAbsent) this.#movedAt = performance.now();
-      const parked = this.#patience === 'until-parked' && performance.now() - this.#movedAt > PARKED_FOR_MS;
+      if (!running.every(isBlocked) && !this.#controlAbsent) this.#movedAt = performance.now();
+      const blocked = this.#patience === 'until-blocked' && performance.now() - this.#movedAt > BLOCKED_FOR_MS;
       const left = this.#deadline - performance.now();
-      if (this.#open.length === 0 || parked || left <= 0) return;
+      if (this.#open.length === 0 || blocked || left <= 0) return;
       const pause = Math.min(POLL_MS + 5 * this.#open.length, left);
-      await sleep(pause, undefined, { signal: this.#woken.signal }).catch(() => undefined);
+      await sleepUnlessAborted(pause, this.#woken.signal);
     }
   }
 
-  async silencePastTime(over: AbortSignal): Promise<void> {
+  async untilSilentPastDeadline(stop: AbortSignal): Promise<void> {
     while (performance.now() < this.#deadline || this.#silentFor() < SILENT_AFTER_MS) {
-      await sleep(POLL_MS, undefined, { signal: over });
+      await sleep(POLL_MS, undefined, { signal: stop });
     }
   }
 
@@ -103,9 +109,9 @@ class Watcher {
   }
 
   /** `--wait` outlasts a restart of Temporal. Without it, an outage ends the command. */
-  async #look(): Promise<void> {
+  async #describeOpen(): Promise<void> {
     const limit = pLimit(8);
-    this.#askedAt ??= performance.now();
+    if (this.#askedAt === undefined) this.#askedAt = performance.now();
     try {
       await limit.map(this.#open, async (id) => {
         this.works.set(id, await describeWork(this.#client, id));
@@ -114,7 +120,7 @@ class Watcher {
       this.#askedAt = undefined;
     } catch (error) {
       limit.clearQueue();
-      if (this.#patience === 'until-parked' || !isOutage(error)) throw error;
+      if (this.#patience === 'until-blocked' || !isOutage(error)) throw error;
     }
     this.#open = this.#open.filter((id) => (this.works.get(id)?.status ?? 'RUNNING') === 'RUNNING');
   }
@@ -134,14 +140,14 @@ class Watcher {
   }
 }
 
-function isParked({ items, deciding }: LiveWork): boolean {
+function isBlocked({ items, deciding }: LiveWork): boolean {
   const open = items.filter(isOpen);
   return !deciding && open.length > 0 && open.every(({ state }) => state === 'blocked');
 }
 
 function progressLines({ items, activity, workflowId }: LiveWork): string[] {
-  const held = items.filter(isOpen).filter(({ state }) => state !== 'running');
-  const lines = held.map((item) => `${item.subject}: ${item.state}: ${explain(item)}`);
+  const notRunning = items.filter(isOpen).filter(({ state }) => state !== 'running');
+  const lines = notRunning.map((item) => `${item.subject}: ${item.state}: ${explain(item)}`);
   return activity.length > 0 ? [`${workflowId}: ${activity.join(', ')}`, ...lines] : lines;
 }
 

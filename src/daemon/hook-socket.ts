@@ -37,7 +37,8 @@ export function groupId(group: string): number | undefined {
 /** A request that can't be read or handled is answered `{ "error": ... }`. */
 export async function serveHookSocket<Request>(hook: HookSocket<Request>): Promise<Service> {
   const { path, group, log } = hook;
-  const [dir, name] = [new SharedDir(dirname(path)), basename(path)];
+  const dir = new SharedDir(dirname(path));
+  const name = basename(path);
   if (dir.stat(name)?.isSocket() && (await isListening({ path }))) {
     throw new UnavailableError(`another worker already serves ${path}`);
   }
@@ -47,7 +48,10 @@ export async function serveHookSocket<Request>(hook: HookSocket<Request>): Promi
     let reply: object;
     try {
       const line = await readLine(socket);
-      if (line === '') return void socket.end();
+      if (line === '') {
+        socket.end();
+        return;
+      }
       reply = await hook.handle(validate(hook.schema, parseJson(line), 'hook request'));
     } catch (error) {
       log.error({ error: messageOf(error) }, 'hook request failed');

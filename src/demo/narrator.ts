@@ -36,12 +36,13 @@ export class Narrator {
 
   /** Follows the workflow until `reached` holds, or it ends. */
   async until(workflowId: string, reached: (work: LiveWork) => boolean): Promise<LiveWork> {
-    for (const deadline = Date.now() + GIVE_UP_MS; Date.now() < deadline; ) {
+    const deadline = Date.now() + GIVE_UP_MS;
+    while (Date.now() < deadline) {
       const work = await describeWork(this.#client, workflowId);
-      const held = work.items.filter(({ state }) => state !== 'running');
+      const notRunning = work.items.filter(({ state }) => state !== 'running');
       // An activity that reports no progress goes by its one-word name.
       const progress = work.activity.filter((text) => text.includes(' '));
-      for (const line of [...held.map((item) => `${item.state}: ${explain(item)}`), ...progress]) {
+      for (const line of [...notRunning.map((item) => `${item.state}: ${explain(item)}`), ...progress]) {
         if (!this.#told.has(line)) note(`     > ${line}`);
         this.#told.add(line);
       }
@@ -61,7 +62,8 @@ export class Narrator {
     const events = (await this.#client.workflow.getHandle(workflowId).fetchHistory()).events ?? [];
     const steps = events
       .map((event) => events[Number(event.activityTaskCompletedEventAttributes?.scheduledEventId) - 1])
-      .flatMap((scheduled) => scheduled?.activityTaskScheduledEventAttributes?.activityType?.name ?? [])
+      .map((scheduled) => scheduled?.activityTaskScheduledEventAttributes?.activityType?.name)
+      .filter((name) => typeof name === 'string')
       .filter((name) => !name.startsWith('watch'));
     note(`     > steps: ${steps.join(', ')}`);
     this.check(

@@ -1,4 +1,4 @@
-// The three field reports, and a rollback that fails partway. Each is judged by the state of the host and the array.
+// The demo's four teardown failures. Each is judged by the state of the host and the array.
 import { randomUUID } from 'node:crypto';
 import { deleteRequest } from '../contract/delete-request.ts';
 import { detachRequest } from '../contract/detach-request.ts';
@@ -22,14 +22,15 @@ export const SCENES: Record<string, (stage: Stage, tell: Narrator) => Promise<vo
 
 async function mapInUse(stage: Stage, tell: Narrator): Promise<void> {
   const { kernel } = stage.host;
-  const [volume, neighbour] = [attach(stage, 1, 1), attach(stage, 1, 2)];
+  const volume = attach(stage, 1, 1);
+  const neighbour = attach(stage, 1, 2);
   const opener = kernel.open(volume.map);
   opener.device.dirty = 'last write';
   tell.say(`${opener.command} has ${volume.map} open, with a write not yet flushed. Detaching it.`);
   const workflowId = await detach(stage, volume);
   await tell.untilBlocked(workflowId);
   tell.check('no path was deleted under the open map', kernel.disksOf(volume.wwid).length === 2);
-  tell.say('The opener lets go.');
+  tell.say('The process closes the device.');
   await kernel.close(opener);
   await tell.untilDone(workflowId);
   tell.check('map and paths are gone', isGone(kernel, volume));
@@ -66,13 +67,16 @@ async function copyingClone(stage: Stage, tell: Narrator): Promise<void> {
   const volumeId = openstack.state.addVolume({ status: 'error_deleting' });
   const clone = array.addClone(source, { volumeId, copy: true, readyInMs: COPY_MS });
   tell.say(`Device ${clone} is a fresh clone of ${source}, and can't be unlinked until it is copied. Deleting it.`);
-  const workflowId = await submit(client, deleteRequest({ format: 1, volumeId, cinderCheck: 'required', ...asked() }));
+  const workflowId = await submit(
+    client,
+    deleteRequest({ format: 1, volumeId, cinderCheck: 'required', ...demoOrigin() }),
+  );
   const copied = ({ activity }: LiveWork): number => Number(/(\d+)%/.exec(activity.join())?.[1]);
   const before = copied(await tell.until(workflowId, (work) => copied(work) >= 0));
   await stage.control.kill();
   tell.say(`kill -9 ${stage.control.pid}: the control worker is dead.`);
   stage.control = await stage.startWorker('control');
-  tell.say(`A new one, pid ${stage.control.pid}, takes the wait up once its heartbeat is missed.`);
+  tell.say(`A new one, pid ${stage.control.pid}, takes over the wait once its heartbeat is missed.`);
   await tell.until(workflowId, (work) => copied(work) > before + 2);
   tell.say('The simulator skips to the end of the copy.');
   array.finishLink(clone);
@@ -105,7 +109,7 @@ async function failedRollback(stage: Stage, tell: Narrator): Promise<void> {
       if (array.volumes.has(device)) throw new Error('unlink failed after 30 tries');
     },
   };
-  const mend = openstack.intercept(/^DELETE .*attachments/, () => ({ status: 503 }));
+  const restoreCinder = openstack.intercept(/^DELETE .*attachments/, () => ({ status: 503 }));
   tell.say(`Instance ${instance} failed to build. Rolling it back, while Cinder fails every unmap.`);
   const workflowId = await submit(client, rollbackRequest({ ...request(), instance }));
   await tell.untilBlocked(workflowId);
@@ -114,18 +118,18 @@ async function failedRollback(stage: Stage, tell: Narrator): Promise<void> {
     isGone(host.kernel, volume) && array.isMasked(device),
   );
   tell.say('Cinder recovers, and an operator sends "retry".');
-  mend();
+  restoreCinder();
   await client.workflow.getHandle(workflowId).signal(RETRY_SIGNAL);
   await tell.untilDone(workflowId);
   const detaches = await client.workflow.count(`WorkflowId STARTS_WITH 'detach:${HOST}:${instance}'`);
-  tell.check('it went on from the unmap, and did not detach again', detaches.count === 1);
+  tell.check('it resumed at the unmap, and did not detach again', detaches.count === 1);
   tell.check(
     'Cinder and the array have no such volume',
     !openstack.state.volumes.has(volumeId) && !array.volumes.has(device),
   );
 }
 
-/** Leaves a detach parked for the viewer to try the commands on, and gives its volume. */
+/** Leaves a detach blocked for the viewer to try the commands on, and gives its volume. */
 export async function leaveOneBlocked(stage: Stage): Promise<string> {
   const volume = attach(stage, 1, 3);
   stage.host.kernel.open(volume.map);
@@ -158,12 +162,12 @@ function detach({ client }: Stage, { volumeId, addresses }: Attached): Promise<s
   return submit(client, detachRequest({ ...request(), host: HOST, instance: randomUUID(), volumes }));
 }
 
-function asked(): { origin: Origin } {
+function demoOrigin(): { origin: Origin } {
   return { origin: { by: 'the demo', requestId: `req-${randomUUID()}` } };
 }
 
 function request(): { format: 1; ticket: string; requestedAt: number; origin: Origin } {
-  return { format: 1, ticket: randomUUID(), requestedAt: Date.now(), ...asked() };
+  return { format: 1, ticket: randomUUID(), requestedAt: Date.now(), ...demoOrigin() };
 }
 
 function isGone(kernel: SimKernel, { wwid }: Attached): boolean {

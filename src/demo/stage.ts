@@ -46,14 +46,14 @@ export async function withStage<T>(
 ): Promise<T> {
   const dir = mkdtempSync(join(tmpdir(), 'unmoor-demo-'));
   const undo: (() => unknown)[] = [() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 })];
-  const kept = <Part extends { close(): unknown }>(part: Part): Part => {
+  const closeLater = <Part extends { close(): unknown }>(part: Part): Part => {
     undo.push(() => part.close());
     return part;
   };
   try {
-    const host = kept(await startSimulatedHost(join(dir, 'host.sock')));
-    const unisphere = kept(await startUnisphere({ dir }));
-    const openstack = kept(await startOpenStack({ dir }));
+    const host = closeLater(await startSimulatedHost(join(dir, 'host.sock')));
+    const unisphere = closeLater(await startUnisphere({ dir }));
+    const openstack = closeLater(await startOpenStack({ dir }));
     const [port, uiPort] = await Promise.all([freePort(), freePort()]);
     const configFile = join(dir, 'unmoor.conf');
     const sections = [
@@ -70,7 +70,7 @@ export async function withStage<T>(
     temporal.failed?.catch(() => undefined);
     undo.push(temporal.stop);
     const client = lazyClient(settings);
-    kept(client.connection);
+    closeLater(client.connection);
 
     const startWorker = async (role: string): Promise<WorkerProcess> => {
       const worker = serve(role, configFile, interrupted);
@@ -95,14 +95,16 @@ function serve(role: string, configFile: string, interrupted: AbortSignal): Work
     cancelSignal: interrupted,
     killSignal: 'SIGKILL',
   });
-  const late = setTimeout(() => child.kill(), READY_WITHIN_MS).unref();
+  const startTimeout = setTimeout(() => child.kill(), READY_WITHIN_MS).unref();
   const ready = new Promise<void>((resolve, reject) => {
-    createInterface(child.stderr).on('line', (line) => line.includes('worker is ready') && resolve());
+    createInterface(child.stderr).on('line', (line) => {
+      if (line.includes('worker is ready')) resolve();
+    });
     void child.then(({ stderr }) => reject(new UnavailableError(`the demo's ${role} worker did not start: ${stderr}`)));
   });
   return {
     pid: child.pid,
-    ready: ready.finally(() => clearTimeout(late)),
+    ready: ready.finally(() => clearTimeout(startTimeout)),
     async kill() {
       child.kill();
       await child;

@@ -6,8 +6,8 @@ import type { Settings } from '../config/settings.ts';
 import type { Backend } from '../contract/backends.ts';
 import { readCinderConf } from '../openstack/cinder-conf.ts';
 import { askWorker } from '../roles/self-report.ts';
-import { type CheckResult, fail, ok, warn } from './finding.ts';
-import { socketFault } from './hooks.ts';
+import { type CheckResult, fail, ok, warn } from './check.ts';
+import { socketFault } from './hook-socket.ts';
 
 const HOOKS = 'unmoor_hooks.cinder_driver';
 const CINDERS = 'cinder.volume.drivers.dell_emc';
@@ -74,7 +74,7 @@ function notRunning(backend: Backend, path: string, socketFault: CheckResult | u
     socketFault ??
     fail(
       `backend ${name} selects the hook, but no cinder-volume on this machine reports that it has loaded it`,
-      `Install this version of unmoor-hooks, ${RESTART} and read its log. Its [unmoor] socket must lead to ${path}.`,
+      `Install this version of unmoor-hooks, ${RESTART} and read its log. Its [unmoor] socket must point to ${path}.`,
     )
   );
 }

@@ -4,8 +4,8 @@ import { HOW_TO_CONFIGURE } from '../openstack/cloud.ts';
 import { type Access, accessSchema, probeAccess } from '../roles/control-access.ts';
 import { askWorker, selfReportPath } from '../roles/self-report.ts';
 import { isListening } from '../util/ports.ts';
+import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './check.ts';
 import { cinderHook } from './cinder-hook.ts';
-import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './finding.ts';
 import { runningSettings } from './running-settings.ts';
 
 const UNREADABLE = 'Correct cinder.conf, or run as a user who can read it.';

@@ -9,8 +9,8 @@ import { askMultipathd } from '../host/topology/multipathd.ts';
 import { Journal } from '../nova-hook/journal.ts';
 import { readLockPath } from '../openstack/nova-conf.ts';
 import { localHost, lockPathOf } from '../roles/local-host.ts';
-import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './finding.ts';
-import { novaHook, runningNova } from './hooks.ts';
+import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './check.ts';
+import { novaHook, runningNova } from './nova-hook.ts';
 import { runningSettings } from './running-settings.ts';
 
 const AS_ROOT = 'Run this as root.';
@@ -18,8 +18,8 @@ const PROGRAM_DIRS = ['/usr/sbin', '/sbin', '/usr/bin', '/usr/local/sbin'];
 const LIBVIRT_SOCKETS = ['/run/libvirt/libvirt-sock', '/run/libvirt/virtqemud-sock'];
 
 const ADVISED_MULTIPATH = [
-  ['recheck_wwid', "a path that comes back as another tenant's volume rejoins its old map"],
-  ['skip_kpartx', "guests' partitions become devices on the host"],
+  { option: 'recheck_wwid', otherwise: "a path that comes back as another tenant's volume rejoins its old map" },
+  { option: 'skip_kpartx', otherwise: "guests' partitions become devices on the host" },
 ];
 
 export async function examineHost(settings: Settings): Promise<Diagnosis[]> {
@@ -51,27 +51,31 @@ function unconfirmed(what: string, { host }: Settings): CheckResult {
   return warn(`there is no ${host.nova_conf} to confirm ${what}`, 'Set [host] nova_conf.');
 }
 
-/** The hook reports the name that Nova really runs under. Without the hook, nova.conf is the best witness. */
+/** The hook reports the name that Nova really runs under. Without the hook, nova.conf is the best source. */
 function hostName(settings: Settings): CheckResult {
-  const [ours, file] = [settings.DEFAULT.host, settings.host.nova_conf];
-  const configured = (): string => readSetting(NOVA_COMPUTE, file).get('DEFAULT')?.get('host')?.at(-1) || hostname();
-  const novas = new Journal(settings).loaded()?.host ?? (isPresent(file) ? configured() : undefined);
+  const ours = settings.DEFAULT.host;
+  const novas = new Journal(settings).loaded()?.host ?? hostInNovaConf(settings.host.nova_conf);
   if (novas === undefined) return unconfirmed(ours, settings);
   if (novas === ours) return ok(`${ours}, as in Nova`);
   return fail(`unmoor calls this host ${ours}, and Nova calls it ${novas}`, `In [DEFAULT], set host = ${novas}`);
 }
 
+function hostInNovaConf(file: string): string | undefined {
+  if (!isPresent(file)) return undefined;
+  return readSetting(NOVA_COMPUTE, file).get('DEFAULT')?.get('host')?.at(-1) || hostname();
+}
+
 function lockDirectory(settings: Settings): CheckResult {
-  const [ours, file] = [lockPathOf(settings), settings.host.nova_conf];
+  const ours = lockPathOf(settings);
+  const file = settings.host.nova_conf;
   if (!existsSync(ours)) return fail(`${ours} does not exist`, "Set [host] lock_path to Nova's lock_path.");
   if (!isPresent(file)) return unconfirmed(ours, settings);
   const novas = readLockPath(file);
   if (!novas) return warn(`${file} names no lock_path`, `In its [oslo_concurrency], set lock_path = ${ours}`);
   // In a container the same path can be another directory, so it is looked up as nova-compute sees it.
   const nova = runningNova(settings);
-  const [mine, theirs] = [ours, nova ? `/proc/${nova.pid}/root${novas}` : novas].map((path) =>
-    statSync(path, { throwIfNoEntry: false }),
-  );
+  const mine = statSync(ours, { throwIfNoEntry: false });
+  const theirs = statSync(nova ? `/proc/${nova.pid}/root${novas}` : novas, { throwIfNoEntry: false });
   if (mine?.ino === theirs?.ino && mine?.dev === theirs?.dev) return ok(`${ours} is Nova's`);
   return fail(
     `${ours} is not the directory that Nova has as ${novas}, so a logout could race an attach`,
@@ -85,23 +89,33 @@ async function multipath(machine: Machine): Promise<CheckResult | CheckResult[]>
     return warn('multipathd cannot be reached', 'If volumes have several paths: systemctl start multipathd');
   }
   if (reply.kind !== 'ok') return fail('multipathd does not answer', 'See its log: journalctl -u multipathd');
-  if (!isInstalled(await machine.files(), 'dmsetup'))
+  if (!isInstalled(await machine.files(), 'dmsetup')) {
     return fail('there is no dmsetup to quarantine with', 'Install it.');
-  const advice = ADVISED_MULTIPATH.flatMap(([option, otherwise]) => {
-    const general = [...reply.text.matchAll(/^(?:defaults|overrides) \{$(.*?)^\}/gms)].map(([, body]) => body).join('');
-    const [, value] = [...general.matchAll(new RegExp(`^\\s*${option} "?(\\w+)`, 'gm'))].at(-1) ?? [];
-    const fix = `Add "${option} yes" to defaults in /etc/multipath.conf, then: multipathd reconfigure`;
-    return value === 'yes' ? [] : warn(`${option} is off, so ${otherwise}`, fix);
-  });
-  return advice.length > 0 ? advice : ok('multipathd answers, with recheck_wwid and skip_kpartx on');
+  }
+  const off = ADVISED_MULTIPATH.filter(({ option }) => generalSetting(reply.text, option) !== 'yes');
+  if (off.length === 0) return ok('multipathd answers, with recheck_wwid and skip_kpartx on');
+  return off.map(({ option, otherwise }) =>
+    warn(
+      `${option} is off, so ${otherwise}`,
+      `Add "${option} yes" to defaults in /etc/multipath.conf, then: multipathd reconfigure`,
+    ),
+  );
+}
+
+/** An option's last value in the `defaults` and `overrides` sections of `multipathd show config`. */
+function generalSetting(config: string, option: string): string | undefined {
+  const sections = [...config.matchAll(/^(?:defaults|overrides) \{$(.*?)^\}/gms)].map(([, body]) => body);
+  const settings = [...sections.join('').matchAll(new RegExp(`^\\s*${option} "?(\\w+)`, 'gm'))];
+  return settings.at(-1)?.[1];
 }
 
 function iscsi(files: Files): CheckResult {
   const conf = files.read('/etc/iscsi/iscsid.conf');
   if (conf === undefined && files.list('/sys/class/iscsi_session').length === 0) return skipped('it is not in use');
   if (!isInstalled(files, 'iscsiadm')) return fail('there is no iscsiadm', 'Install open-iscsi.');
-  if (/^\s*node\.session\.scan\s*=\s*manual\s*$/m.test(conf ?? ''))
+  if (/^\s*node\.session\.scan\s*=\s*manual\s*$/m.test(conf ?? '')) {
     return ok('new sessions are scanned only on request');
+  }
   return warn(
     'a session that os-brick did not make scans by itself, which brings detached volumes back',
     'Set "node.session.scan = manual" in /etc/iscsi/iscsid.conf. "unmoor scan" lists such targets.',

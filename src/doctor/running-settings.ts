@@ -2,9 +2,9 @@
 import { z } from 'zod';
 import type { Settings } from '../config/settings.ts';
 import { askWorker, optionsOf, selfReportPath, type WorkerRole } from '../roles/self-report.ts';
-import { type CheckResult, fail, ok, warn } from './finding.ts';
+import { type CheckResult, fail, ok, warn } from './check.ts';
 
-/** A flag or a variable can give a worker these, so the file may rightly lack them. */
+/** A flag or a variable can give a worker these, so the file need not have them. */
 const GIVEN_AT_START = ['[array] cinder_conf', '[host] lock_path', '[openstack] cloud'];
 
 export async function runningSettings(settings: Settings, role: WorkerRole): Promise<CheckResult> {
@@ -24,7 +24,8 @@ export async function runningSettings(settings: Settings, role: WorkerRole): Pro
   const differences = differing.map(
     (option) => `${option} = ${running[option] ?? 'nothing'}, not ${configured[option] ?? 'nothing'}`,
   );
-  const report = differing.every((option) => GIVEN_AT_START.includes(option) && !configured[option]) ? warn : fail;
+  const onlyGivenAtStart = differing.every((option) => GIVEN_AT_START.includes(option) && !configured[option]);
+  const report = onlyGivenAtStart ? warn : fail;
   return report(
     `the running worker has ${differences.join('; ')}`,
     `${restart}. If it was started with a flag or a variable, put that in unmoor.conf, or give doctor the same.`,

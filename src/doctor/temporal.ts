@@ -5,7 +5,7 @@ import { isLoopback } from '../util/ports.ts';
 import { checkTemporal, connectionOptions, readCertificate, withClient } from '../work/connection.ts';
 import { missingSearchAttributes } from '../work/search-attributes.ts';
 import { INDEXED_VALUE_TYPE } from '../work/temporal-enums.ts';
-import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './finding.ts';
+import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './check.ts';
 import { examineWorkers } from './workers.ts';
 
 const DAY_MS = 86_400_000;
@@ -43,7 +43,9 @@ function unexpired(file: string): CheckResult {
   const end = new Date(readCertificate(file).parsed.validTo);
   const left = end.getTime() - Date.now();
   const message = `${file} ${left > 0 ? 'expires' : 'expired'} on ${end.toISOString().slice(0, 10)}`;
-  return left > 30 * DAY_MS ? ok(message) : (left > 0 ? warn : fail)(message, 'Renew it, and restart the worker.');
+  if (left > 30 * DAY_MS) return ok(message);
+  const fix = 'Renew it, and restart the worker.';
+  return left > 0 ? warn(message, fix) : fail(message, fix);
 }
 
 async function searchable({ connection, options }: Client): Promise<CheckResult> {

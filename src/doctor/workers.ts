@@ -1,11 +1,11 @@
-// Whether workers really take work. Temporal lists a poller for minutes after its death, so each is given some.
+// Whether workers really take work. Temporal lists a poller for minutes after its death, so each is given a task.
 import { randomUUID } from 'node:crypto';
 import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
 import type { planDetach } from '../../workflows/detach/workflow.ts';
 import { CONTROL_QUEUE, hostQueue } from '../contract/messages.ts';
 import { lastPolls } from '../work/control-presence.ts';
-import { type CheckResult, type Diagnosis, fail, ok, skipped } from './finding.ts';
+import { type CheckResult, type Diagnosis, fail, ok, skipped } from './check.ts';
 
 const ANSWER_WITHIN_MS = 5000;
 
@@ -14,10 +14,12 @@ const absent = (role: string, message: string): CheckResult =>
 
 export async function examineWorkers(client: Client, host: string, isHost: boolean): Promise<Diagnosis[]> {
   const [control, ownHost] = await probe(client, host, isHost);
-  return [{ check: 'control worker', ...control }, ...(isHost ? [{ check: 'host worker', ...ownHost }] : [])];
+  const diagnoses = [{ check: 'control worker', ...control }];
+  if (isHost) diagnoses.push({ check: 'host worker', ...ownHost });
+  return diagnoses;
 }
 
-/** The work is a dry run of the detach of an instance that doesn't exist. */
+/** The task is a dry run of the detach of an instance that doesn't exist. */
 async function probe(
   client: Client,
   host: string,

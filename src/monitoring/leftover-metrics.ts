@@ -15,9 +15,9 @@ export function leftoverCollector(settings: Settings, openHost: () => Promise<Ho
   let last: { at: number; findings: Leftover[] } | undefined;
   async function collect(): Promise<void> {
     if (!last || performance.now() - last.at >= settings.monitoring.scan_interval) {
-      own ??= await openHost();
+      if (!own) own = await openHost();
       last = { findings: await scanHost(own), at: performance.now() };
-      // Closing gives the device agent's memory back. One that may be stuck is kept, or each scan would strand another.
+      // Closing frees the device agent's memory. An agent that may be stuck is kept, or each scan would leave one more.
       if (!last.findings.some(({ kind }) => kind === 'd-state')) own.machine.close();
     }
     const { host } = settings.DEFAULT;

@@ -1,4 +1,4 @@
-// A control and a host worker on one machine may be given one monitoring address. Whichever holds it speaks for both,
+// A control and a host worker on one machine may be given one monitoring address. Whichever holds it answers for both,
 // and asks the other through a Unix socket.
 import { once } from 'node:events';
 import { existsSync, mkdirSync, rmSync } from 'node:fs';

@@ -41,9 +41,14 @@ export async function startMonitoringServer(
   const { settings, log } = context;
   const client = lazyClient(settings);
   const collectors: Collector[] = [];
-  if (roles.includes('control')) collectors.push((await import('./work-metrics.ts')).workCollector(client));
-  if (roles.includes('host'))
-    collectors.push((await import('./leftover-metrics.ts')).leftoverCollector(settings, openHost));
+  if (roles.includes('control')) {
+    const { workCollector } = await import('./work-metrics.ts');
+    collectors.push(workCollector(client));
+  }
+  if (roles.includes('host')) {
+    const { leftoverCollector } = await import('./leftover-metrics.ts');
+    collectors.push(leftoverCollector(settings, openHost));
+  }
   const refreshers = collectors.map((collector) => refresher(collector, context));
 
   async function problems(): Promise<string[]> {
@@ -70,10 +75,13 @@ export async function startMonitoringServer(
   const joined = await peers.join(listener(async (path) => [200, JSON_TYPE, JSON.stringify(await read(path))]));
   const server = createServer(listener(answer));
   const fault = await bind(server, listen);
-  if (fault && !(fault === 'EADDRINUSE' && joined && (await peers.anyRunning()))) {
+  const heldByPeer = fault === 'EADDRINUSE' && joined && (await peers.anyRunning());
+  if (fault && !heldByPeer) {
     throw new UnavailableError(`[monitoring] listen: cannot listen on ${listen.address}: ${fault}`);
   }
-  const takeOver = setInterval(() => void (server.listening || bind(server, listen)), TAKE_OVER_EVERY_MS);
+  const takeOver = setInterval(() => {
+    if (!server.listening) void bind(server, listen);
+  }, TAKE_OVER_EVERY_MS);
   log.info({ address: listen.address, throughAnotherWorker: Boolean(fault) }, 'monitoring is ready');
   return {
     async stop() {
@@ -124,7 +132,7 @@ async function metrics(readings: WorkerReading[], host: string): Promise<Page> {
   return [200, merged.contentType, await merged.metrics()];
 }
 
-/** Scrapes share one reading at a time. A failed reading leaves no figures, since an old one would pass for current. */
+/** Scrapes share one reading at a time. A failed reading leaves no figures, since an old one would look current. */
 function refresher({ name, gauges, collect }: Collector, { log }: RoleContext): () => Promise<void> {
   let reading: Promise<void> | undefined;
   return async () => {

@@ -47,8 +47,9 @@ export class Detacher {
   /** A request that the hook sends again, having lost its connection, joins the first. */
   detach(entry: JournalEntry, waitMs: number): Promise<NovaVerdict> {
     const { ticket } = entry.input;
-    const verdict =
-      this.#inFlight.get(ticket) ?? this.#run(entry, Date.now() + waitMs).finally(() => this.#inFlight.delete(ticket));
+    const inFlight = this.#inFlight.get(ticket);
+    if (inFlight) return inFlight;
+    const verdict = this.#run(entry, Date.now() + waitMs).finally(() => this.#inFlight.delete(ticket));
     this.#inFlight.set(ticket, verdict);
     return verdict;
   }
@@ -58,34 +59,40 @@ export class Detacher {
     const { flow, input } = entry;
     const about = { flow, instance: input.instance, requestId: input.origin.requestId };
     journal.save(entry, { flush: false });
-    for (const { volumeId = '' } of input.force ? [] : input.volumes) {
-      // A damaged record then holds up its own volume, in a step that names it.
-      await forgetEarlierUsers(host, volumeId, input.instance, () => journal.loaded()?.loadedAt ?? 0).catch(
-        (error: unknown) => log.warn({ ...about, error: messageOf(error) }, `cannot update the record of ${volumeId}`),
-      );
+    if (!input.force) {
+      for (const { volumeId = '' } of input.volumes) {
+        try {
+          await forgetEarlierUsers(host, volumeId, input.instance, () => journal.loaded()?.loadedAt ?? 0);
+        } catch (error) {
+          // A damaged record then blocks only its own volume, in a step that names it.
+          log.warn({ ...about, error: messageOf(error) }, `cannot update the record of ${volumeId}`);
+        }
+      }
     }
+
     const onFailure = (error: string): void => log.warn({ ...about, error }, 'a call to Temporal failed');
     const { accepted, items: attended } = await attend(client, progress, input, { until, stallMs, onFailure });
     let items = attended;
     if (!items) {
-      log.warn(
-        about,
-        `${accepted ? 'no worker attends the workflow' : 'Temporal did not take it'}: detaching directly`,
-      );
-      const bound = AbortSignal.timeout(Math.max(until - Date.now(), LEAST_DIRECT_MS));
-      items = await detachDirectly(host, input, log, bound);
+      const why = accepted ? 'no worker is running the workflow' : 'Temporal did not take it';
+      log.warn(about, `${why}: detaching directly`);
+      const timeLimit = AbortSignal.timeout(Math.max(until - Date.now(), LEAST_DIRECT_MS));
+      items = await detachDirectly(host, input, log, timeLimit);
     }
-    const failed = (input.thenRepeat !== undefined && items.some(isOpen)) || undefined;
+
+    const unfinished = items.some(isOpen);
+    const failed = unfinished && input.thenRepeat !== undefined ? true : undefined;
     if (!attended) journal.save({ ...entry, accepted, failed, direct: items });
-    else if (items.some(isOpen)) journal.save({ ...entry, accepted, failed });
+    else if (unfinished) journal.save({ ...entry, accepted, failed });
     else journal.remove(entry);
-    const verdict = judge(flow, items, (item) => this.#passedOn(entry, item), input.thenRepeat);
+
+    const verdict = judge(flow, items, (item) => this.#isReassigned(entry, item), input.thenRepeat);
     if (verdict.verdict !== 'clean') log.warn({ ...about, verdict: verdict.verdict }, verdict.message);
     return verdict;
   }
 
   /** Another instance has connected the volume, or another volume has arrived with its WWID. */
-  #passedOn({ input }: JournalEntry, { subject }: Item): boolean {
+  #isReassigned({ input }: JournalEntry, { subject }: Item): boolean {
     const { records } = this.#context.host;
     const volume = input.volumes.find((candidate) => subjectOf(candidate) === subject);
     const record = records.byVolume(subject);

@@ -1,9 +1,12 @@
-// What becomes of each of Nova's operations when a volume will not come off the host.
+// What happens to each of Nova's operations when a volume cannot be detached from the host.
 import { explain, type Item } from '../contract/report.ts';
 
-/** With neither field, Nova carries on. As a rule nothing is unmapped, and it reconnects or detaches the volume again. */
+/** With neither field, Nova proceeds. It usually unmaps nothing then, and reconnects or detaches the volume again. */
 export interface Policy {
-  /** An exception stops Nova before it unmaps, so a blocked detach fails. This finishes the operation afterwards. */
+  /**
+   * An exception stops Nova before it unmaps, so a blocked detach fails the operation. This gives the command that
+   * finishes it afterwards. Further advice is a shell comment, so that the line can be pasted as it is.
+   */
   repeat?(instance: string, volume: string): string;
   /** Why a volume in use is quarantined: Nova unmaps it anyway, and its LUN number may go to another tenant. */
   quarantine?: string;
@@ -11,20 +14,25 @@ export interface Policy {
 
 const fail = (repeat: Policy['repeat']): Policy => ({ repeat });
 const quarantine = (reason: string): Policy => ({ quarantine: reason });
-const carryOn: Policy = {};
+const proceed: Policy = {};
 
 export const FLOWS = {
   detach: fail((instance, volume) => `openstack server remove volume ${instance} ${volume}`),
   delete: fail((instance) => `openstack server delete ${instance}`),
   rebuild: fail((instance) => `openstack server rebuild ${instance}`),
   shelve: fail((instance) => `openstack server shelve --offload ${instance}`),
-  resize: fail((instance) => `openstack server reboot --hard ${instance}, then the resize or migration`),
-  'revert-resize': fail((instance) => `openstack server reboot --hard ${instance}, then resize it back`),
-  refresh: fail((instance, volume) => `nova-manage volume_attachment refresh ${instance} ${volume} CONNECTOR_FILE`),
-  reboot: carryOn,
-  'failed-start': carryOn,
-  // Nova unmaps, but only the address says whose the devices are, which is too little to cut off a user.
-  'failed-connect': carryOn,
+  resize: fail((instance) => `openstack server reboot --hard ${instance} # Then repeat the resize or migration.`),
+  'revert-resize': fail(
+    (instance) => `openstack server reboot --hard ${instance} # Then resize it back to its old flavor.`,
+  ),
+  refresh: fail(
+    (instance, volume) =>
+      `nova-manage volume_attachment refresh ${instance} ${volume} connector.json # Use the same connector file as before.`,
+  ),
+  reboot: proceed,
+  'failed-start': proceed,
+  // Nova unmaps, but the devices are known only by their address, which is too little evidence for a quarantine.
+  'failed-connect': proceed,
   migration: quarantine('the instance lives on another host, and Nova unmaps this one regardless'),
   evacuation: quarantine('the instance was evacuated, and its volumes are no longer mapped to this host'),
   reap: quarantine('the instance was deleted while this host was down, and its volumes are unmapped'),
@@ -45,9 +53,15 @@ export interface NovaVerdict {
   message: string;
 }
 
-/** `passedOn` says whether a volume's devices have become someone else's, which leaves nothing to remove. */
-export function judge(flow: Flow, items: Item[], passedOn: (item: Item) => boolean, thenRepeat?: string): NovaVerdict {
-  const left = items.filter((item) => item.state !== 'done' && !(item.state === 'superseded' && passedOn(item)));
+/** `isReassigned` says whether a volume's devices now belong to another instance or volume, which leaves nothing to remove. */
+export function judge(
+  flow: Flow,
+  items: Item[],
+  isReassigned: (item: Item) => boolean,
+  thenRepeat?: string,
+): NovaVerdict {
+  const isClean = (item: Item): boolean => item.state === 'done' || (item.state === 'superseded' && isReassigned(item));
+  const left = items.filter((item) => !isClean(item));
   if (left.length === 0) return { verdict: 'clean', message: items.map(describe).join(' ') };
   const advice = thenRepeat ? [`Afterwards, repeat: ${thenRepeat}`] : [];
   return { verdict: FLOWS[flow].repeat ? 'fail' : 'proceed', message: [...left.map(describe), ...advice].join(' ') };

@@ -23,7 +23,7 @@ export interface JournalEntry {
   closed?: boolean;
 }
 
-/** The worker wrote the rest itself, and what it does not know is kept. */
+/** Checks only the essentials, since the worker wrote the file itself. Unknown fields are kept. */
 const storedEntry = z.looseObject({
   format: z.literal(1, 'it is from another version of unmoor'),
   flow: z.enum(Object.keys(FLOWS)),
@@ -83,7 +83,7 @@ export class Journal {
     });
   }
 
-  /** What the hook wrote when nova-compute last loaded it. A damaged report is none. */
+  /** What the hook wrote when nova-compute last loaded it. A damaged file counts as missing. */
   loaded(): z.infer<typeof loaded> | undefined {
     try {
       return loaded.parse(JSON.parse(this.#hookDir.read('loaded.json') ?? ''));
@@ -101,14 +101,16 @@ export type JournalFile = { dir: SharedDir; name: string } & (
 
 function readAll(dir: SharedDir, toEntry: (json: unknown) => JournalEntry): JournalFile[] {
   const names = dir.list().filter((name) => name.endsWith('.json'));
-  return names.flatMap((name): JournalFile[] => {
+  const files: JournalFile[] = [];
+  for (const name of names) {
     try {
       const text = dir.read(name);
-      return text === undefined ? [] : [{ dir, name, entry: toEntry(JSON.parse(text)) }];
+      if (text !== undefined) files.push({ dir, name, entry: toEntry(JSON.parse(text)) });
     } catch (error) {
-      return [{ dir, name, fault: error instanceof SyntaxError ? 'it is not JSON' : messageOf(error) }];
+      files.push({ dir, name, fault: error instanceof SyntaxError ? 'it is not JSON' : messageOf(error) });
     }
-  });
+  }
+  return files;
 }
 
 export interface LocalDetach {
@@ -125,30 +127,27 @@ export interface LocalDetach {
 
 const NO_WORKER: Blocker = {
   code: 'host-worker-down',
-  message: 'Nova went on without the host worker, and left this request on disk',
+  message: 'Nova continued without the host worker, and left this request on disk',
   next: 'Start it with "unmoor serve host"',
 };
 
 /** The detaches on this host that Temporal knows nothing or too little of, oldest first. It needs no worker. */
 export function localDetaches(settings: Settings): LocalDetach[] {
   const journal = new Journal(settings);
-  const row = (kind: LocalDetach['kind'], { flow, input, direct }: JournalEntry): LocalDetach => {
-    const { workflowId, subjects } = detachRequest(input);
-    const items =
-      direct ?? subjects.map((subject): Item => ({ subject, state: 'blocked', step: 'starting', blocker: NO_WORKER }));
-    const { instance, requestedAt, origin } = input;
-    return {
-      kind,
-      flow,
-      instance,
-      requestId: origin.requestId,
-      requestedAt,
-      workflowId,
-      items,
-    };
-  };
-  return [
-    ...journal.spooled().flatMap(({ entry }) => (entry ? row('spooled', entry) : [])),
-    ...journal.entries().flatMap(({ entry }) => (entry?.direct ? row('direct', entry) : [])),
-  ].sort((a, b) => a.requestedAt - b.requestedAt);
+  const detaches: LocalDetach[] = [];
+  for (const { entry } of journal.spooled()) {
+    if (entry) detaches.push(toLocalDetach('spooled', entry));
+  }
+  for (const { entry } of journal.entries()) {
+    if (entry?.direct) detaches.push(toLocalDetach('direct', entry));
+  }
+  return detaches.sort((a, b) => a.requestedAt - b.requestedAt);
+}
+
+function toLocalDetach(kind: LocalDetach['kind'], { flow, input, direct }: JournalEntry): LocalDetach {
+  const { workflowId, subjects } = detachRequest(input);
+  const { instance, requestedAt, origin } = input;
+  const items =
+    direct ?? subjects.map((subject): Item => ({ subject, state: 'blocked', step: 'starting', blocker: NO_WORKER }));
+  return { kind, flow, instance, requestId: origin.requestId, requestedAt, workflowId, items };
 }

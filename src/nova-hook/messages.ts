@@ -60,7 +60,7 @@ function toVolumeRequest({ volumeId, generation, wwid, connectionInfo }: z.infer
     const parsed = parseConnectionInfo(connectionInfo, `connection_info of volume ${volumeId}`);
     return { ...parsed, ...known, wwid: wwid ?? parsed.wwid };
   } catch (error) {
-    // A volume is found by its WWID, so addresses that make no sense need not strand it.
+    // A volume is found by its WWID, so invalid addresses need not stop its detach.
     if (error instanceof InputError && wwid) return { addresses: [], ...known, wwid };
     throw error;
   }

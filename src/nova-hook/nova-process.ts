@@ -1,5 +1,5 @@
 // The nova-compute that is running now, read from procfs so that one in a container is seen too. A process's command
-// line and environment can't be read while it is stuck in the kernel, so the worker asks through nova-watch.ts.
+// line and environment can't be read while it is stuck in the kernel, so the worker asks through nova-finder.ts.
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import { type FileAccess, filesOfProcess, mergeFiles, NOVA_COMPUTE } from '../config/oslo.ts';
@@ -17,7 +17,7 @@ export interface NovaProcess {
   pid: string;
   /** Milliseconds since the epoch. */
   startedAt: number;
-  /** Clock ticks from the boot to its start, which with the pid name it for good. */
+  /** Clock ticks from the boot to its start, which tell it from a later process with the same pid. */
   ticks: number;
   args: string[];
 }
@@ -35,10 +35,13 @@ interface ProcessEntry {
  */
 export function findNova(program: string, gids?: number[]): NovaProcess | undefined {
   const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
-  const tasks = pids.flatMap((pid) => taskOf(pid) ?? []).sort((a, b) => a.ticks - b.ticks);
+  const tasks = pids
+    .map(taskOf)
+    .filter((task) => task !== undefined)
+    .sort((a, b) => a.ticks - b.ticks);
   const isLikely = ({ command }: ProcessEntry): boolean =>
     command === program.slice(0, COMM_LENGTH) || PYTHON.test(command);
-  // The likely ones come first, so that a stranger that is stuck does not hide Nova.
+  // The likely ones come first, so that another process that is stuck cannot hide Nova.
   const others = tasks.filter((task) => !isLikely(task) && task.state !== 'D');
   for (const { pid, ticks } of [...tasks.filter(isLikely), ...others]) {
     if (gids && !isTrusted(pid, gids)) continue;
@@ -102,8 +105,9 @@ function readProc(pid: string, name: string): string {
 
 function taskOf(pid: string): ProcessEntry | undefined {
   const [, command, rest] = /^\d+ \((.*)\) (.*)/s.exec(readProc(pid, 'stat')) ?? [];
-  const fields = rest?.split(' ');
-  return fields && { pid, command: command ?? '', state: fields[0] ?? '', ticks: Number(fields[19]) };
+  if (rest === undefined) return undefined;
+  const fields = rest.split(' ');
+  return { pid, command: command ?? '', state: fields[0] ?? '', ticks: Number(fields[19]) };
 }
 
 /** By the real ids, which a set-uid program leaves as its caller's. */
@@ -120,6 +124,9 @@ function isTrusted(pid: string, gids: number[]): boolean {
 function withoutInterpreter(words: string[]): string[] {
   if (!PYTHON.test(basename(words[0] ?? ''))) return words;
   let script = 1;
-  while (words[script]?.startsWith('-')) script += TAKES_VALUE.test(words[script] ?? '') ? 2 : 1;
+  while (words[script]?.startsWith('-')) {
+    const takesValue = TAKES_VALUE.test(words[script] ?? '');
+    script += takesValue ? 2 : 1;
+  }
   return words.slice(script);
 }

@@ -36,10 +36,11 @@ export class StepAnswers {
         const outcome = outcomes[at];
         if (outcome?.kind === 'passed') followed.movedAt = Date.now();
         // Only the logout's answer is on disk, and so the same if Temporal loses it and asks again.
-        if (step === 'logout' && outcome?.kind === 'ended' && outcome.ending.state === 'done')
+        if (step === 'logout' && outcome?.kind === 'ended' && outcome.ending.state === 'done') {
           items.set(subject, { subject, wwid: outcome.wwid, ...outcome.ending });
+        }
       });
-      const all = subjects.flatMap((subject) => items.get(subject) ?? []);
+      const all = subjects.map((subject) => items.get(subject)).filter((item) => item !== undefined);
       if (all.length === subjects.length) finish(all);
     };
     this.#listeners.set(listener, workflowId);

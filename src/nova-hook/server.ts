@@ -1,9 +1,8 @@
 // The host worker's end of the Nova hook.
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { jobOf, tasksOf } from '../../workflows/detach/procedure.ts';
 import { groupId, serveHookSocket } from '../daemon/hook-socket.ts';
-import type { RoleContext, Service } from '../daemon/service.ts';
+import { periodic, type RoleContext, type Service } from '../daemon/service.ts';
 import { releaseQuarantine, restoreMap } from '../host/detach/before-connect.ts';
 import { formatPlan, plan } from '../host/detach/steps/plan.ts';
 import type { Host } from '../host/host.ts';
@@ -13,12 +12,12 @@ import { ask } from './attend.ts';
 import { Detacher, type HookContext } from './detacher.ts';
 import { hookSocketPath, Journal } from './journal.ts';
 import { type DetachMessage, hookMessage, toDetachInput } from './messages.ts';
-import { NovaWatch } from './nova-watch.ts';
+import { NovaFinder } from './nova-finder.ts';
+import { PendingRequests } from './pending-requests.ts';
 import type { StepAnswers } from './progress.ts';
-import { Upkeep } from './upkeep.ts';
 
 /** Less than nova-compute takes to start. */
-const TEND_HOST_MS = 1000;
+const CHECK_HOST_MS = 1000;
 
 /** Call it before the host's activities are served: it first withdraws the detaches that are no longer safe. */
 export async function serveNovaHook(
@@ -32,7 +31,7 @@ export async function serveNovaHook(
   const context: HookContext = { host, client, progress, journal, log, stallMs };
   const detacher = new Detacher(context);
   const gid = groupId(group);
-  const upkeep = new Upkeep(context, detacher, new NovaWatch(program, gid), gid);
+  const pending = new PendingRequests(context, detacher, new NovaFinder(program, gid), gid);
   journal.prepare(gid);
 
   const socket = await serveHookSocket({
@@ -57,9 +56,9 @@ export async function serveNovaHook(
     },
   });
   const logFailure = (error: unknown): void =>
-    log.error({ error: messageOf(error) }, "tending the hook's requests failed");
-  await upkeep.tendHost().catch(logFailure);
-  // The first detach then finds the connection open.
+    log.error({ error: messageOf(error) }, "checking the hook's pending requests failed");
+  await pending.checkHost().catch(logFailure);
+  // Opens the connection to Temporal, so that the first detach need not wait for it.
   void ask(
     client,
     stallMs,
@@ -67,20 +66,14 @@ export async function serveNovaHook(
     (error) => log.warn({ error }, 'the hook cannot reach Temporal yet'),
   );
 
-  const stopping = new AbortController();
-  const repeat = async (ms: number, tend: () => Promise<void>): Promise<void> => {
-    while (await sleep(ms, true, { signal: stopping.signal }).catch(() => false)) {
-      await tend().catch(logFailure);
-    }
-  };
-  const tending = Promise.all([
-    repeat(TEND_HOST_MS, () => upkeep.tendHost()),
-    repeat(stallMs, () => upkeep.tendWorkflows()),
-  ]);
+  const services = [
+    socket,
+    periodic(CHECK_HOST_MS, () => pending.checkHost(), logFailure),
+    periodic(stallMs, () => pending.checkWorkflows(), logFailure),
+  ];
   return {
     async stop() {
-      stopping.abort();
-      await Promise.all([socket.stop(), tending]);
+      await Promise.all(services.map((service) => service.stop()));
       await detacher.idle();
     },
   };

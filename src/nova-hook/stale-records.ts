@@ -1,5 +1,4 @@
-// Mending the records for what a nova-compute without the hook may have done.
-
+// Corrects the host's records for what a nova-compute without the hook may have done.
 import type { VolumeRequest } from '../contract/volume.ts';
 import { lockWithin } from '../host/detach/fence.ts';
 import type { Host } from '../host/host.ts';
@@ -27,11 +26,10 @@ async function edit(
 /** Raises the generation past the request's, as a connect would have. */
 export function supersede(host: Host, { volumeId = '', generation = 0, wwid }: VolumeRequest): Promise<boolean> {
   const unrecorded = { format: 1, volume: volumeId, wwid: wwid ?? null, state: 'connected', instances: {} } as const;
-  return edit(host, volumeId, (record) =>
-    record && record.generation > generation
-      ? undefined
-      : { ...(record ?? unrecorded), generation: generation + 1, connectedAt: Date.now() },
-  );
+  return edit(host, volumeId, (record) => {
+    if (record && record.generation > generation) return undefined;
+    return { ...(record ?? unrecorded), generation: generation + 1, connectedAt: Date.now() };
+  });
 }
 
 /**

@@ -1,11 +1,11 @@
 // The workers that take array steps: a pair for each array in cinder.conf, and a pair that any delete can start on.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { ArrayAccess } from '../../activities/array/access.ts';
 import { arrayActivities } from '../../activities/array/steps.ts';
 import { watchActivities } from '../../activities/array/watch.ts';
 import { stepQueue, watchQueue } from '../contract/delete-request.ts';
 import { type RoleContext, type Service, together } from '../daemon/service.ts';
 import { cloudSource } from '../openstack/cloud-source.ts';
+import { sleepUnlessAborted } from '../util/sleep.ts';
 import type { Arrays } from '../vmax/arrays.ts';
 import { announceArray, servedArrays } from '../work/array-directory.ts';
 import { isPaused } from '../work/array-pause.ts';
@@ -18,7 +18,7 @@ const MOST_ACTIVITIES = 64;
 
 export function startArrayWorkers(context: RoleContext, arrays: Arrays): Service {
   const { settings, log } = context;
-  // A cinder.conf that can't be read stops the start. Later it only blocks deletes, until it is mended.
+  // A cinder.conf that can't be read stops the start. Later it only blocks deletes, until it is fixed.
   log.info({ arrays: arrays.all().map(({ serial }) => serial) }, 'arrays are configured');
   for (const { message } of arrays.unreachable()) log.warn(`a backend is left out: ${message}`);
   const client = lazyClient(settings);
@@ -27,7 +27,8 @@ export function startArrayWorkers(context: RoleContext, arrays: Arrays): Service
     servedArrays: () => servedArrays(client),
     wasSeenInCloud: (volumeId) => wasSeenInCloud(client, volumeId),
   });
-  const [steps, waits] = [arrayActivities(log, access), watchActivities(log, access)];
+  const steps = arrayActivities(log, access);
+  const waits = watchActivities(log, access);
 
   function startPair(serial?: string): Service {
     const limit = { maxConcurrentActivityTaskExecutions: MOST_ACTIVITIES };
@@ -75,7 +76,7 @@ function oneForEach(wanted: () => string[], start: (name: string) => Service, ev
         running.delete(name);
         await service.stop();
       }
-    } while (await sleep(everyMs, true, { signal: stopping.signal }).catch(() => false));
+    } while (await sleepUnlessAborted(everyMs, stopping.signal));
   }
 
   let following: Promise<void> | undefined;

@@ -31,7 +31,7 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
     startWorker(context, {
       taskQueue: hostQueue(host.name),
       activities: hostActivities(host, log, progress.note),
-      // Each parked volume keeps a slot for its watch, and must leave room for the steps of others.
+      // Each blocked volume keeps a slot for its watch, and must leave room for the steps of others.
       maxConcurrentActivityTaskExecutions: 4 * MAX_VOLUMES,
     }),
     startSweeper(context, host, client),

@@ -20,7 +20,7 @@ export async function localHost(settings: Settings): Promise<Host> {
     records: new Records(settings.DEFAULT.state_dir),
     // The worker starts before Nova, which may be installed, configured or first run only later.
     get osBrickLock() {
-      lockPath ??= novasLockPath(settings);
+      if (lockPath === undefined) lockPath = novasLockPath(settings);
       return join(lockPath ?? fallbackLockPath(settings), 'os-brick-connect_volume');
     },
     libvirtDirs: libvirt_dirs,

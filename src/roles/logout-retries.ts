@@ -1,7 +1,6 @@
-// Tries again the logouts that finished detaches left owing.
-import { setTimeout as sleep } from 'node:timers/promises';
+// Retries the iSCSI logouts that finished detaches could not complete.
 import type { IscsiTarget } from '../contract/volume.ts';
-import type { RoleContext, Service } from '../daemon/service.ts';
+import { periodic, type RoleContext, type Service } from '../daemon/service.ts';
 import { describeOwed, logOut, sessionsOf } from '../host/detach/steps/sessions.ts';
 import type { Host } from '../host/host.ts';
 import { OwedLogouts } from '../host/state/owed-logouts.ts';
@@ -10,7 +9,7 @@ import { targetKey } from '../host/transports/registry.ts';
 import { messageOf } from '../util/errors.ts';
 import { auditor } from '../util/log.ts';
 
-const LONGEST_PAUSE_MS = 3_600_000;
+const LONGEST_DELAY_MS = 3_600_000;
 const LOCK_MS = 1000;
 
 interface RetryDelay {
@@ -20,48 +19,38 @@ interface RetryDelay {
   leftMs: number;
 }
 
-/** A try keeps every attach on the host waiting, so tries grow rarer until a session's state changes. */
+/** A logout holds the lock that every attach on the host needs, so retries back off until a session's state changes. */
 export function startLogoutRetries({ settings, log }: RoleContext, host: Host): Service {
-  const stop = new AbortController();
   const interval = settings.host.sweep_interval;
   const audit = auditor(log, { by: `the retry of logouts on ${host.name}` });
-  const pauses = new Map<string, RetryDelay>();
+  const delays = new Map<string, RetryDelay>();
 
-  /** Asked once each interval. A target that is new here has only just been tried, so it begins with a pause. */
+  /** Called once each interval. A new target has only just been tried by its detach, so it begins with a delay. */
   function isDue(target: IscsiTarget, sysfs: Sysfs): boolean {
     const states = sessionsOf(sysfs, target)
       .map(({ state }) => state)
       .join();
-    const last = pauses.get(targetKey(target));
+    const last = delays.get(targetKey(target));
     if (last?.states === states && last.leftMs > interval) {
       last.leftMs -= interval;
       return false;
     }
-    const ms = Math.min(2 * (last?.states === states ? last.ms : interval), LONGEST_PAUSE_MS);
-    pauses.set(targetKey(target), { states, ms, leftMs: ms });
+    const previousMs = last?.states === states ? last.ms : interval;
+    const ms = Math.min(2 * previousMs, LONGEST_DELAY_MS);
+    delays.set(targetKey(target), { states, ms, leftMs: ms });
     return last !== undefined;
   }
 
-  async function retry(): Promise<void> {
+  async function retry(stopping: AbortSignal): Promise<void> {
     const targets = new OwedLogouts(host.records).all();
-    if (targets.length === 0) return pauses.clear();
+    if (targets.length === 0) return delays.clear();
     const sysfs = new Sysfs(await host.machine.files());
     const due = targets.filter((target) => isDue(target, sysfs));
     if (due.length === 0) return;
-    const { held, owed } = await logOut({ host, audit, signal: stop.signal, patienceMs: LOCK_MS }, due);
+    const { held, owed } = await logOut({ host, audit, signal: stopping, patienceMs: LOCK_MS }, due);
     if (held) log.warn(`a logout that was left for later has to wait: ${held.blocker.message}`);
     for (const each of owed) log.warn(describeOwed(each));
   }
 
-  const running = (async () => {
-    while (await sleep(interval, true, { signal: stop.signal }).catch(() => false)) {
-      await retry().catch((error: unknown) => log.warn({ error: messageOf(error) }, 'retrying logouts failed'));
-    }
-  })();
-  return {
-    async stop() {
-      stop.abort();
-      await running;
-    },
-  };
+  return periodic(interval, retry, (error) => log.warn({ error: messageOf(error) }, 'retrying logouts failed'));
 }

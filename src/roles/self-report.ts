@@ -30,7 +30,7 @@ export function optionsOf(settings: Settings, role: WorkerRole): Record<string, 
   return Object.fromEntries(options.filter(([, value]) => value !== undefined));
 }
 
-/** Answers the questions `options` and `access`. A worker that can't have the socket works on without it. */
+/** Answers the questions `options` and `access`. A worker that can't create the socket runs without it. */
 export async function serveSelfReport(
   { settings, log }: RoleContext,
   role: WorkerRole,

@@ -1,10 +1,9 @@
 // Removes the devices of volumes that the array has unmapped: brought back by a rescan, or never disconnected.
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { detachRequest } from '../contract/detach-request.ts';
 import { wwid as wwidName } from '../contract/names.ts';
-import type { RoleContext, Service } from '../daemon/service.ts';
+import { periodic, type RoleContext, type Service } from '../daemon/service.ts';
 import type { Host } from '../host/host.ts';
 import { findLeftovers, type Leftover } from '../host/sweep.ts';
 import { messageOf } from '../util/errors.ts';
@@ -14,7 +13,7 @@ const PRUNE_MS = 86_400_000;
 /** A sweep that has ended with the device still there is not started over and over. */
 const RESUBMIT_MS = 60_000;
 /** A volume that was never detached is left for this many sweeps, in case its disconnect is only late. */
-const PATIENT_SWEEPS = 2;
+const GRACE_SWEEPS = 2;
 
 interface SweepCandidate {
   sweeps: number;
@@ -22,11 +21,10 @@ interface SweepCandidate {
 }
 
 export function startSweeper({ settings, log }: RoleContext, host: Host, client: Client): Service {
-  const stop = new AbortController();
-  let sightings = new Map<string, SweepCandidate>();
+  let candidates = new Map<string, SweepCandidate>();
   let prunedAt = 0;
 
-  async function clear({ wwid, generation }: Leftover, requestedAt: number): Promise<void> {
+  async function clear({ wwid, generation }: Leftover, requestedAt: number, stopping: AbortSignal): Promise<void> {
     const request = detachRequest({
       format: 1,
       host: host.name,
@@ -36,22 +34,22 @@ export function startSweeper({ settings, log }: RoleContext, host: Host, client:
       leftoversOnly: true,
       origin: { by: `the sweep on ${host.name}` },
     });
-    await client.withAbortSignal(stop.signal, () => submit(client, request));
+    await client.withAbortSignal(stopping, () => submit(client, request));
   }
 
-  async function sweep(): Promise<void> {
+  async function sweep(stopping: AbortSignal): Promise<void> {
     const began = Date.now();
     const leftovers = (await findLeftovers(host)).filter(({ wwid }) => wwidName.safeParse(wwid).success);
-    const earlier = sightings;
-    sightings = new Map();
+    const earlier = candidates;
+    candidates = new Map();
     for (const leftover of leftovers) {
-      const sighting = earlier.get(leftover.wwid) ?? { sweeps: 0, submittedAt: 0 };
-      sightings.set(leftover.wwid, sighting);
-      sighting.sweeps++;
-      const isDue = leftover.tombstone || sighting.sweeps > PATIENT_SWEEPS;
-      if (!isDue || began - sighting.submittedAt < RESUBMIT_MS) continue;
-      await clear(leftover, began);
-      sighting.submittedAt = began;
+      const candidate = earlier.get(leftover.wwid) ?? { sweeps: 0, submittedAt: 0 };
+      candidates.set(leftover.wwid, candidate);
+      candidate.sweeps++;
+      const isDue = leftover.tombstone || candidate.sweeps > GRACE_SWEEPS;
+      if (!isDue || began - candidate.submittedAt < RESUBMIT_MS) continue;
+      await clear(leftover, began, stopping);
+      candidate.submittedAt = began;
     }
     if (Date.now() - prunedAt > PRUNE_MS) {
       prunedAt = Date.now();
@@ -59,15 +57,7 @@ export function startSweeper({ settings, log }: RoleContext, host: Host, client:
     }
   }
 
-  const running = (async () => {
-    while (await sleep(settings.host.sweep_interval, true, { signal: stop.signal }).catch(() => false)) {
-      await sweep().catch((error: unknown) => log.warn({ error: messageOf(error) }, 'the sweep failed'));
-    }
-  })();
-  return {
-    async stop() {
-      stop.abort();
-      await running;
-    },
-  };
+  return periodic(settings.host.sweep_interval, sweep, (error) =>
+    log.warn({ error: messageOf(error) }, 'the sweep failed'),
+  );
 }

@@ -22,8 +22,8 @@ export const DYNAMIC_CONFIG = {
 };
 
 /**
- * Becomes the program that it is given, and leaves a watcher that kills it when standard input closes, as it does however
- * this process dies. Otherwise an orphaned server would keep the port and the database from the next start.
+ * A shell script that execs its arguments, and leaves a watcher that kills them when standard input closes. That happens
+ * however this process dies. Otherwise an orphaned server would keep the port and the database from the next start.
  */
 const WHILE_PARENT_LIVES = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@"';
 /** The server of a process that was just killed takes a moment to go. */

@@ -14,12 +14,14 @@ export function installRuntime(log: Logger): void {
   const forward =
     (level: 'debug' | 'warn' | 'error') =>
     (message: string, meta?: Record<string | symbol, unknown>): void => {
-      // A worker for activities alone is meant to have none.
+      // The SDK warns of this for every worker that runs only activities.
       if (message.startsWith('No workflows registered')) return;
       const { error, taskToken: _, ...fields } = meta ?? {};
       log[level]({ ...fields, error: error === undefined ? undefined : messageOf(error) }, message);
     };
-  const [debug, warn, error] = [forward('debug'), forward('warn'), forward('error')];
+  const debug = forward('debug');
+  const warn = forward('warn');
+  const error = forward('error');
   const levels = { TRACE: debug, DEBUG: debug, INFO: debug, WARN: warn, ERROR: error };
   Runtime.install({
     shutdownSignals: [],
@@ -68,7 +70,7 @@ export function startWorker(
         connection,
         namespace,
         shutdownGraceTime: '5s',
-        // A step stuck in the kernel can't be cancelled, and must not hold up a restart.
+        // A step stuck in the kernel can't be cancelled, and must not delay a restart.
         shutdownForceTime: '20s',
         maxHeartbeatThrottleInterval: '2s',
         interceptors: { activity: timing },

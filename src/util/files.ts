@@ -17,7 +17,7 @@ export function readText(file: string): string {
 export function readPlainFile(file: string): string {
   let descriptor: number | undefined;
   try {
-    // Opening a device can have effects of its own, so it is looked at first too.
+    // Opening a device can have effects of its own, so the file is checked before the open as well as after.
     requirePlain(file, statSync(file));
     descriptor = openSync(file, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
     const stats = fstatSync(descriptor);
@@ -37,15 +37,15 @@ function requirePlain(file: string, stats: Stats): void {
   }
 }
 
-/** Keeps what was made from some files, by a key, until one of them changes. A failure is not kept. */
+/** A cache of values made from files. An entry lasts until one of its files changes. A failure is not cached. */
 export function untilChanged<T>(): (key: string, files: string[], make: () => T) => T {
-  const kept = new Map<string, { stamp: string; value: T }>();
+  const cache = new Map<string, { stamp: string; value: T }>();
   return (key, files, make) => {
     const stamp = files.map(stampOf).join('\n');
-    const known = kept.get(key);
+    const known = cache.get(key);
     if (known?.stamp === stamp) return known.value;
     const value = make();
-    kept.set(key, { stamp, value });
+    cache.set(key, { stamp, value });
     return value;
   };
 }

@@ -61,7 +61,8 @@ export function proxyFor(url: URL, env: NodeJS.ProcessEnv): string | undefined {
 /** An entry of no_proxy is `*`, a name with its subdomains, an address or a network. undici's own reader lacks networks. */
 function covers(entry: string, host: string): boolean {
   if (ipaddr.isValidCIDR(entry) && ipaddr.isValid(host)) {
-    const [address, network] = [ipaddr.parse(host), ipaddr.parseCIDR(entry)];
+    const address = ipaddr.parse(host);
+    const network = ipaddr.parseCIDR(entry);
     return address.kind() === network[0].kind() && address.match(network);
   }
   const name = entry.replace(/^\*?\./, '');

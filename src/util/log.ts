@@ -18,7 +18,7 @@ export type Audit = (action: string, identity: Record<string, string | number | 
 export function auditor(log: Logger, origin: Origin): Audit {
   let audit: Logger | undefined;
   return (action, identity) => {
-    audit ??= log.child({ audit: true }, { level: 'info' });
+    if (!audit) audit = log.child({ audit: true }, { level: 'info' });
     audit.info({ ...origin, action, ...identity }, action);
   };
 }

@@ -183,7 +183,7 @@ test.concurrent.for([
 });
 
 // Alone, since it wakes every detach on the host.
-test('retry --host tries parked work now, and resumes nothing that was stopped', async ({ expect }) => {
+test('retry --host tries blocked work now, and resumes nothing that was stopped', async ({ expect }) => {
   const [parked, stopped] = await Promise.all([rig.blockedDetach(), rig.blockedDetach()]);
   await stopped.handle.terminate();
   await stopped.listedAs('Terminated');

@@ -101,7 +101,7 @@ test('with Temporal frozen, Ctrl-C works, --wait ends, and so does every call', 
   await expect(call).rejects.toThrow('stopped answering');
 
   const [ended, late] = await Promise.all([brief, rig.cloud.json(['status'])]);
-  expect(ended).toMatchObject({ exitCode: 3, stderr: expect.stringContaining('The workflow goes on') });
+  expect(ended).toMatchObject({ exitCode: 3, stderr: expect.stringContaining('The workflow is still open') });
   expect(late).toMatchObject({ exitCode: 1, error: expect.stringContaining('frozen') });
   patient.command.kill('SIGINT');
   expect(await patient.command).toMatchObject({

@@ -1,9 +1,9 @@
 // The host worker's end of the Nova hook, on a simulated host and a real Temporal.
 import { randomUUID } from 'node:crypto';
-import { mkdirSync, readdirSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, renameSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { afterAll, beforeAll, describe, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, test } from 'vitest';
 import { hookSocketPath, Journal, localDetaches } from '../../src/nova-hook/journal.ts';
 import { HOOK_DRIVER } from '../../src/nova-hook/nova-process.ts';
 import { type HookHost, startHookHost } from '../support/nova-hook.ts';
@@ -11,10 +11,10 @@ import { type HookHost, startHookHost } from '../support/nova-hook.ts';
 const GONE = [undefined, 0];
 
 let host: HookHost;
-beforeAll(async () => {
+
+async function startHost() {
   host = await startHookHost();
-});
-afterAll(() => host.close());
+}
 
 const hookFile = (...names: string[]) => join(host.records.dir, 'nova-hook', ...names);
 
@@ -24,6 +24,9 @@ async function held() {
 }
 
 describe.concurrent('with everything up', () => {
+  beforeAll(startHost);
+  afterAll(() => host.close());
+
   test("an instance's volumes go in one workflow, which never sees a CHAP secret", async ({ expect }) => {
     const first = await host.attach();
     const volumes = [first, await host.attach(first.instance)];
@@ -68,7 +71,7 @@ describe.concurrent('with everything up', () => {
     expect(host.devices(volume)).toEqual([volume.wwid, 2]);
   });
 
-  test('a clean-up that joins a parked detach quarantines, and a connect learns of the opener', async ({ expect }) => {
+  test('a clean-up that joins a blocked detach quarantines, and a connect learns of the opener', async ({ expect }) => {
     const { volume, holder } = await held();
     expect(await host.detach('detach', volume)).toMatchObject({ verdict: 'fail' });
     expect(await host.detach('migration', volume)).toMatchObject({ verdict: 'clean' });
@@ -78,6 +81,25 @@ describe.concurrent('with everything up', () => {
     expect((await release()).openers).toContain('backup-agent');
     await host.kernel.close(holder);
     expect(await release()).toEqual({});
+  });
+
+  test('a clean-up does not quarantine a volume that is known only by its address', async ({ expect }) => {
+    // Stock Nova connected it, so the host has no record of it and the hook has no WWID to send.
+    const wwid = '360000970000197800123533030313241';
+    const addresses = [1, 2].map((n) => ({
+      transport: 'iscsi' as const,
+      portal: `192.0.2.${n}:3260`,
+      iqn: 'iqn.2020-01.test:unrecorded',
+      lun: 1,
+    }));
+    const device = host.kernel.attach(wwid, addresses);
+    host.kernel.open(device, { command: 'backup-agent' });
+    const volume = { id: randomUUID(), instance: randomUUID(), wwid, addresses, device };
+    const request = host.message('migration', [volume]);
+
+    const reply = await host.send({ ...request, volumes: [{ ...request.volumes[0], wwid: null }] });
+    expect(reply).toMatchObject({ verdict: 'proceed', message: expect.stringContaining('backup-agent') });
+    expect(host.devices(volume)).toEqual([wwid, 2]);
   });
 
   test('a superseded delete goes through only if the volume has passed to another instance', async ({ expect }) => {
@@ -101,7 +123,7 @@ describe.concurrent('with everything up', () => {
     expect([recent, stale].map(host.devices)).toEqual([[recent.wwid, 2], GONE]);
   });
 
-  test('a damaged record holds up its own volume alone, and unknown fields hold up none', async ({ expect }) => {
+  test('a damaged record blocks its own volume alone, and unknown fields block none', async ({ expect }) => {
     const damaged = await host.attach();
     const sound = await host.attach(damaged.instance);
     const request = host.message('delete', [damaged, sound], { later: true });
@@ -139,12 +161,22 @@ describe.concurrent('with everything up', () => {
   });
 });
 
+// Each of these stops a service or damages the state directory, so each has a host of its own.
 describe('as services come and go', () => {
+  beforeEach(startHost);
+  afterEach(() => host.close());
+
+  /** Starts the host worker again, set to wait only a second for Temporal. */
+  async function restartWorker() {
+    await host.services.worker.kill();
+    host.deployment.configure({ nova_hook: { direct_after: '1s' } });
+    host.services.worker = await host.deployment.serve(['host']);
+  }
+
   test("links and a FIFO in the hook's directory stop no request, and reach no other file", async ({ expect }) => {
     const other = join(host.deployment.dir, 'other');
     mkdirSync(other);
     writeFileSync(join(other, 'bystander.json'), '');
-    rmSync(hookFile('loaded.json'), { force: true });
     await execa('mkfifo', [hookFile('loaded.json')]);
     renameSync(hookFile('spool'), hookFile('old-spool'));
     symlinkSync(other, hookFile('spool'));
@@ -160,7 +192,6 @@ describe('as services come and go', () => {
       ['a.json.rejected'],
       ['bystander.json'],
     ]);
-    rmSync(hookFile('spool', 'a.json.rejected'));
   });
 
   /** A process that looks to the worker like nova-compute with this driver. */
@@ -174,9 +205,9 @@ describe('as services come and go', () => {
     };
   }
 
-  test('a parked detach outlasts a restart of Nova with the hook, but not one without', async ({ expect }) => {
-    const [outlasting, overtaken] = [await held(), await held()];
-    await Promise.all([outlasting, overtaken].map(({ volume }) => host.detach('delete', volume)));
+  test('a blocked detach outlasts a restart of Nova with the hook, but not one without', async ({ expect }) => {
+    const [outlasting, withdrawn] = [await held(), await held()];
+    await Promise.all([outlasting, withdrawn].map(({ volume }) => host.detach('delete', volume)));
     const stopHooked = startNova(HOOK_DRIVER);
     // The worker takes this from the spool in the same pass in which it looks at Nova.
     const probe = await host.attach();
@@ -188,9 +219,9 @@ describe('as services come and go', () => {
     await stopHooked();
 
     const stopStock = startNova('libvirt.LibvirtDriver');
-    expect(await host.ended(overtaken.volume)).toMatchObject([{ state: 'superseded' }]);
-    await host.kernel.close(overtaken.holder);
-    expect(host.devices(overtaken.volume)).toEqual([overtaken.volume.wwid, 2]);
+    expect(await host.ended(withdrawn.volume)).toMatchObject([{ state: 'superseded' }]);
+    await host.kernel.close(withdrawn.holder);
+    expect(host.devices(withdrawn.volume)).toEqual([withdrawn.volume.wwid, 2]);
     await stopStock();
   });
 
@@ -207,8 +238,7 @@ describe('as services come and go', () => {
     expect(localDetaches(deployment.settings())).toMatchObject([{ kind: 'spooled' }, { kind: 'spooled' }]);
 
     const stopNova = startNova(HOOK_DRIVER);
-    deployment.configure({ nova_hook: { direct_after: '1s' } });
-    services.worker = await deployment.serve(['host']);
+    await restartWorker();
     const instances = [unmapped, inUseAgain].map(({ volume }) => volume.instance);
     const journal = new Journal(deployment.settings());
     const open = () =>
@@ -221,6 +251,7 @@ describe('as services come and go', () => {
   });
 
   test('with no control worker, the host worker detaches directly', async ({ expect }) => {
+    await restartWorker();
     const volume = await host.attach();
     await host.services.control.kill();
     expect(await host.detach('delete', volume)).toMatchObject({ verdict: 'clean' });
@@ -234,7 +265,8 @@ describe('as services come and go', () => {
   }) => {
     const { deployment, kernel } = host;
     const [free, { volume, holder }] = [await host.attach(), await held()];
-    await deployment.temporal.kill();
+    await restartWorker();
+    await Promise.all([deployment.temporal.kill(), host.services.control.kill()]);
     const replies = await Promise.all([free, volume].map((each) => host.detach('delete', each)));
     expect(replies.map(({ verdict }) => verdict)).toEqual(['clean', 'fail']);
     expect([free, volume].map(host.devices)).toEqual([GONE, [volume.wwid, 2]]);

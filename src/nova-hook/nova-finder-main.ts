@@ -1,4 +1,4 @@
-// Prints what NovaWatch wants to know, from a process that the worker can give up on.
+// NovaFinder's child process. It prints the running nova-compute as JSON, or null.
 import { findNova, loadsHook } from './nova-process.ts';
 
 const [program = '', ...gids] = process.argv.slice(2);

@@ -4,10 +4,10 @@ import type { Settings } from '../config/settings.ts';
 import { groupId } from '../daemon/hook-socket.ts';
 import { hookSocketPath, Journal } from '../nova-hook/journal.ts';
 import { findNova, HOOK_DRIVER, loadsHook, type NovaProcess } from '../nova-hook/nova-process.ts';
-import { isListening } from '../util/ports.ts';
-import { type CheckResult, fail, ok, warn } from './finding.ts';
+import { type CheckResult, fail, ok, warn } from './check.ts';
+import { socketFault } from './hook-socket.ts';
 
-/** Any user can give a process nova-compute's name, so only Nova's group is believed. */
+/** Any user can give a process nova-compute's name, so only processes of Nova's group count. */
 export function runningNova({ nova_hook: { program, group } }: Settings): NovaProcess | undefined {
   const gid = groupId(group);
   return findNova(program, gid === undefined ? undefined : [gid]);
@@ -36,21 +36,8 @@ export async function novaHook(settings: Settings): Promise<CheckResult> {
       `Restart it, and see that it can write to ${settings.DEFAULT.state_dir}/host/nova-hook.`,
     );
   }
-  const brake = join(settings.DEFAULT.state_dir, 'observe');
-  if (existsSync(brake)) return warn(`os-brick does the detaches while ${brake} exists`, `rm ${brake}`);
+  const observeFile = join(settings.DEFAULT.state_dir, 'observe');
+  if (existsSync(observeFile))
+    return warn(`os-brick does the detaches while ${observeFile} exists`, `rm ${observeFile}`);
   return (await socketFault(hookSocketPath(settings), group, 'nova', 'host')) ?? ok(`loaded into Nova ${loaded.nova}`);
-}
-
-export async function socketFault(
-  path: string,
-  group: string,
-  service: string,
-  role: string,
-): Promise<CheckResult | undefined> {
-  if (!(await isListening({ path }))) return fail(`nothing answers at ${path}`, `systemctl start unmoor-${role}`);
-  if (groupId(group) !== undefined) return undefined;
-  return fail(
-    `there is no group ${group} to open ${path} to`,
-    `Set [${service}_hook] group to that service's group id.`,
-  );
 }

@@ -29,14 +29,18 @@ export async function askPlan(client: Client, input: DetachInput): Promise<Volum
   });
   const answered = new AbortController();
   async function failWithoutControl(): Promise<never> {
-    do await sleep(1000, undefined, { signal: answered.signal });
-    while (!(await client.withAbortSignal(answered.signal, () => controlIsAbsent(client, workflowId))));
-    throw new UnavailableError(NO_CONTROL);
+    const { signal } = answered;
+    for (;;) {
+      await sleep(1000, undefined, { signal });
+      const absent = await client.withAbortSignal(signal, () => controlIsAbsent(client, workflowId));
+      if (absent) throw new UnavailableError(NO_CONTROL);
+    }
   }
   try {
     return await Promise.race([handle.result(), failWithoutControl()]);
   } catch (error) {
-    throw error instanceof WorkflowFailedError ? new UnavailableError(rootCause(error.cause) ?? error.message) : error;
+    if (error instanceof WorkflowFailedError) throw new UnavailableError(rootCause(error.cause) ?? error.message);
+    throw error;
   } finally {
     answered.abort();
   }

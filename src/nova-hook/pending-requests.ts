@@ -1,5 +1,5 @@
-// What the worker owes to requests that Nova no longer waits for: running the spooled, submitting the unfinished, and
-// withdrawing any that a nova-compute without the hook has overtaken.
+// The requests on disk that Nova no longer waits for. This runs the spooled ones, submits unfinished ones to Temporal,
+// and withdraws any whose volumes a nova-compute without the hook may have connected again.
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { detachRequest } from '../contract/detach-request.ts';
@@ -9,24 +9,26 @@ import { describeIfFound, submitDetach, toWork } from '../work/work.ts';
 import { ask } from './attend.ts';
 import type { Detacher, HookContext } from './detacher.ts';
 import type { JournalEntry, JournalFile } from './journal.ts';
-import type { NovaWatch, RunningNova } from './nova-watch.ts';
+import type { NovaFinder, RunningNova } from './nova-finder.ts';
 import { supersede } from './stale-records.ts';
 
 const WAIT_MS = 45_000;
 const AT_ONCE = 8;
 const LIST_DIRECT_FOR_MS = 86_400_000;
 
-export class Upkeep {
+type ReadableFile = Extract<JournalFile, { entry: JournalEntry }>;
+
+export class PendingRequests {
   readonly #context: HookContext;
   readonly #detacher: Detacher;
-  readonly #nova: NovaWatch;
+  readonly #nova: NovaFinder;
   readonly #hookGid: number | undefined;
   readonly #startedAt = Date.now();
   readonly #withdrawn = new Set<string>();
-  /** The last complaint about each thing, so that a lasting fault is logged once. */
-  readonly #complaints = new Map<string, string>();
+  /** The last error of each task, so that a lasting fault is logged once. */
+  readonly #lastErrors = new Map<string, string>();
 
-  constructor(context: HookContext, detacher: Detacher, nova: NovaWatch, hookGid: number | undefined) {
+  constructor(context: HookContext, detacher: Detacher, nova: NovaFinder, hookGid: number | undefined) {
     this.#context = context;
     this.#detacher = detacher;
     this.#nova = nova;
@@ -34,35 +36,36 @@ export class Upkeep {
   }
 
   /** Needs no Temporal, so nothing delays it for longer than nova-compute takes to start. */
-  async tendHost(): Promise<void> {
-    await this.#apart('the spool', () => this.#emptySpool());
+  async checkHost(): Promise<void> {
+    await this.#isolated('the spool', () => this.#emptySpool());
     if (this.#open().length === 0) return;
     const nova = await this.#nova.current();
-    for (const entry of this.#open()) await this.#apart(`request ${entry.input.ticket}`, () => this.#tend(entry, nova));
+    for (const entry of this.#open())
+      await this.#isolated(`request ${entry.input.ticket}`, () => this.#runOrWithdraw(entry, nova));
   }
 
-  async tendWorkflows(): Promise<void> {
+  async checkWorkflows(): Promise<void> {
     const entries = this.#readable(this.#context.journal.entries());
     await Promise.all(
       entries.map(({ entry }) =>
-        this.#apart(`the workflow of request ${entry.input.ticket}`, () => this.#follow(entry)),
+        this.#isolated(`the workflow of request ${entry.input.ticket}`, () => this.#follow(entry)),
       ),
     );
   }
 
-  /** One thing's failure holds up no other. */
-  async #apart(what: string, work: () => Promise<void> | void): Promise<void> {
+  /** Logs a failure instead of throwing it, so that one bad request stops no other. */
+  async #isolated(what: string, work: () => Promise<void> | void): Promise<void> {
     try {
       await work();
-      this.#complaints.delete(what);
+      this.#lastErrors.delete(what);
     } catch (error) {
-      this.#complain(what, messageOf(error));
+      this.#logOnce(what, messageOf(error));
     }
   }
 
-  #complain(what: string, error: string): void {
-    if (this.#complaints.get(what) !== error) this.#context.log.error({ error }, `tending ${what} failed`);
-    this.#complaints.set(what, error);
+  #logOnce(what: string, error: string): void {
+    if (this.#lastErrors.get(what) !== error) this.#context.log.error({ error }, `checking ${what} failed`);
+    this.#lastErrors.set(what, error);
   }
 
   async #emptySpool(): Promise<void> {
@@ -71,20 +74,20 @@ export class Upkeep {
     try {
       spooled = journal.spooled();
     } catch (error) {
-      // Whatever has taken the spool's place is put aside.
+      // Something other than a directory may be in the spool's place. This moves it aside.
       journal.prepare(this.#hookGid);
       throw error;
     }
     for (const { dir, name, entry } of this.#readable(spooled)) {
-      await this.#apart(join(dir.path, name), () => {
+      await this.#isolated(join(dir.path, name), () => {
         journal.save(entry);
         dir.remove(name);
       });
     }
   }
 
-  async #tend(entry: JournalEntry, nova: RunningNova | undefined): Promise<void> {
-    if (this.#isOvertaken(entry, nova)) {
+  async #runOrWithdraw(entry: JournalEntry, nova: RunningNova | undefined): Promise<void> {
+    if (this.#mayHaveReconnected(entry, nova)) {
       await this.#withdraw(entry);
     } else if (!entry.accepted && !entry.direct && this.#detacher.busy < AT_ONCE) {
       this.#detacher
@@ -108,7 +111,7 @@ export class Upkeep {
         },
       );
       if (!latest) throw new Error(cause);
-      if (latest !== entry && !this.#withdrawn.has(entry.input.ticket)) this.#keep(latest);
+      if (latest !== entry && !this.#withdrawn.has(entry.input.ticket)) this.#store(latest);
     }
   }
 
@@ -133,9 +136,9 @@ export class Upkeep {
   }
 
   /** Stock Nova reconnects without raising the generation, and a late detach would take the disk. */
-  #isOvertaken({ input }: JournalEntry, nova: RunningNova | undefined): boolean {
+  #mayHaveReconnected({ input }: JournalEntry, nova: RunningNova | undefined): boolean {
     if (!nova || nova.startedAt < input.requestedAt || input.leftoversOnly) return false;
-    // Another nova-compute may have come and gone unseen, and a force does not stop at an opener.
+    // While this worker was down, a nova-compute without the hook may have run. A force would take a disk in use.
     const unseen = input.force !== undefined && nova.startedAt < this.#startedAt;
     return unseen || !nova.hooked;
   }
@@ -143,8 +146,10 @@ export class Upkeep {
   async #withdraw(entry: JournalEntry): Promise<void> {
     const { host, journal, log } = this.#context;
     const { flow, input } = entry;
-    if ((await Promise.all(input.volumes.map((volume) => supersede(host, volume)))).includes(false)) return;
-    // Nova has unmapped these, and what their target disowns is safe to remove whoever has connected since.
+    const superseded = await Promise.all(input.volumes.map((volume) => supersede(host, volume)));
+    // A record was locked. The next check tries again.
+    if (superseded.includes(false)) return;
+    // Nova has unmapped these. Devices that the array reports as gone are safe to remove, whoever has connected since.
     if (input.force) {
       const volumes = input.volumes.map((volume) => ({ ...volume, generation: (volume.generation ?? 0) + 1 }));
       const sweep = { ticket: randomUUID(), requestedAt: Date.now(), leftoversOnly: true };
@@ -156,29 +161,32 @@ export class Upkeep {
       isOpen(item) ? { subject: item.subject, wwid: item.wwid, state: 'superseded' as const, message } : item,
     );
     this.#withdrawn.add(input.ticket);
-    this.#keep({ ...entry, direct, closed: true });
+    this.#store({ ...entry, direct, closed: true });
   }
 
   #open(): JournalEntry[] {
-    return this.#readable(this.#context.journal.entries()).flatMap(({ entry }) => (entry.closed ? [] : entry));
+    const files = this.#readable(this.#context.journal.entries());
+    return files.map(({ entry }) => entry).filter(({ closed }) => !closed);
   }
 
-  #keep(entry: JournalEntry): void {
+  #store(entry: JournalEntry): void {
     if (entry.closed && !entry.direct) this.#context.journal.remove(entry);
     else this.#context.journal.save(entry);
   }
 
-  /** A file that can't be used is put aside, once, and never deleted. */
-  #readable(found: JournalFile[]): Extract<JournalFile, { entry: JournalEntry }>[] {
-    return found.flatMap((file) => {
-      if (file.entry) return file;
-      const { dir, name, fault } = file;
-      void this.#apart(join(dir.path, name), () => {
-        const aside = dir.stat(`${name}.rejected`) ? `${name}.${randomUUID()}.rejected` : `${name}.rejected`;
-        dir.rename(name, aside);
-        this.#context.log.error({ path: join(dir.path, aside) }, `a request on disk is unusable: ${fault}`);
-      });
-      return [];
-    });
+  /** A file that can't be used is renamed, and never deleted. */
+  #readable(found: JournalFile[]): ReadableFile[] {
+    const readable: ReadableFile[] = [];
+    for (const file of found) {
+      if (file.entry) readable.push(file);
+      else void this.#isolated(join(file.dir.path, file.name), () => this.#reject(file, file.fault));
+    }
+    return readable;
+  }
+
+  #reject({ dir, name }: JournalFile, fault: string): void {
+    const aside = dir.stat(`${name}.rejected`) ? `${name}.${randomUUID()}.rejected` : `${name}.rejected`;
+    dir.rename(name, aside);
+    this.#context.log.error({ path: join(dir.path, aside) }, `a request on disk is unusable: ${fault}`);
   }
 }
