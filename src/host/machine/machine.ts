@@ -41,9 +41,6 @@ export type User = { devno: string } & (
   | { kind: 'loop'; name: string }
 );
 
-/** These keep every path open to check it, or for a moment to ask who it is. They are not users. */
-export const WATCHERS = new Set(['multipathd', 'unmoor-agent']);
-
 export interface CommandResult {
   /** Undefined if the program is not installed, or was stopped for taking too long. */
   exitCode?: number;

@@ -1,7 +1,7 @@
 // The snapshot that a decision is made on: a volume's devices, what its target says, and who uses it.
 
 import type { Host } from '../host.ts';
-import { type BlockDevice, type Files, type MappingRef, type User, WATCHERS } from '../machine/machine.ts';
+import type { BlockDevice, Files, MappingRef, User } from '../machine/machine.ts';
 import { domainIndex } from './domain-index.ts';
 import { type Bounds, devicesOf, type Footprint, footprintOf, isArray, mappingsOf } from './footprint.ts';
 import { hostMounts, hostsOwn } from './host-disks.ts';
@@ -35,6 +35,9 @@ export interface Subject extends Bounds {
   /** The other volumes of its request. */
   leaving?: Footprint[];
 }
+
+/** multipathd keeps every path open to check it, and the device agent opens one to probe it. Neither is a user. */
+const WATCHERS = new Set(['multipathd', 'unmoor-agent']);
 
 export const refOf = ({ name, devno }: BlockDevice): BlockDevice => ({ name, devno });
 export const mappingRefOf = ({ name, devno, dmName, uuid }: Mapping): MappingRef => ({ name, devno, dmName, uuid });

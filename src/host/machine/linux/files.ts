@@ -9,7 +9,7 @@ export function isAbsent(error: unknown): boolean {
   return ABSENT.has(codeOf(error) ?? '');
 }
 
-export function unlessAbsent<T>(read: () => T): T | undefined {
+function unlessAbsent<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {
@@ -20,15 +20,11 @@ export function unlessAbsent<T>(read: () => T): T | undefined {
 
 const page = Buffer.alloc(65_536);
 
-/** sysfs gives an attribute whole at the first read. */
-export function readOpenAttribute(fd: number): string {
-  return page.toString('latin1', 0, readSync(fd, page, 0, page.length, 0));
-}
-
+/** sysfs returns all of an attribute at the first read. */
 function readAttribute(path: string): string {
   const fd = openSync(path, 'r');
   try {
-    return readOpenAttribute(fd);
+    return page.toString('latin1', 0, readSync(fd, page, 0, page.length, 0));
   } finally {
     closeSync(fd);
   }

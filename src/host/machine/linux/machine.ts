@@ -3,13 +3,13 @@ import type { Duplex } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { agentMachine } from '../agent-client.ts';
 import type { Machine } from '../machine.ts';
-import { snapshotFiles } from './identities.ts';
+import { linuxFiles } from './files.ts';
 
 const AGENT = fileURLToPath(new URL('./agent-main.js', import.meta.url));
 
 /** This machine's own kernel. */
 export function linuxMachine(): Machine {
-  return agentMachine(startAgent, async () => snapshotFiles);
+  return agentMachine(startAgent, async () => linuxFiles);
 }
 
 function startAgent(): Duplex {

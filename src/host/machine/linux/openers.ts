@@ -2,16 +2,12 @@
 import { basename } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { parseMountinfo } from '../../topology/mounts.ts';
-import { type BlockDevice, type User, WATCHERS } from '../machine.ts';
+import type { BlockDevice, User } from '../machine.ts';
 import { deviceAt, type WantedDevices } from './device-at.ts';
 import { linuxFiles as files } from './files.ts';
 import { backedDevices, liveFileSystems } from './kernel-users.ts';
 import { mappedDevices } from './memory-maps.ts';
 import { commandOf, type Process, processes } from './processes.ts';
-
-const MANY_DESCRIPTORS = 16;
-/** Read at start: an agent that outlives its worker gets another parent, but no more calls. */
-const WORKER = process.ppid;
 
 interface Opening {
   pid: number;
@@ -26,11 +22,8 @@ interface OpenerSearch {
   others: Opening[];
 }
 
-/** multipathd and the worker have a descriptor for each disk on the host, and neither uses one. */
 function descriptors({ pid, threads }: Process): Opening[] {
-  if (pid === WORKER) return [];
   const links = threads.flatMap((thread) => files.list(`/proc/${thread}/fd`).map((fd) => `/proc/${thread}/fd/${fd}`));
-  if (links.length > MANY_DESCRIPTORS && WATCHERS.has(commandOf(pid) ?? '')) return [];
   return links.map((procLink) => ({ pid, procLink }));
 }
 
