@@ -8,7 +8,7 @@ export const task = z.object({
   subject: z.string().min(1).max(600),
   volume: volumeRequest,
   force: force.optional(),
-  /** How often this step has been held up. A step that is tried again serves one volume, and can be patient. */
+  /** How often this step has had to wait. A repeated step waits longer for each call. */
   tries: z.int().nonnegative().default(0),
   /** How often a rescan has brought the volume back. */
   round: z.int().nonnegative().default(0),
@@ -33,21 +33,24 @@ export const job = z.object({
 export type Task = z.infer<typeof task>;
 export type Job = z.infer<typeof job>;
 
-/** Nova unmaps the volume once it is answered. Of those who detach, only its hook reads the record's generation. */
+/** Whether Nova will unmap the volume on this answer. Apart from the sweep, only Nova's hook sends a generation. */
 export function isFromNova({ leftoversOnly }: Job, { generation }: VolumeRequest): boolean {
   return generation !== undefined && !leftoversOnly;
 }
 
-/** Who forces the task. A hook's force that was stored by 0.1.0 has only its `by` to show for it. */
+/** Who forces the task, if anyone. */
 export function forcerOf({ force: consent }: Task): 'operator' | 'hook' | undefined {
   if (!consent) return undefined;
-  return (consent.automatic ?? consent.by.startsWith('nova-hook')) ? 'hook' : 'operator';
+  // unmoor 0.1 stored no `automatic`, and marked the hook's force only in `by`.
+  const automatic = consent.automatic ?? consent.by.startsWith('nova-hook');
+  return automatic ? 'hook' : 'operator';
 }
 
+/** The step can't go on yet, and will be repeated. */
 export interface Held {
   kind: 'held';
   blocker: Blocker;
-  /** A cause that usually clears by itself is given longer before the detach parks. */
+  /** The cause is usually transient, so the detach waits longer before it is reported as blocked. */
   passing?: boolean;
 }
 
@@ -56,6 +59,7 @@ export interface Ended {
   ending: Ending;
 }
 
+/** `revived` means that a map or a path has come back, so the detach returns to flush. */
 export type Result = { kind: 'passed' } | { kind: 'revived' } | Held | Ended;
 
 export type Outcome = { wwid?: string } & Result;

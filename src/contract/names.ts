@@ -17,7 +17,7 @@ export const uuid = text.toLowerCase().regex(/^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9
 /** multipath's spelling of an NAA name, after a `3`, or of an EUI-64, after a `2`. */
 export const BINARY_WWID = /^(3([0-9a-f]{16}){1,2}|2[0-9a-f]{16}([0-9a-f]{8}){0,2})$/;
 
-/** Of a T10 name, after a `1`: a vendor, then its own text. One that is all hex digits is a mistyped NAA name. */
+/** multipath's spelling of a T10 name, after a `1`. Hex digits alone are rejected as a mistyped NAA name. */
 const T10_WWID = /^1(?=.*[^0-9a-fA-F])[\w#+.:=@-]{9,120}$/;
 
 function spellWwid(name: string): string {
@@ -49,6 +49,6 @@ export const origin = z.object({ by: z.string().max(300), requestId: requestId.o
 export const force = z.object({
   reason: text.min(1, 'must not be empty').max(1000),
   by: z.string().max(300),
-  /** It is the Nova hook's policy, and no person's decision. */
+  /** Set when the Nova hook's policy forces, rather than an operator. */
   automatic: z.boolean().optional(),
 });

@@ -21,7 +21,7 @@ export const volumeRequest = z
     volumeId: uuid.optional(),
     wwid: wwid.optional(),
     addresses: z.array(address).max(MAX_PATHS).default([]),
-    /** Other instances may go on using it, and the detach then only takes this one off the record. */
+    /** Other instances may keep using it. The detach then only removes this instance from the record. */
     multiattach: z.boolean().optional(),
     /** The record's generation when the request was made, if the requester could read it. */
     generation: z.int().nonnegative().optional(),

@@ -9,6 +9,6 @@ export interface Host {
   /** os-brick's `connect_volume` lock file. */
   osBrickLock: string;
   libvirtDirs: string[];
-  /** How long a volume may be in use before its detach parks. */
+  /** How long a volume may be in use before its detach is reported as blocked. */
   parkAfterMs: number;
 }

@@ -7,7 +7,7 @@ import type { Host } from './host.ts';
 import type { Files } from './machine/machine.ts';
 import type { VolumeRecord } from './state/record-formats.ts';
 import { type Footprint, footprintOf, mappingsOf, nameOf } from './topology/footprint.ts';
-import { hostMounts, hostsOwn } from './topology/host-disks.ts';
+import { hostDiskReason, hostMounts } from './topology/host-disks.ts';
 import { type Subject, type Survey, survey } from './topology/survey.ts';
 import { Sysfs } from './topology/sysfs.ts';
 import { describeTarget, loginsOf, TRANSPORTS } from './transports/registry.ts';
@@ -39,12 +39,14 @@ export const INQUIRY_MS = 3000;
 const STUCK_MS = 300;
 
 export async function scanHost(host: Host): Promise<Leftover[]> {
-  // The time that the device agent takes to start must not count as a target's silence.
+  // Start the device agent first, so that its start-up time does not count against the INQUIRY timeout.
   await host.machine.probe('openCounts', []);
   const sysfs = new Sysfs(await host.machine.files());
   const { present, damaged } = volumesOn(host, sysfs);
   const [surveys, stuck] = await Promise.all([survey(host, sysfs, present, INQUIRY_MS), stuckTasks(host)]);
-  const volumes = surveys.flatMap((seen, at) => findingOn(seen, present[at]?.record) ?? []);
+  const volumes = surveys
+    .map((seen, at) => findingOn(seen, present[at]?.record))
+    .filter((found) => found !== undefined);
   return [...volumes, ...damaged, ...idleSessions(sysfs), ...autoScans(sysfs.files), ...stuck];
 }
 
@@ -52,7 +54,7 @@ export interface Present extends Subject {
   record?: VolumeRecord;
 }
 
-/** The volumes that have devices here, but for the host's own. One whose record can't be read is set apart. */
+/** The volumes that have devices here, except the host's own disks. Those with an unreadable record are `damaged`. */
 export function volumesOn(
   host: Host,
   sysfs: Sysfs,
@@ -71,7 +73,7 @@ export function volumesOn(
     }
     if (record && isSkipped(record)) continue;
     const footprint = footprintOf(sysfs, wwid);
-    if (hostsOwn(host, sysfs.files, footprint, mountsOf(footprint))) continue;
+    if (hostDiskReason(host, sysfs.files, footprint, mountsOf(footprint))) continue;
     present.push({ wwid, volume: record?.volume ?? wwid, hadMap: footprint.map !== undefined, record });
   }
   return { present, damaged };
@@ -101,7 +103,8 @@ function findingOn(seen: Survey, record: VolumeRecord | undefined): Leftover | u
   const cleanable = isCleanable(seen);
   const instance = seen.instances[0] ?? seen.domains[0]?.instance;
   const detach = `unmoor detach ${instance ? `${instance} ` : ''}--wwid ${wwid}`;
-  const use = describeUse(seen) || (instance && `instance ${instance} has it`);
+  const users = describeUse(seen);
+  const use = users || (instance && `instance ${instance} has it`);
   const found = (kind: Leftover['kind'], cause: string, remedy: string): Leftover => ({
     kind,
     subject: wwid,
@@ -111,18 +114,21 @@ function findingOn(seen: Survey, record: VolumeRecord | undefined): Leftover | u
     remedy: cleanable ? 'unmoor scan --clean' : remedy,
     cleanable,
   });
-  const cutOff = `Once nothing needs it: ${detach}${describeUse(seen) ? ' --force' : ''}`;
+  const detachLater = `Once nothing needs it: ${detach}${users ? ' --force' : ''}`;
 
-  if (seen.quarantined && verdicts.length === 0)
-    return found('quarantined', 'its map leads nowhere', 'End its user; the map then goes by itself.');
-  if (verdicts.length === 0) return found('pathless-map', 'its paths were deleted while the map stayed', cutOff);
-  if (verdicts.includes('foreign')) return found('lun-reused', 'its LUN number now leads to another volume', cutOff);
-  if (verdicts.includes('unmapped')) return found('lun-gone', 'the target no longer exports it', cutOff);
+  if (seen.quarantined && verdicts.length === 0) {
+    return found('quarantined', 'its map returns I/O errors', 'Stop its user. The map is removed at its last close.');
+  }
+  if (verdicts.length === 0) return found('pathless-map', 'its paths were deleted while the map stayed', detachLater);
+  if (verdicts.includes('foreign'))
+    return found('lun-reused', 'its LUN number now leads to another volume', detachLater);
+  if (verdicts.includes('unmapped')) return found('lun-gone', 'the target no longer exports it', detachLater);
   if (mappingsOf(seen).some(({ suspended }) => suspended)) {
     return found('suspended', 'its map is suspended, so all I/O to it hangs', `dmsetup resume --uuid mpath-${wwid}`);
   }
-  if (!verdicts.includes('ours'))
+  if (!verdicts.includes('ours')) {
     return found('unreachable', 'no path serves I/O', `Restore a path. If it is gone for good: ${detach}`);
+  }
   if (use) return undefined;
   const cause =
     record?.state === 'detached'
@@ -156,25 +162,29 @@ function autoScans(files: Files): Leftover[] {
   }));
 }
 
+/** The name and context-switch count of a task in D state. The count changes whenever the task runs. */
+function dStateOf(files: Files, statusFile: string): string | undefined {
+  const status = files.read(statusFile) ?? '';
+  return /^State:\s+D/m.test(status) ? status.replace(/^(?!Name|voluntary_ctxt).*\n/gm, '') : undefined;
+}
+
 async function stuckTasks({ machine }: Host): Promise<Leftover[]> {
-  let files = await machine.files();
-  const pids = files.list('/proc').filter((name) => /^\d+$/.test(name));
-  const tasks = pids.flatMap((pid) =>
-    files.list(`/proc/${pid}/task`).map((task) => ({ pid, path: `/proc/${pid}/task/${task}/status` })),
-  );
-  // A task that has run in between has made a context switch.
-  const asleep = (path: string): string | undefined => {
-    const status = files.read(path) ?? '';
-    return /^State:\s+D/m.test(status) ? status.replace(/^(?!Name|voluntary_ctxt).*\n/gm, '') : undefined;
-  };
-  const first = tasks.flatMap((task) => (asleep(task.path) ? { ...task, status: asleep(task.path) } : []));
-  if (first.length > 0) await sleep(STUCK_MS);
-  files = await machine.files();
-  return first
-    .filter(({ path, status }) => asleep(path) === status)
+  const before = await machine.files();
+  const sleeping: { pid: string; path: string; status: string }[] = [];
+  for (const pid of before.list('/proc').filter((name) => /^\d+$/.test(name))) {
+    for (const task of before.list(`/proc/${pid}/task`)) {
+      const path = `/proc/${pid}/task/${task}/status`;
+      const status = dStateOf(before, path);
+      if (status) sleeping.push({ pid, path, status });
+    }
+  }
+  if (sleeping.length > 0) await sleep(STUCK_MS);
+  const after = await machine.files();
+  return sleeping
+    .filter(({ path, status }) => dStateOf(after, path) === status)
     .map(({ pid, status }) => ({
       kind: 'd-state',
-      subject: `${/^Name:\s+(.*)/.exec(status ?? '')?.[1]} (pid ${pid})`,
+      subject: `${/^Name:\s+(.*)/.exec(status)?.[1]} (pid ${pid})`,
       devices: [],
       cause: 'it is stuck in the kernel, usually on a map with no usable path',
       remedy: 'It cannot be killed. Restore a path, or quarantine the volume with "unmoor detach --force".',

@@ -1,4 +1,4 @@
-// What the host worker removes unasked: devices whose target has disowned every path. It changes nothing itself.
+// Finds what the host worker removes unasked: volumes that the target no longer exports on any path.
 
 import type { Host } from './host.ts';
 import { INQUIRY_MS, isCleanable, type Present, volumesOn } from './scan.ts';
@@ -7,15 +7,15 @@ import { domainIndex, domainTexts } from './topology/domain-index.ts';
 import { footprintOf, isCutOff } from './topology/footprint.ts';
 import { survey } from './topology/survey.ts';
 import { Sysfs } from './topology/sysfs.ts';
-import { isDisowned, judgePaths } from './topology/verdicts.ts';
+import { isNoLongerExported, judgePaths } from './topology/verdicts.ts';
 
-/** How long a connect that failed before it had a WWID accounts for devices that have no record. */
+/** For this long after a connect has failed without a WWID, a device with no record may be that connect's. */
 const FAILED_CONNECT_MS = 86_400_000;
 
 export interface Leftover {
   wwid: string;
   generation?: number;
-  /** It was detached. Any other has been unmapped with no disconnect. */
+  /** True if it was detached and came back; false if it was unmapped with no disconnect. */
   tombstone: boolean;
 }
 
@@ -26,8 +26,8 @@ export async function findLeftovers(host: Host): Promise<Leftover[]> {
   const { present } = volumesOn(host, sysfs, ({ state, volume }) => state === 'connected' && serials.has(volume));
   const tombstones = present.filter(({ record }) => record?.state === 'detached');
   const [revived, abandoned] = await Promise.all([
-    disowned(host, sysfs, tombstones),
-    disowned(host, sysfs, withoutDomain(host, sysfs, present)),
+    noLongerExported(host, sysfs, tombstones),
+    noLongerExported(host, sysfs, withoutDomain(host, sysfs, present)),
   ]);
   const surveys = await survey(host, sysfs, abandoned, INQUIRY_MS);
   const unused = new Set(surveys.filter(isCleanable).map(({ wwid }) => wwid));
@@ -40,11 +40,11 @@ export async function findLeftovers(host: Host): Promise<Leftover[]> {
 
 /** The volumes that Nova has connected and no domain names. A guest's disks are never sent an INQUIRY by the sweep. */
 function withoutDomain(host: Host, sysfs: Sysfs, present: Present[]): Present[] {
-  const untombed = present.filter(({ record }) => record?.state !== 'detached');
-  if (untombed.length === 0) return [];
-  const names = untombed.flatMap(({ volume, wwid }) => [volume, wwid]);
+  const notDetached = present.filter(({ record }) => record?.state !== 'detached');
+  if (notDetached.length === 0) return [];
+  const names = notDetached.flatMap(({ volume, wwid }) => [volume, wwid]);
   const domainsOf = domainIndex(host, sysfs.files, names);
-  const unnamed = untombed.filter(({ wwid, volume }) => domainsOf(footprintOf(sysfs, wwid), volume).length === 0);
+  const unnamed = notDetached.filter(({ wwid, volume }) => domainsOf(footprintOf(sysfs, wwid), volume).length === 0);
   // A failed connect leaves no WWID to find its devices by. Without one, a disk that has no record is not Nova's.
   const mayBeNovas = unnamed.some(({ record }) => !record) && host.records.all().some(isFailedConnect);
   return unnamed.filter(({ record }) => record || mayBeNovas);
@@ -54,10 +54,11 @@ function isFailedConnect({ wwid, state, connectedAt }: VolumeRecord): boolean {
   return wwid === null && (state === 'connected' || Date.now() - connectedAt < FAILED_CONNECT_MS);
 }
 
-async function disowned(host: Host, sysfs: Sysfs, volumes: Present[]): Promise<Present[]> {
+async function noLongerExported(host: Host, sysfs: Sysfs, volumes: Present[]): Promise<Present[]> {
   const checks = volumes.map(async (volume) => {
     const judged = await judgePaths(host, footprintOf(sysfs, volume.wwid), INQUIRY_MS);
-    return !isCutOff(judged) && Object.values(judged.verdicts).every(isDisowned) ? [volume] : [];
+    return !isCutOff(judged) && Object.values(judged.verdicts).every(isNoLongerExported);
   });
-  return (await Promise.all(checks)).flat();
+  const answers = await Promise.all(checks);
+  return volumes.filter((_, at) => answers[at]);
 }

@@ -54,7 +54,7 @@ export async function plainHost() {
     ...simulated,
     dir,
     host,
-    /** Runs until each volume has ended or parked. */
+    /** Runs until each volume has ended or is blocked. */
     detach: (...request: Parameters<typeof inputOf>) =>
       detachDirectly(host, inputOf(...request), pino({}, { write() {} }), AbortSignal.timeout(30_000)),
     /** Gives a way to run the steps of one request one at a time. */
@@ -67,7 +67,7 @@ export async function plainHost() {
         for (const step of steps) ({ outcomes } = await detachSteps(host)[step]({ ...job, tasks }, attempt));
         return outcomes[0];
       };
-      /** `only` serves one volume, as a step does once that has been held up. */
+      /** `only` serves one volume, as a step does once that has had to wait. */
       const only = (index: number, ...steps: RunbookStep[]) => runOn([job.tasks[index]], steps);
       return Object.assign((...steps: RunbookStep[]) => runOn(job.tasks, steps), { only });
     },

@@ -28,8 +28,8 @@ export async function releaseQuarantine(
       if (Object.values(seen.opens).some(Boolean)) return { openers: describeUse(seen) };
       for (const mapping of mappingsOf(seen)) {
         audit(`remove ${mapping.dmName}`, { wwid });
-        if ((await hold.act('removeMapping', mappingRefOf(mapping), true)) === 'open')
-          return { openers: describeUse(seen) };
+        const state = await hold.act('removeMapping', mappingRefOf(mapping), true);
+        if (state === 'open') return { openers: describeUse(seen) };
       }
     }
     return undefined;

@@ -1,19 +1,22 @@
-// Everything that holds a detach up or ends it early, in the operator's words.
+// The messages for everything that blocks a detach or ends it early.
 
 import type { Ended, Held } from '../../contract/job.ts';
 import type { Blocker } from '../../contract/report.ts';
-import { devicesOf, isArray, isClosable, mappingsOf } from '../topology/footprint.ts';
+import { devicesOf, isClosable, isMdArray, mappingsOf } from '../topology/footprint.ts';
+import { SWAP } from '../topology/host-disks.ts';
 import type { DomainDisk } from '../topology/libvirt.ts';
 import type { Survey } from '../topology/survey.ts';
 import type { Disk, Mapping } from '../topology/sysfs.ts';
 import { transportOf } from '../transports/registry.ts';
+import type { PathVerdict } from '../transports/transport.ts';
 
-const BY_ITSELF = 'The detach goes on by itself';
+const RETRYING = 'Retrying automatically';
+const MAX_USERS_SHOWN = 5;
 
 const held = (blocker: Blocker): Held => ({ kind: 'held', blocker });
-const passing = (blocker: Blocker): Held => ({ kind: 'held', blocker, passing: true });
+const transient = (blocker: Blocker): Held => ({ kind: 'held', blocker, passing: true });
 const refused = (blocker: Blocker): Ended => ({ kind: 'ended', ending: { state: 'refused', blocker } });
-const forcing = (wwid: string): string => `unmoor force ${wwid} --reason "why"`;
+const forceCommand = (wwid: string): string => `unmoor force ${wwid} --reason "why"`;
 
 export function superseded(message: string): Ended {
   return { kind: 'ended', ending: { state: 'superseded', message } };
@@ -23,11 +26,12 @@ export function done(outcome: string, message: string, writesLost?: boolean): En
   return { kind: 'ended', ending: { state: 'done', outcome, message, writesLost } };
 }
 
-/** Who has the volume, by name. */
+/** Names the volume's users. Empty if it has none. */
 export function describeUse(survey: Survey): string {
   const label = (devno: string): string => {
     const device = devicesOf(survey).find((each) => each.devno === devno);
-    return device && 'dmName' in device ? `${device.name} (${device.dmName})` : (device?.name ?? devno);
+    if (!device) return devno;
+    return 'dmName' in device ? `${device.name} (${device.dmName})` : device.name;
   };
   const named = survey.users.map((user) => {
     const device = label(user.devno);
@@ -35,31 +39,33 @@ export function describeUse(survey: Survey): string {
     if (user.kind === 'loop') return `${device} backs ${user.name}`;
     return `${device} is mounted at ${user.mountPoint}${user.pid === 1 ? '' : ` in the namespace of pid ${user.pid}`}`;
   });
-  const swap = survey.hostMounts.includes('swap') ? ['it is in use as swap'] : [];
+  const swap = survey.hostMounts.includes(SWAP) ? ['it is in use as swap'] : [];
   const foreignHolders = survey.foreignHolders.map(({ name, dmName }) => `${name} (${dmName}) is built on it`);
   const unnamed = mappingsOf(survey)
     .filter(({ name, devno }) => survey.opens[name] && !survey.users.some((user) => user.devno === devno))
     .map(({ devno }) => `${label(devno)} is open in the kernel, or in a process that is opening or closing it`);
   const uses = [...new Set([...named, ...swap, ...foreignHolders, ...(swap.length > 0 ? [] : unnamed)])];
-  return uses.slice(0, 5).join('; ') + (uses.length > 5 ? `; and ${uses.length - 5} more` : '');
+  const shown = uses.slice(0, MAX_USERS_SHOWN);
+  if (uses.length > shown.length) shown.push(`and ${uses.length - shown.length} more`);
+  return shown.join('; ');
 }
 
 function closeCommand(mapping: Mapping): string {
-  return isArray(mapping) ? `mdadm --stop /dev/${mapping.name}` : `dmsetup remove ${mapping.dmName}`;
+  return isMdArray(mapping) ? `mdadm --stop /dev/${mapping.name}` : `dmsetup remove ${mapping.dmName}`;
 }
 
 export function inUse(survey: Survey, mayForce: boolean): Held {
   const closing = survey.foreignHolders.filter(isClosable).map(closeCommand).join(' && ');
   const release = closing ? `Close what is built on it with "${closing}"` : 'Release it';
-  const force = mayForce ? ` To cut its user off instead: ${forcing(survey.wwid)}` : '';
-  return held({ code: 'in-use', message: describeUse(survey), next: `${release}. ${BY_ITSELF} then.${force}` });
+  const force = mayForce ? ` To cut its user off instead: ${forceCommand(survey.wwid)}` : '';
+  return held({ code: 'in-use', message: describeUse(survey), next: `${release}. ${RETRYING}.${force}` });
 }
 
 export function awaitsSharers(wwids: string[]): Held {
   return held({
     code: 'in-use',
     message: `what is built on it also lies on ${wwids.join(', ')}, which has no usable path`,
-    next: `${BY_ITSELF} once that volume's detach has. "unmoor status" shows what holds that up.`,
+    next: `${RETRYING} once that volume has been flushed. To see what blocks it: unmoor status`,
   });
 }
 
@@ -85,11 +91,11 @@ export function wwidClash(wwid: string, disks: Disk[], obstacle: 'one map' | 'no
 }
 
 export function claimed(name: string): Held {
-  return held({ code: 'in-use', message: `${name} has just been opened`, next: `${BY_ITSELF} once it is released.` });
+  return held({ code: 'in-use', message: `${name} has just been opened`, next: `${RETRYING} once it is closed.` });
 }
 
 export function noUsablePath(survey: Survey): Held {
-  const words = {
+  const words: Record<PathVerdict, string> = {
     foreign: 'now another volume',
     unmapped: 'unmapped',
     dead: 'down',
@@ -99,10 +105,11 @@ export function noUsablePath(survey: Survey): Held {
   };
   const paths = Object.entries(survey.verdicts).map(([name, verdict]) => `${name} is ${words[verdict]}`);
   const use = describeUse(survey);
+  const queued = use ? `, and writes may be queued: ${use}` : '';
   return held({
     code: 'no-usable-path',
-    message: `no usable path (${paths.join(', ') || 'the map has none'})${use && `, and writes may be queued: ${use}`}`,
-    next: `Restore a path. ${BY_ITSELF} then. To give up what is unwritten: ${forcing(survey.wwid)}`,
+    message: `no usable path (${paths.join(', ') || 'the map has none'})${queued}`,
+    next: `Restore a path. ${RETRYING}. To discard the unwritten data: ${forceCommand(survey.wwid)}`,
   });
 }
 
@@ -115,47 +122,47 @@ export function otherInstance(wwid: string, users: string[]): Held {
 }
 
 export function pathUnsure(names: string[]): Held {
-  return passing({
+  return transient({
     code: 'path-unsure',
     message: `${names.join(', ')} neither answers nor has been failed by the kernel`,
-    next: `${BY_ITSELF} when the path recovers or times out.`,
+    next: `${RETRYING} when the path recovers or times out.`,
   });
 }
 
 export function flushFailed(wwid: string, name: string, how: 'failed' | 'has not finished'): Held {
-  return passing({
+  return transient({
     code: 'flush-failed',
     message: `writing back ${name} ${how}`,
-    next: `Check the paths and the kernel's log. ${BY_ITSELF} when the data can be written. To give it up: ${forcing(wwid)}`,
+    next: `Check the paths and the kernel's log. ${RETRYING}. To discard the unwritten data: ${forceCommand(wwid)}`,
   });
 }
 
 export function callPending(what: string): Held {
-  return passing({
+  return transient({
     code: 'call-pending',
     message: `${what} has not finished`,
-    next: `${BY_ITSELF} when it has. "unmoor scan" lists tasks that are stuck in the kernel.`,
+    next: `${RETRYING}. To list the tasks that are stuck in the kernel, run on the host: unmoor scan`,
   });
 }
 
 export function osBrickBusy(lock: string): Held {
-  return passing({
+  return transient({
     code: 'os-brick-busy',
     message: `an attach or detach by os-brick holds ${lock}`,
-    next: `${BY_ITSELF} when the lock is free. "lslocks" names its holder.`,
+    next: `${RETRYING} when the lock is free. To see who holds it, run on the host: lslocks`,
   });
 }
 
 export function logoutFailed(message: string): Held {
-  return passing({
+  return transient({
     code: 'logout-failed',
     message,
-    next: 'It is tried again by itself. Check that iscsid is running.',
+    next: `${RETRYING}. Check that iscsid is running: systemctl status iscsid`,
   });
 }
 
 export function stepFailed(message: string): Held {
-  return held({ code: 'step-failed', message, next: `${BY_ITSELF} once the cause is mended.` });
+  return held({ code: 'step-failed', message, next: `Fix the cause. ${RETRYING}.` });
 }
 
 export function hostDisk(why: string): Ended {
@@ -169,7 +176,7 @@ export function hostDisk(why: string): Ended {
 export function stillExported(name: string): Ended {
   return refused({
     code: 'still-exported',
-    message: `the target still serves it on ${name}, so it is no leftover`,
+    message: `the target still serves it on ${name}, so it is not a leftover`,
     next: 'Unmap it on the array first, or remove it with "unmoor detach".',
   });
 }

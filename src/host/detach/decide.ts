@@ -1,11 +1,11 @@
-// Whether a volume may be removed, and in what manner. Pure functions of a survey.
+// Whether a volume may be removed, and how. Pure functions of a survey.
 
 import type { Ended, Held } from '../../contract/job.ts';
 import { hasLiveMap, mappingsOf } from '../topology/footprint.ts';
 import type { DomainDisk } from '../topology/libvirt.ts';
 import type { Survey } from '../topology/survey.ts';
 import type { Mapping } from '../topology/sysfs.ts';
-import { isDisowned, judgedAs } from '../topology/verdicts.ts';
+import { isNoLongerExported, judgedAs } from '../topology/verdicts.ts';
 import {
   awaitsSharers,
   done,
@@ -27,21 +27,23 @@ export interface DetachTerms {
   guestIsLeaving?: boolean;
   multiattach?: boolean;
   leftoversOnly?: boolean;
+  /** The WWID was learned from the disks at the request's address. */
   byAddress?: boolean;
+  /** An earlier step has seen that the target no longer exports it. */
   provenDead?: boolean;
 }
 
-export type Manner =
+export type RemovalMode =
   /** Nothing uses it. */
   | 'remove'
-  /** Only probes have it, and they would wait for ever. Their reads are failed. */
+  /** Only udev's probes have it open, and they would wait for ever. Their reads are made to fail. */
   | 'release'
-  /** It is to be cut off from its users. */
+  /** It is in use and forced, so its users get I/O errors from now on. */
   | 'quarantine';
 
 export type DetachDecision =
-  | { kind: Manner }
-  /** Whoever touches a suspended mapping hangs, and so would never let go of it. */
+  | { kind: RemovalMode }
+  /** I/O to a suspended mapping hangs, so its users can't close it until it is resumed. */
   | { kind: 'resume'; mappings: Mapping[] }
   | Held
   | Ended;
@@ -52,15 +54,16 @@ export function isForced({ forcer, byAddress }: DetachTerms): boolean {
 }
 
 export function decide(survey: Survey, terms: DetachTerms): DetachDecision {
-  if (survey.hostsOwn) return hostDisk(survey.hostsOwn);
+  if (survey.hostDiskReason) return hostDisk(survey.hostDiskReason);
   if (survey.reassignedPaths.some((disk) => survey.twins.includes(disk))) {
     return wwidClash(survey.wwid, [...survey.paths, ...survey.twins], 'one map');
   }
 
-  // Waiting would leave the detach armed: a suspend closes the disk, and a resume does not connect it again.
+  // Refuse rather than wait: a later suspend would close the disk and let the detach take it, and a resume does not
+  // connect it again.
   const guest = runningGuest(survey, terms.instance);
-  const mayOutlastGuest = terms.forcer !== 'operator' && (terms.guestIsLeaving || isForced(terms));
-  if (guest && !mayOutlastGuest) return guestRunning(survey, guest);
+  const mayWaitForGuest = terms.forcer !== 'operator' && (terms.guestIsLeaving || isForced(terms));
+  if (guest && !mayWaitForGuest) return guestRunning(survey, guest);
 
   const others = othersUsing(survey, terms);
   if (others.length > 0) {
@@ -94,11 +97,11 @@ export function decide(survey: Survey, terms: DetachTerms): DetachDecision {
   if (awaited.length > 0 && isSafeToClose(survey)) return awaitsSharers(awaited);
 
   if (use === 'none') return { kind: 'remove' };
-  // A probe of a map that serves no I/O queues for ever, and holds nothing of value.
+  // A probe's read queues for ever on a map with no usable path. Failing it loses no data.
   return hasLiveMap(survey) && !hasUsablePath(survey) ? { kind: 'release' } : inUseHere();
 }
 
-/** The requester's own domain, if it runs with the volume open. One that has been killed is past harming. */
+/** The requester's own domain, if it runs with the volume open. A guest that has been killed does not count. */
 function runningGuest({ domains, users, killed }: Survey, requester: string | undefined): DomainDisk | undefined {
   const isOpen = users.some((user) => user.kind === 'process' && !isProbe(user) && !killed.includes(user.pid));
   return isOpen ? domains.find(({ instance, running }) => running && instance === requester) : undefined;
@@ -107,8 +110,11 @@ function runningGuest({ domains, users, killed }: Survey, requester: string | un
 /** Nova disconnects before it undefines, so the requester's own domain does not count. */
 function othersUsing({ instances, domains, verdicts }: Survey, terms: DetachTerms): string[] {
   // Some of Nova's flows unmap a volume with no disconnect, and so leave its record behind.
-  const isLeftover = terms.leftoversOnly && (terms.provenDead || Object.values(verdicts).every(isDisowned));
-  const others = new Map((isLeftover ? [] : instances).map((instance) => [instance, `instance ${instance}`]));
+  const isLeftover = terms.leftoversOnly && (terms.provenDead || Object.values(verdicts).every(isNoLongerExported));
+  const others = new Map<string, string>();
+  if (!isLeftover) {
+    for (const instance of instances) others.set(instance, `instance ${instance}`);
+  }
   for (const { instance, domain } of domains) others.set(instance, `instance ${instance} (domain ${domain})`);
   if (terms.instance) others.delete(terms.instance);
   return [...others.values()];

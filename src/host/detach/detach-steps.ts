@@ -24,7 +24,7 @@ export type WatchJob = z.infer<typeof watchJob>;
 /** A step's answers are in the order of its tasks. */
 export interface Answers {
   outcomes: Outcome[];
-  /** How long this host lets a volume be in use before its detach parks. */
+  /** How long this host lets a volume be in use before its detach is reported as blocked. */
   parkAfterMs: number;
 }
 

@@ -13,6 +13,10 @@ import { addressKey, transportOfPath } from '../transports/registry.ts';
 import { callPending, done, stepFailed, superseded } from './blockers.ts';
 
 const LOCK_POLL_MS = 15;
+const FIRST_PATIENCE_MS = 1500;
+const RETRY_PATIENCE_MS = 10_000;
+/** How many former instances a record remembers. */
+const MAX_DEPARTED = 64;
 
 /** One volume within a step, locked. */
 export interface Fenced {
@@ -33,9 +37,10 @@ export interface Step extends Attempt {
   patienceMs: number;
 }
 
-/** A step that serves several volumes must not let one hold up the rest. */
+/** A first try waits only briefly, so that one slow volume does not delay the others. */
 export function stepOf(host: Host, job: Job, attempt: Attempt): Step {
-  return { ...attempt, host, job, patienceMs: job.tasks.some(({ tries }) => tries > 0) ? 10_000 : 1500 };
+  const isRetry = job.tasks.some(({ tries }) => tries > 0);
+  return { ...attempt, host, job, patienceMs: isRetry ? RETRY_PATIENCE_MS : FIRST_PATIENCE_MS };
 }
 
 export async function lockWithin(
@@ -44,9 +49,11 @@ export async function lockWithin(
   ms: number,
   signal?: AbortSignal,
 ): Promise<Hold | undefined> {
-  for (const until = Date.now() + ms; ; await sleep(LOCK_POLL_MS)) {
+  const until = Date.now() + ms;
+  for (;;) {
     const hold = await host.machine.tryLock(paths);
     if (hold || Date.now() >= until || signal?.aborted) return hold;
+    await sleep(LOCK_POLL_MS);
   }
 }
 
@@ -67,15 +74,16 @@ export async function updatePin(
   volume.pin = next;
 }
 
-/** Ends the work if a connect has come since it was pinned. */
-export function overtaken({ records }: Host, job: Job, { volume }: Task, pin: Pin): Ended | undefined {
+/** How the detach ends if the volume, or another with its WWID, has been connected since it was pinned. */
+export function endingIfReconnected({ records }: Host, job: Job, { volume }: Task, pin: Pin): Ended | undefined {
   const record = records.byVolume(pin.volume);
   if (record && record.generation > pin.generation) {
-    const own = job.instance === undefined ? undefined : (record.instances[job.instance] ?? 0);
     const others = Object.keys(record.instances).filter((instance) => instance !== job.instance);
-    return volume.multiattach && own !== undefined && own <= pin.generation && others.length > 0
-      ? done('kept', `it stays for instance ${others.join(', ')}`)
-      : superseded('it was connected again after this detach was requested');
+    const onlyOthersConnected = job.instance !== undefined && (record.instances[job.instance] ?? 0) <= pin.generation;
+    if (volume.multiattach && onlyOthersConnected && others.length > 0) {
+      return done('kept', `it stays for instance ${others.join(', ')}`);
+    }
+    return superseded('it was connected again after this detach was requested');
   }
   const owner = pin.wwid === undefined ? undefined : records.byWwid(pin.wwid);
   const isRival = owner?.volume === pin.rival?.volume && owner?.generation === pin.rival?.generation;
@@ -86,13 +94,13 @@ export function overtaken({ records }: Host, job: Job, { volume }: Task, pin: Pi
 }
 
 /** Takes the instance off the record, which becomes a tombstone when it was the last. */
-export async function leaveRecord({ host, job }: Step, pin: Pin, kept = false): Promise<void> {
+export async function removeInstanceFromRecord({ host, job }: Step, pin: Pin, kept = false): Promise<void> {
   const record = host.records.byVolume(pin.volume);
   const wwid = pin.wwid ?? record?.wwid ?? null;
   if (!record && wwid === null) return;
   const instances = Object.fromEntries(Object.entries(record?.instances ?? {}).filter(([id]) => id !== job.instance));
   const departed =
-    kept && job.instance ? [...new Set([...(record?.departed ?? []), job.instance])].slice(-64) : undefined;
+    kept && job.instance ? [...new Set([...(record?.departed ?? []), job.instance])].slice(-MAX_DEPARTED) : undefined;
   const state = Object.keys(instances).length > 0 ? 'connected' : 'detached';
   await host.records.save({
     format: 1,
@@ -107,14 +115,12 @@ export async function leaveRecord({ host, job }: Step, pin: Pin, kept = false): 
   });
 }
 
-/** One volume's failure is that volume's alone. */
-export function guarded<T>(work: () => Promise<T>): Promise<T | Result> {
+/** Turns an error into a `step-failed` blocker, so that one volume's failure does not fail the others. */
+export function catchAsBlocker<T>(work: () => Promise<T>): Promise<T | Result> {
   return work().catch((error: unknown) => stepFailed(messageOf(error)));
 }
 
-/**
- * Locks the job's volumes and gives `work` those that are still its to remove. It answers for each, in order.
- */
+/** Locks the job's volumes, and runs `work` on those that have not been connected again. Answers in task order. */
 export async function underFence(step: Step, work: (volumes: Fenced[]) => Promise<Result[]>): Promise<Outcome[]> {
   const { host, job } = step;
   const holds: Hold[] = [];
@@ -126,11 +132,11 @@ export async function underFence(step: Step, work: (volumes: Fenced[]) => Promis
     holds.push(hold);
     // An earlier attempt may have moved on while this one waited.
     const pin = storedPin(host, job, task) ?? known;
-    const ended = overtaken(host, job, task, pin);
+    const ended = endingIfReconnected(host, job, task, pin);
     return ended ? conclude(step, { task, pin, hold }, ended) : { task, pin, hold };
   };
   try {
-    const admitted = await Promise.all(job.tasks.map((task) => guarded(() => admit(task))));
+    const admitted = await Promise.all(job.tasks.map((task) => catchAsBlocker(() => admit(task))));
     step.signal.throwIfAborted();
     const volumes = admitted.filter((each) => 'hold' in each);
     const results = await work(volumes);
@@ -139,7 +145,7 @@ export async function underFence(step: Step, work: (volumes: Fenced[]) => Promis
       admitted.map(async (each): Promise<Outcome> => {
         if (!('hold' in each)) return each;
         const result = answers.get(each) ?? stepFailed('the step gave no answer');
-        return { ...(await guarded(() => conclude(step, each, result))), wwid: each.pin.wwid };
+        return { ...(await catchAsBlocker(() => conclude(step, each, result))), wwid: each.pin.wwid };
       }),
     );
   } finally {
@@ -147,22 +153,22 @@ export async function underFence(step: Step, work: (volumes: Fenced[]) => Promis
   }
 }
 
-/** An ending owns up to writes that were lost on the way. A volume that stays gets back the paths that were shut. */
+/** When a detach ends: sets offlined paths running again if they are still there, and reports any lost writes. */
 async function conclude(step: Step, volume: Fenced, result: Result): Promise<Result> {
   if (result.kind !== 'ended') return result;
-  await reopenPaths(step, volume);
+  await restoreOfflinedPaths(step, volume);
   await removeInstanceIfKept(step, volume.pin, result);
   const { ending } = result;
   if (ending.state !== 'done' || ending.writesLost || !volume.pin.writesLost) return result;
   return done(ending.outcome, `${ending.message}; a write-back failed, so unwritten data was lost`, true);
 }
 
-async function reopenPaths(step: Step, volume: Fenced): Promise<void> {
-  const { wwid, shut = [] } = volume.pin;
-  if (wwid === undefined || shut.length === 0) return;
+async function restoreOfflinedPaths(step: Step, volume: Fenced): Promise<void> {
+  const { wwid, shut: offlined = [] } = volume.pin;
+  if (wwid === undefined || offlined.length === 0) return;
   const { paths } = footprintOf(new Sysfs(await step.host.machine.files()), wwid, volume.pin);
   const offline = paths.filter(
-    ({ state, address }) => state === 'offline' && address && shut.includes(addressKey(address)),
+    ({ state, address }) => state === 'offline' && address && offlined.includes(addressKey(address)),
   );
   for (const disk of offline) {
     step.audit(`set ${disk.name} running`, { wwid });
@@ -172,8 +178,8 @@ async function reopenPaths(step: Step, volume: Fenced): Promise<void> {
 }
 
 /** A volume that stays for others must forget the instance that has left it. */
-export async function removeInstanceIfKept<R extends Result | undefined>(step: Step, pin: Pin, result: R): Promise<R> {
-  const ending = result?.kind === 'ended' ? result.ending : undefined;
-  if (ending?.state === 'done' && ending.outcome === 'kept') await leaveRecord(step, pin, true);
-  return result;
+export async function removeInstanceIfKept(step: Step, pin: Pin, result: Result): Promise<void> {
+  if (result.kind !== 'ended') return;
+  const { ending } = result;
+  if (ending.state === 'done' && ending.outcome === 'kept') await removeInstanceFromRecord(step, pin, true);
 }

@@ -7,13 +7,13 @@ import type { Pin } from '../state/record-formats.ts';
 import { type Bounds, devicesOf, footprintOf } from '../topology/footprint.ts';
 import { addressesOf, type Disk, Sysfs } from '../topology/sysfs.ts';
 import { clashAmong, scopeOf, twinsAmong, withDisks } from '../topology/twins.ts';
-import { isDisowned, judgeDisks, judgedAs } from '../topology/verdicts.ts';
+import { isNoLongerExported, judgeDisks, judgedAs } from '../topology/verdicts.ts';
 import { addressKey, loginTargetsOf, targetKey, transportOfPath } from '../transports/registry.ts';
 import type { LoginTarget } from '../transports/transport.ts';
 import { pathUnsure, unidentified, wwidClash } from './blockers.ts';
-import { type IdentityEvidence, weigh } from './witnesses.ts';
+import { type IdentityEvidence, identifyVolume } from './witnesses.ts';
 
-export interface Asking {
+export interface ProbeContext {
   host: Host;
   job: Job;
   /** How long to wait for a target's answer. */
@@ -28,8 +28,8 @@ export function recordName({ records }: Host, { instance }: Job, { volumeId, wwi
   return `lun-${createHash('sha256').update(place).digest('hex').slice(0, 32)}`;
 }
 
-/** A snapshot in which each SAN disk that the kernel has no name for has been asked for one. */
-export async function namedSysfs({ host, patienceMs }: Asking): Promise<Sysfs> {
+/** A snapshot in which the target has been asked to identify each SAN disk that the kernel has no WWID for. */
+export async function identifiedSysfs({ host, patienceMs }: ProbeContext): Promise<Sysfs> {
   const cached = new Sysfs(await host.machine.files());
   const unnamed = cached.unnamedDisks();
   if (unnamed.length === 0) return cached;
@@ -45,29 +45,32 @@ export async function namedSysfs({ host, patienceMs }: Asking): Promise<Sysfs> {
   return new Sysfs(await host.machine.files(), pages);
 }
 
-export async function pinOf(asking: Asking, sysfs: Sysfs, given: VolumeRequest): Promise<Pin | Ended | Held> {
-  const { host, job } = asking;
+/** Works out what to pin for a request: the volume's WWID, its record's generation, and its targets. */
+export async function pinOf(context: ProbeContext, sysfs: Sysfs, given: VolumeRequest): Promise<Pin | Ended | Held> {
+  const { host, job } = context;
   const addresses = (await Promise.all(given.addresses.map((address) => sysfs.resolve(address)))).flat();
   const request = { ...given, addresses };
   const disks = addresses.flatMap((address) => sysfs.disksAt(address));
-  const volume = recordName(host, job, { ...given, wwid: given.wwid && sysfs.spelling(given.wwid) });
+  const volume = recordName(host, job, { ...given, wwid: given.wwid && sysfs.canonicalWwid(given.wwid) });
   const evidence: IdentityEvidence = { host, sysfs, job, request, disks, volume };
-  const identity = weigh(evidence);
+  const identity = identifyVolume(evidence);
   if ('kind' in identity) return identity;
 
   const record = host.records.byVolume(identity.volume);
   const connectedSince = record !== undefined && record.connectedAt > job.requestedAt;
+  // -1 is older than any connect, so such a request ends as superseded.
+  const currentGeneration = connectedSince ? -1 : (record?.generation ?? 0);
   const pin: Pin = {
     format: 1,
     ...identity,
-    generation: request.generation ?? (connectedSince ? -1 : (record?.generation ?? 0)),
+    generation: request.generation ?? currentGeneration,
     hadMap: false,
     hadDevices: false,
     targets: uniqueTargets(loginTargetsOf(addresses)),
   };
   if (identity.wwid === undefined) return pin;
 
-  const bounds = await boundsOf(asking, { ...evidence, volume: identity.volume }, identity.wwid);
+  const bounds = await boundsOf(context, { ...evidence, volume: identity.volume }, identity.wwid);
   if ('kind' in bounds) return bounds;
   const footprint = footprintOf(sysfs, identity.wwid, bounds);
   const found: Pin = {
@@ -80,7 +83,7 @@ export async function pinOf(asking: Asking, sysfs: Sysfs, given: VolumeRequest):
   if (footprint.twins.length === 0) return found;
 
   const elsewhere = `${footprint.twins.map(({ name }) => name).join(', ')} at another address`;
-  if (!found.hadDevices && request.wwid && record?.state !== 'detached' && isOperators(job, request)) {
+  if (!found.hadDevices && request.wwid && record?.state !== 'detached' && isFromOperator(job, request)) {
     return unidentified(`its address has no disk of ${identity.wwid}, which is ${elsewhere}`);
   }
   const owner = host.records.byWwid(identity.wwid);
@@ -92,19 +95,24 @@ export async function pinOf(asking: Asking, sysfs: Sysfs, given: VolumeRequest):
   };
 }
 
-function isOperators(job: Job, request: VolumeRequest): boolean {
+function isFromOperator(job: Job, request: VolumeRequest): boolean {
   return !job.leftoversOnly && !isFromNova(job, request);
 }
 
-async function boundsOf(asking: Asking, evidence: IdentityEvidence, wwid: string): Promise<Bounds | Ended | Held> {
+/** Decides which of the disks with this WWID belong to the request's volume. */
+async function boundsOf(
+  context: ProbeContext,
+  evidence: IdentityEvidence,
+  wwid: string,
+): Promise<Bounds | Ended | Held> {
   const { host, sysfs, job, request, volume } = evidence;
   const named = sysfs.disksOf(wwid);
-  // Nothing speaks against the address for a disk that has no name even from its target.
-  const mute = evidence.disks.filter(({ wwids }) => wwids.length === 0);
-  const nameless = withNameless(undefined, [...named, ...mute]);
+  // A disk at the request's address that not even its target identifies is taken to be this volume's.
+  const anonymous = evidence.disks.filter(({ wwids }) => wwids.length === 0);
+  const nameless = withNameless(undefined, [...named, ...anonymous]);
   const isContested = (): boolean =>
     host.records.all().some((other) => other.wwid === wwid && other.state === 'connected' && other.volume !== volume);
-  const judge = (disks: Disk[]): ReturnType<typeof judgeDisks> => judgeDisks(host, wwid, disks, asking.patienceMs);
+  const judge = (disks: Disk[]): ReturnType<typeof judgeDisks> => judgeDisks(host, wwid, disks, context.patienceMs);
 
   if (request.addresses.length === 0) {
     if (job.leftoversOnly) return { nameless };
@@ -121,12 +129,13 @@ async function boundsOf(asking: Asking, evidence: IdentityEvidence, wwid: string
   const suspects = twinsAmong(named, scope);
   const verdicts = await judge(suspects);
   const members = new Set(footprintOf(sysfs, wwid, { scope }).map?.slaves);
-  const silent = judgedAs({ verdicts }, 'unsure').filter((name) => members.has(name));
-  if (silent.length > 0) return pathUnsure(silent);
-  // A disk that leads to no volume of this WWID is a stale path, and so is a dead member of the volume's map.
+  const unanswered = judgedAs({ verdicts }, 'unsure').filter((name) => members.has(name));
+  if (unanswered.length > 0) return pathUnsure(unanswered);
+  // A suspect is a stale path of this volume if its target no longer has this WWID there, or if it is a dead member
+  // of the volume's map.
   const isStale = ({ name }: Disk): boolean => {
     const verdict = verdicts[name] ?? 'unsure';
-    return isDisowned(verdict) || (verdict === 'dead' && members.has(name));
+    return isNoLongerExported(verdict) || (verdict === 'dead' && members.has(name));
   };
   const own = named.filter((disk) => !suspects.includes(disk) || isStale(disk));
   return { nameless, scope: withDisks(scope, own) };
@@ -134,7 +143,7 @@ async function boundsOf(asking: Asking, evidence: IdentityEvidence, wwid: string
 
 /** Once its map has gone, only its address ties a nameless disk to its volume. */
 export function withNameless(known: Pin['nameless'], paths: Disk[]): Pin['nameless'] {
-  const places = paths.flatMap(({ nameless, address }) => (nameless && address ? addressKey(address) : []));
+  const places = addressesOf(paths.filter(({ nameless }) => nameless)).map(addressKey);
   return places.length > 0 ? [...new Set([...(known ?? []), ...places])] : known;
 }
 

@@ -25,11 +25,11 @@ export function isProbe(user: User): boolean {
   return user.kind === 'process' && user.readOnly && PROBES.has(user.command);
 }
 
-/** `vital` is use that not even force overrides. */
+/** `probed` is use by udev's probes alone. `vital` is use that not even force overrides. */
 export function useOf(survey: Survey): 'none' | 'probed' | 'open' | 'vital' {
   if (survey.hostMounts.includes(SWAP) || survey.foreignHolders.some(isMultipath)) return 'vital';
   if (survey.quarantined) {
-    // Its users are cut off already. Only those of the paths themselves are left.
+    // The map's users already get I/O errors, so only users of the paths themselves count.
     const paths = new Set(survey.paths.flatMap(withPartitions).map(({ devno }) => devno));
     return useOf({
       ...survey,
@@ -53,15 +53,15 @@ export function useOf(survey: Survey): 'none' | 'probed' | 'open' | 'vital' {
   return probes.length > 0 ? 'probed' : 'none';
 }
 
-/** Whether I/O sent to the volume now would reach it, given that `planFlush` first shuts its other paths. */
+/** Whether I/O sent to the volume now would reach it, given that `planFlush` first sets its other paths offline. */
 export function hasUsablePath(volume: Judged): boolean {
   const { map, paths, verdicts } = volume;
   const members = map && hasLiveMap(volume) ? map.slaves : paths.map(nameOf);
-  return members.some((name) => verdicts[name] === 'ours') && straysAreOurs(volume);
+  return members.some((name) => verdicts[name] === 'ours') && reassignedPathsAreOurs(volume);
 }
 
-/** A stray is not ours to shut, so nothing may be sent to a map with one that could be another volume. */
-export function straysAreOurs({ reassignedPaths, verdicts }: Judged): boolean {
+/** A reassigned path can't be set offline, so its map gets no I/O unless that path still leads to this volume. */
+export function reassignedPathsAreOurs({ reassignedPaths, verdicts }: Judged): boolean {
   return reassignedPaths.every(({ name }) => verdicts[name] === 'ours');
 }
 

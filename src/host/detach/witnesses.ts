@@ -1,4 +1,4 @@
-// Which WWID a request means, on the word of the request, the record, the disks at its address and the domains.
+// Which WWID a request means. The evidence is the request, the record, the disks at its address and the domains.
 // Each can be wrong: a LUN number passes to the next volume, and a record goes stale while the hook is off.
 
 import { type Ended, isFromNova, type Job } from '../../contract/job.ts';
@@ -18,7 +18,7 @@ export interface IdentityEvidence {
   request: VolumeRequest;
   /** The name of the request's record. */
   volume: string;
-  /** Those at the request's addresses. */
+  /** The disks at the request's addresses. */
   disks: Disk[];
 }
 
@@ -28,23 +28,24 @@ type Identity = Pick<Pin, 'volume' | 'wwid' | 'byAddress' | 'remark'>;
 interface Occupant {
   /** The connected record that has its WWID, if that is another volume's. */
   owner?: VolumeRecord;
-  /** Another volume that a domain takes it for. */
+  /** The id under which a domain has it, if that is another volume's. */
   tenant?: string;
-  /** The requesting instance's own domain takes it for the request's volume. */
+  /** The requesting instance's own domain has it under the request's volume id. */
   confirmed: boolean;
 }
 
-export function weigh(evidence: IdentityEvidence): Identity | Ended {
+export function identifyVolume(evidence: IdentityEvidence): Identity | Ended {
   const { host, sysfs, job, request, volume, disks } = evidence;
   const record = host.records.byVolume(volume);
-  const asked = request.wwid && sysfs.spelling(request.wwid);
-  const recorded = record?.wwid ? sysfs.spelling(record.wwid) : undefined;
+  const asked = request.wwid && sysfs.canonicalWwid(request.wwid);
+  const recorded = record?.wwid ? sysfs.canonicalWwid(record.wwid) : undefined;
   const isAtAddress = (wwid: string): boolean =>
     disks.some(({ name, wwids }) => wwids.includes(wwid) || sysfs.mapOf(wwid)?.slaves.includes(name));
 
   if (asked && recorded && record?.state === 'connected' && recorded !== asked) {
-    const outvoted = isAtAddress(asked) && !isAtAddress(recorded);
-    if (!outvoted) return unidentified(`the request says ${asked}, but volume ${volume} was connected as ${recorded}`);
+    const recordIsStale = isAtAddress(asked) && !isAtAddress(recorded);
+    if (!recordIsStale)
+      return unidentified(`the request says ${asked}, but volume ${volume} was connected as ${recorded}`);
   }
   const known = asked ?? recorded;
   if (known) {
@@ -58,37 +59,37 @@ export function weigh(evidence: IdentityEvidence): Identity | Ended {
     : unidentified(unknown);
 }
 
-/** The address has another WWID than the known one. Either its LUN number has passed on, or what is known is stale. */
+/** The address has another WWID than the known one. Either its LUN number was reused, or the known WWID is stale. */
 function disputed(evidence: IdentityEvidence, known: string, record: VolumeRecord | undefined): Identity | Ended {
   const { sysfs, job, request, volume, disks } = evidence;
-  const there = disks.flatMap(({ wwids }) => sysfs.bestOf(wwids) ?? [])[0] ?? '';
-  const passedOn = {
+  const there = disks.map(({ wwids }) => sysfs.preferredWwid(wwids)).find((wwid) => wwid !== undefined) ?? '';
+  const lunReused = {
     volume,
     wwid: known,
     byAddress: false,
     remark: `its LUN number now has ${there}, which is left alone`,
   };
-  if (job.leftoversOnly) return passedOn;
+  if (job.leftoversOnly) return lunReused;
 
   const { owner, tenant, confirmed } = occupantOf(evidence, there);
   if (confirmed && !owner) return byAddress(evidence);
-  const doubt = unidentified(`it is known as ${known}, but its address has ${there}`);
+  const refusal = unidentified(`it is known as ${known}, but its address has ${there}`);
   // With no volume id, a replay can't be told from a request for the LUN's next tenant. Nor can it when this same
   // instance has that tenant: after a Cinder migration, the new device goes by the old volume's id.
   const sameInstance = (job.instance ?? '') in (owner?.instances ?? {});
-  if (!request.wwid && (!request.volumeId || sameInstance)) return doubt;
-  if (tenant) return passedOn;
-  if (record?.state === 'connected') return doubt;
+  if (!request.wwid && (!request.volumeId || sameInstance)) return refusal;
+  if (tenant) return lunReused;
+  if (record?.state === 'connected') return refusal;
   // A tombstone explains a replay. But Nova's hook would have recorded the next tenant, unless it was off.
   const isReplay = record !== undefined && !isFromNova(job, request);
-  return owner || isReplay ? passedOn : doubt;
+  return owner || isReplay ? lunReused : refusal;
 }
 
 function byAddress(evidence: IdentityEvidence): Identity | Ended {
   const { sysfs, job, request, volume, disks } = evidence;
   if (disks.length === 0) return { volume, byAddress: true };
   const named = disks.filter(({ wwids }) => wwids.length > 0);
-  const wwid = sysfs.bestOf(named[0]?.wwids ?? []);
+  const wwid = sysfs.preferredWwid(named[0]?.wwids ?? []);
   const isOtherMap = (name: string): boolean => {
     const holder = sysfs.mapping(name);
     return holder !== undefined && isMultipath(holder) && !sysfs.mapWwids(name).includes(wwid ?? '');
@@ -103,7 +104,7 @@ function byAddress(evidence: IdentityEvidence): Identity | Ended {
   if (confirmed && owner && !tenant) {
     return unidentified(`its domain has ${wwid} as this volume, but the records give that to volume ${owner.volume}`);
   }
-  // Nova unmaps on this answer, and a record that no domain bears out may date from before the hook was off.
+  // Nova unmaps on this answer, and a record that no domain confirms may date from before the hook was off.
   if (owner && !tenant && isFromNova(job, request)) {
     return unidentified(
       `its address has ${wwid}, which the records give to volume ${owner.volume}, but no domain does`,

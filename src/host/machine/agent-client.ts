@@ -17,7 +17,9 @@ export function agentMachine<Extra extends object>(
   let link: { stream: Duplex; rpc: Agent<Extra> } | undefined;
   let busy = 0;
   const close = (): void => void link?.stream.destroy();
-  const idle = setTimeout(() => busy === 0 && close(), IDLE_MS).unref();
+  const idle = setTimeout(() => {
+    if (busy === 0) close();
+  }, IDLE_MS).unref();
 
   function agent(): Agent<Extra> {
     if (!link || link.stream.destroyed) {

@@ -43,7 +43,9 @@ export async function serveAgent(stream: Duplex, devices: Devices, extra: object
           if (fd === undefined) return null;
           fds.push(fd);
         }
-        holds.set(++lastHold, { fds: fds.splice(0), actions: [] });
+        lastHold++;
+        // Emptying `fds` keeps them from being closed below.
+        holds.set(lastHold, { fds: fds.splice(0), actions: [] });
         return lastHold;
       } finally {
         for (const fd of fds) closeSync(fd);
@@ -52,7 +54,7 @@ export async function serveAgent(stream: Duplex, devices: Devices, extra: object
     act(hold, name, args) {
       const held = holds.get(hold);
       if (!held) throw new Error(`${name} was called without its lock`);
-      // A connect that overlapped this under another volume id sees the new time, and connects again.
+      // A concurrent connect under another volume id sees the lock file's new mtime, and connects again.
       const touch = (): void => {
         for (const fd of held.fds) futimesSync(fd, new Date(), new Date());
       };

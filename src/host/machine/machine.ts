@@ -32,7 +32,7 @@ export interface DiskRef extends BlockDevice {
 }
 
 export type Inquiry =
-  /** A unit that is not `ready` says who it is but serves no I/O, as through a port in ALUA standby. */
+  /** A unit that is not `ready` identifies itself but serves no I/O, as through a port in ALUA standby. */
   { kind: 'answered'; page83: string; ready: boolean } | { kind: 'unmapped' } | { kind: 'unreachable' };
 
 export type User = { devno: string } & (
@@ -79,7 +79,7 @@ export interface Actions {
     options: { writeBack: boolean; claimed: boolean },
   ): Promise<'gone' | 'claimed' | 'unflushed'>;
   iscsiadm(args: string[]): Promise<CommandResult>;
-  /** Only if it leads nowhere: its name may have passed to another volume. */
+  /** Only if its target is missing: its name may have passed to another volume. */
   removeDanglingLink(path: string): Promise<void>;
   /** Only if it still has this target. */
   removeLink(path: string, target: string): Promise<void>;

@@ -20,7 +20,7 @@ function writeLock(): Buffer {
   return flock;
 }
 
-/** Gives a descriptor that holds the lock until it is closed, or undefined if someone else has it. */
+/** Returns a descriptor that holds the lock until it is closed, or undefined if someone else has it. */
 export function tryLockFile(path: string): number | undefined {
   const fd = new SharedDir(dirname(path)).openLock(basename(path));
   if (fcntl(fd, F_OFD_SETLK, 'void *', writeLock()) === 0) return fd;

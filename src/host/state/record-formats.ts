@@ -61,13 +61,13 @@ const pinFields = z.object({
   companions: z.array(z.string()).optional(),
   hadMap: z.boolean(),
   hadDevices: z.boolean(),
-  /** Sessions to log out of if they end up empty. Once the paths have gone, nothing else leads to them. */
+  /** Targets to log out of if their sessions end up empty. They can't be found once the paths have gone. */
   targets: z.array(target),
   /** The target has said that the LUN is gone or is another volume. */
   provenDead: z.boolean().optional(),
   /** The addresses of paths that were set offline for not answering. */
   shut: z.array(z.string()).optional(),
-  /** A write-back has failed. The kernel then drops the pages, so the next one finds nothing amiss. */
+  /** A write-back has failed. The kernel then drops the pages, so the next write-back succeeds. */
   writesLost: z.boolean().optional(),
   quarantine: quarantine.optional(),
   remark: z.string().optional(),

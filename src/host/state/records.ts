@@ -61,7 +61,7 @@ export class Records {
     return record?.wwid === wwid ? record : undefined;
   }
 
-  /** Passes over a damaged record, which stops only the work on its own volume. */
+  /** Skips a damaged record, which stops only the work on its own volume. */
   all(): VolumeRecord[] {
     return storedIn(this.#volumes, volumeRecord);
   }
@@ -91,11 +91,11 @@ export class Records {
    */
   async prune(): Promise<void> {
     for (const name of this.#pins.list().filter((each) => this.#unusedFor(each) > KEEP_MS)) {
-      if (unlessDamaged(() => this.#isSpent(name))) this.#pins.remove(name);
+      if (unlessDamaged(() => this.#isObsolete(name))) this.#pins.remove(name);
     }
   }
 
-  #isSpent(pinName: string): boolean {
+  #isObsolete(pinName: string): boolean {
     const pin = readStored(this.#pins, pinName, prunable);
     if (pin?.finished) return true;
     const record = pin?.volume === undefined ? undefined : this.byVolume(pin.volume);
@@ -111,7 +111,7 @@ export class Records {
 /** Every file of the directory that can be understood. */
 export function storedIn<T>(dir: SharedDir, schema: z.ZodType<T>): T[] {
   const names = dir.list().filter((name) => name.endsWith('.json'));
-  return names.flatMap((name) => unlessDamaged(() => readStored(dir, name, schema)) ?? []);
+  return names.map((name) => unlessDamaged(() => readStored(dir, name, schema))).filter((value) => value !== undefined);
 }
 
 function readStored<T>(dir: SharedDir, name: string, schema: z.ZodType<T>): T | undefined {

@@ -75,7 +75,7 @@ export class SharedDir {
     return unlessMissing(() => this.#use(name, {}, read));
   }
 
-  /** Whole or not at all. With `flush`, the text is on disk before it takes the name. */
+  /** Atomic. With `flush`, the text is on disk before it takes the name. */
   write(name: string, text: string, { flush }: { flush: boolean }): void {
     this.#use(name, {}, (dir) =>
       closing(draftIn(dir), ({ fd, path }) =>
@@ -124,7 +124,7 @@ export class SharedDir {
     unlessMissing(() => this.#use(name, {}, ({ path }) => fs.unlinkSync(join(path, name))));
   }
 
-  /** Gives a descriptor of the lock file, which is made if it is missing. */
+  /** Returns a descriptor of the lock file, which is made if it is missing. */
   openLock(name: string): number {
     const openIn = (dir: Opened): number => {
       if (!fs.lstatSync(join(dir.path, name), { throwIfNoEntry: false })) createLock(dir, name);

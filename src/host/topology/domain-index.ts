@@ -1,14 +1,16 @@
 // Which libvirt domains name a volume.
 
 import type { Host } from '../host.ts';
+import { indexBy } from '../lookup.ts';
 import type { Files } from '../machine/machine.ts';
 import { devicesOf, type Footprint, nameOf } from './footprint.ts';
-import { type DomainDisk, domainDisks, openDevice } from './libvirt.ts';
+import { type DomainDisk, domainDisks, domainFiles, openDevice } from './libvirt.ts';
 
 /** The definition of every domain, unparsed. */
 export function domainTexts({ libvirtDirs }: Host, files: Files): string[] {
-  const paths = libvirtDirs.flatMap((dir) => files.list(dir).map((name) => `${dir}/${name}`));
-  return paths.filter((path) => path.endsWith('.xml')).flatMap((path) => files.read(path) ?? []);
+  return domainFiles(files, libvirtDirs)
+    .map((path) => files.read(path))
+    .filter((xml) => xml !== undefined);
 }
 
 /** Without `volume`, only the domains that name the devices themselves. */
@@ -23,15 +25,14 @@ export function domainIndex(host: Host, files: Files, wanted: string[]): Domains
   const mentions = (xml: string): boolean =>
     xml.includes('<domstatus') ||
     (xml.match(/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\w{17,}/g) ?? []).some((word) => names.has(word));
-  const index = new Map<string | undefined, DomainDisk[]>();
-  for (const disk of domainDisks(files, host.libvirtDirs, mentions)) {
+  const index = indexBy(domainDisks(files, host.libvirtDirs, mentions), (disk) => {
     const named = [disk.serial, /\w+$/.exec(disk.source)?.[0]].filter((name) => names.has(name ?? ''));
-    for (const key of [...named, openDevice(files, disk)]) index.set(key, [...(index.get(key) ?? []), disk]);
-  }
+    return [...named, openDevice(files, disk)].filter((key) => key !== undefined);
+  });
   return (footprint, volume) => {
     // A WWID that two volumes have names neither.
     const wwid = footprint.twins.length === 0 ? footprint.wwid : undefined;
-    const keys = [volume, wwid, ...devicesOf(footprint).map(nameOf)];
-    return [...new Set(keys.flatMap((key) => (key === undefined ? [] : (index.get(key) ?? []))))];
+    const keys = [volume, wwid, ...devicesOf(footprint).map(nameOf)].filter((key) => key !== undefined);
+    return [...new Set(keys.flatMap((key) => index.get(key) ?? []))];
   };
 }

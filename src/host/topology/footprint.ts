@@ -8,14 +8,14 @@ import { twinsAmong } from './twins.ts';
 export interface Footprint {
   wwid: string;
   map?: Mapping;
-  /** The map has the error target, and leads to no disk. */
+  /** The map has the error target, and no paths. */
   quarantined: boolean;
   paths: Disk[];
   /** Disks of another volume that has the same WWID. */
   twins: Disk[];
   /** Members of the map that are twins, or that the kernel now knows as another volume. They are not ours to touch. */
   reassignedPaths: Disk[];
-  /** Partition maps, dm-crypt, LVM and md arrays that are wholly on what is being detached, topmost first. */
+  /** Partition maps, dm-crypt, LVM and md arrays built only on what is being detached, topmost first. */
   layers: Mapping[];
   /** Every other device that is built on this volume. */
   foreignHolders: Mapping[];
@@ -24,7 +24,7 @@ export interface Footprint {
 /** What a request has pinned of a volume's disks, beyond their WWID. */
 export type Bounds = Pick<Pin, 'scope' | 'nameless'>;
 
-/** `leaving` are the other volumes of the request, which a layer may reach onto. */
+/** `leaving` are the other volumes of the request, which a layer may also be built on. */
 export function footprintOf(sysfs: Sysfs, wwid: string, bounds: Bounds = {}, leaving: Footprint[] = []): Footprint {
   const { scope, nameless = [] } = bounds;
   const named = sysfs.disksOf(wwid);
@@ -36,9 +36,9 @@ export function footprintOf(sysfs: Sysfs, wwid: string, bounds: Bounds = {}, lea
   ];
 
   const found = sysfs.mapOf(wwid);
-  const members = (found?.slaves ?? []).flatMap((name) => sysfs.disk(name) ?? []);
-  const isTwins = members.length > 0 && members.every((disk) => twins.includes(disk));
-  const map = isTwins ? undefined : found;
+  const members = sysfs.disks(found?.slaves ?? []);
+  const belongsToTwin = members.length > 0 && members.every((disk) => twins.includes(disk));
+  const map = belongsToTwin ? undefined : found;
 
   const above = builtOn(sysfs, map, paths);
   const own = new Set(
@@ -65,7 +65,8 @@ export function footprintOf(sysfs: Sysfs, wwid: string, bounds: Bounds = {}, lea
 function builtOn(sysfs: Sysfs, map: Mapping | undefined, paths: Disk[]): Mapping[] {
   const above: Mapping[] = [];
   const climb = (name: string): void => {
-    const holder = name === map?.name || above.some((seen) => seen.name === name) ? undefined : sysfs.mapping(name);
+    if (name === map?.name || above.some((seen) => seen.name === name)) return;
+    const holder = sysfs.mapping(name);
     if (!holder) return;
     holder.holders.forEach(climb);
     above.push(holder);
@@ -74,12 +75,12 @@ function builtOn(sysfs: Sysfs, map: Mapping | undefined, paths: Disk[]): Mapping
   return above;
 }
 
-export function isArray({ uuid }: Pick<Mapping, 'uuid'>): boolean {
+export function isMdArray({ uuid }: Pick<Mapping, 'uuid'>): boolean {
   return uuid.startsWith(MD_UUID);
 }
 
 export function isClosable(mapping: Mapping): boolean {
-  return /^(part\d+-|CRYPT-|LVM-)/.test(mapping.uuid) || isArray(mapping);
+  return /^(part\d+-|CRYPT-|LVM-)/.test(mapping.uuid) || isMdArray(mapping);
 }
 
 export function nameOf({ name }: BlockDevice): string {

@@ -39,7 +39,7 @@ export function hostMounts(files: Files): (footprint: Footprint) => string[] {
 }
 
 /** Why this is the host's own disk, if it is. `mounts` are its `hostMounts`. */
-export function hostsOwn(host: Host, files: Files, footprint: Footprint, mounts: string[]): string | undefined {
+export function hostDiskReason(host: Host, files: Files, footprint: Footprint, mounts: string[]): string | undefined {
   const local = [...footprint.paths, ...footprint.reassignedPaths].find((disk) => !disk.address);
   if (local) return `${local.name} is on neither iSCSI nor Fibre Channel`;
 
@@ -55,12 +55,12 @@ export function hostsOwn(host: Host, files: Files, footprint: Footprint, mounts:
   }
 
   const lasting = mountPoints.find((mountPoint) => !TEMPORARY.test(mountPoint));
-  if (!lasting || isGuests(host, files, footprint)) return undefined;
+  if (!lasting || belongsToGuest(host, files, footprint)) return undefined;
   return `it holds ${lasting}, and no record or domain says that it is a guest's`;
 }
 
 /** By its devices alone: a request can bring a guest's volume id with any address. */
-function isGuests(host: Host, files: Files, footprint: Footprint): boolean {
+function belongsToGuest(host: Host, files: Files, footprint: Footprint): boolean {
   if (host.records.byWwid(footprint.wwid)?.state === 'connected') return true;
   return domainIndex(host, files, [footprint.wwid])(footprint).length > 0;
 }

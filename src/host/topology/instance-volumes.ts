@@ -19,7 +19,7 @@ export function volumesOf(host: Host, sysfs: Sysfs, instance: string): VolumeReq
   for (const { volume, wwid } of recorded) {
     // After a swap, the domain's serial is still the old volume's.
     for (const [id, found] of volumes) if (wwid && found.wwid === wwid) volumes.delete(id);
-    // If the domain has this volume under another WWID, the detach must hear both.
+    // If the domain has this volume under another WWID, keep that one, so that the detach sees the conflict.
     volumes.set(volume, { volumeId: volume, wwid: volumes.get(volume)?.wwid, addresses: [] });
   }
   return [...volumes.values()];
@@ -28,7 +28,7 @@ export function volumesOf(host: Host, sysfs: Sysfs, instance: string): VolumeReq
 function wwidBeneath(sysfs: Sysfs, device: string): string | undefined {
   if (!device.startsWith('dm-')) {
     const disk = sysfs.disk(device);
-    return disk?.address && sysfs.bestOf(disk.wwids);
+    return disk?.address && sysfs.preferredWwid(disk.wwids);
   }
   const mapping = sysfs.mapping(device);
   if (!mapping) return undefined;

@@ -40,12 +40,14 @@ const domain = z.object({
 });
 const file = z.object({ domstatus: z.object({ domain }) }).or(z.object({ domain }));
 
+export function domainFiles(files: Files, dirs: string[]): string[] {
+  const paths = dirs.flatMap((dir) => files.list(dir).map((name) => `${dir}/${name}`));
+  return paths.filter((path) => path.endsWith('.xml'));
+}
+
 /** The block disks of every domain whose definition passes `mentions`. */
 export function domainDisks(files: Files, dirs: string[], mentions: (xml: string) => boolean): DomainDisk[] {
-  const paths = dirs.flatMap((dir) =>
-    files.list(dir).flatMap((name) => (name.endsWith('.xml') ? `${dir}/${name}` : [])),
-  );
-  return paths.flatMap((path) => {
+  return domainFiles(files, dirs).flatMap((path) => {
     const xml = files.read(path);
     if (xml === undefined || !mentions(xml.toLowerCase())) return [];
     return (parsedDisks(xml) ?? salvagedDisks(path, xml)).map((found) => ({
@@ -68,20 +70,25 @@ function parsedDisks(xml: string): DomainDisk[] | undefined {
   }
   const running = 'domstatus' in data;
   const { name, uuid, devices } = 'domstatus' in data ? data.domstatus.domain : data.domain;
-  return (devices ? (devices.disk ?? []) : []).flatMap(({ serial, source }) =>
-    source ? [{ instance: uuid, domain: name, running, serial, source: source.dev }] : [],
-  );
+  if (!devices) return [];
+  const disks: DomainDisk[] = [];
+  for (const { serial, source } of devices.disk ?? []) {
+    if (source) disks.push({ instance: uuid, domain: name, running, serial, source: source.dev });
+  }
+  return disks;
 }
 
 /** A damaged file is taken to use every volume and device that its text names, and no other. */
 function salvagedDisks(path: string, xml: string): DomainDisk[] {
   const instance = /<uuid>\s*([\w-]+)\s*<\/uuid>/.exec(xml)?.[1] ?? UNKNOWN_INSTANCE;
   const common = { domain: `file ${path}, which is damaged`, running: xml.includes('<domstatus') };
-  const disks = xml.split('<disk ').flatMap((text): DomainDisk[] => {
+  const disks: DomainDisk[] = [];
+  for (const text of xml.split('<disk ')) {
     const source = /<source dev=['"]([^'"]+)['"]/.exec(text)?.[1];
-    return source ? [{ ...common, instance, source, serial: /<serial>([\w-]+)<\/serial>/.exec(text)?.[1] }] : [];
-  });
-  // Outside a disk that can be read, a name may be anything, so it protects a volume but makes none the instance's.
+    const serial = /<serial>([\w-]+)<\/serial>/.exec(text)?.[1];
+    if (source) disks.push({ ...common, instance, source, serial });
+  }
+  // A name outside a readable <disk> could mean anything. It protects that volume, but does not make it the instance's.
   const loose = { ...common, instance: UNKNOWN_INSTANCE };
   const isNew = (name: string): boolean =>
     !disks.some(({ serial, source }) => name === serial || source.endsWith(name));

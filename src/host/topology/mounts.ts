@@ -5,8 +5,10 @@ export interface Mount {
 }
 
 export function parseMountinfo(text: string): Mount[] {
-  return text.split('\n').flatMap((line) => {
+  const mounts: Mount[] = [];
+  for (const line of text.split('\n')) {
     const [, devno, mountPoint = '', source = ''] = /^\d+ \d+ (\S+) \S+ (\S+) .*? - \S+ (\S+)/.exec(line) ?? [];
-    return devno ? [{ devno, mountPoint, source }] : [];
-  });
+    if (devno) mounts.push({ devno, mountPoint, source });
+  }
+  return mounts;
 }

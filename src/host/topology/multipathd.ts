@@ -3,7 +3,7 @@ import type { Machine } from '../machine/machine.ts';
 export type MultipathdReply =
   | { kind: 'ok'; text: string }
   | { kind: 'failed'; text: string }
-  /** It may yet carry the command out. */
+  /** It has not answered, and may still carry the command out. */
   | { kind: 'slow' }
   | { kind: 'absent' };
 
@@ -30,7 +30,12 @@ export async function askMultipathd(machine: Machine, command: string): Promise<
 
 export const SHOW_PATHS = 'show paths raw format "%d %w"';
 
-/** The rows of SHOW_PATHS. */
-export function parsePaths(text: string): { name: string; wwid: string }[] {
+/** A row of SHOW_PATHS. */
+export interface ListedPath {
+  name: string;
+  wwid: string;
+}
+
+export function parsePaths(text: string): ListedPath[] {
   return [...text.matchAll(/^(sd[a-z]+) +(\S+)/gm)].map(([, name = '', wwid = '']) => ({ name, wwid }));
 }

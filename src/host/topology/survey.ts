@@ -1,10 +1,11 @@
 // The snapshot that a decision is made on: a volume's devices, what its target says, and who uses it.
 
 import type { Host } from '../host.ts';
+import { indexBy } from '../lookup.ts';
 import type { BlockDevice, Files, MappingRef, User } from '../machine/machine.ts';
 import { domainIndex } from './domain-index.ts';
-import { type Bounds, devicesOf, type Footprint, footprintOf, isArray, mappingsOf } from './footprint.ts';
-import { hostMounts, hostsOwn } from './host-disks.ts';
+import { type Bounds, devicesOf, type Footprint, footprintOf, isMdArray, mappingsOf } from './footprint.ts';
+import { hostDiskReason, hostMounts } from './host-disks.ts';
 import type { DomainDisk } from './libvirt.ts';
 import type { Mapping, Sysfs } from './sysfs.ts';
 import { type Judged, judgePaths } from './verdicts.ts';
@@ -13,16 +14,16 @@ export interface Survey extends Judged {
   /** For each mapping, by name: its opens, less those of the devices built on it. */
   opens: Record<string, number>;
   users: User[];
-  /** The pids of those users that have been killed, and are stuck on their way out. */
+  /** The pids of those users that have been killed, but are stuck in the kernel. */
   killed: number[];
   /** Where the host itself has it, or anything built on it, mounted; `swap` for swap. */
   hostMounts: string[];
   /** Why it is the host's own disk, if it is. */
-  hostsOwn?: string;
+  hostDiskReason?: string;
   domains: DomainDisk[];
   /** The instances in its record. */
   instances: string[];
-  /** The other volumes that its layers reach onto. */
+  /** The other volumes of the request that its layers are also built on. */
   sharers: Judged[];
 }
 
@@ -59,7 +60,7 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
     const opens = new Map(
       mappings.map(({ name, holders }, at) => [name, Math.max(0, (counts[at] ?? 0) - holders.length)]),
     );
-    const uncounted = found.some(({ hadMap }) => !hadMap) || mappings.some(isArray);
+    const uncounted = found.some(({ hadMap }) => !hadMap) || mappings.some(isMdArray);
     const thorough = uncounted || [...opens.values()].some((count) => count > 0);
     return { opens, users: devices.length > 0 ? await machine.probe('users', devices, thorough) : [] };
   };
@@ -75,11 +76,10 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
   });
   const [answers, { opens, users }] = await Promise.all([Promise.all(askTargets), findUse()]);
 
-  const usersByDevice = new Map<string, User[]>();
-  for (const user of users) {
-    const watcher = user.kind === 'process' && WATCHERS.has(user.command);
-    if (!watcher) usersByDevice.set(user.devno, [...(usersByDevice.get(user.devno) ?? []), user]);
-  }
+  const usersByDevice = indexBy(
+    users.filter((user) => !isWatcher(user)),
+    ({ devno }) => [devno],
+  );
   const mountsOf = hostMounts(sysfs.files);
   const domainsOf = domainIndex(
     host,
@@ -94,14 +94,21 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
       ...judged,
       opens: Object.fromEntries(mappingsOf(judged).map(({ name }) => [name, opens.get(name) ?? 0])),
       users: ownUsers,
-      killed: ownUsers.flatMap((user) => (user.kind === 'process' && isKilled(sysfs.files, user.pid) ? user.pid : [])),
+      killed: ownUsers
+        .filter((user) => user.kind === 'process')
+        .map(({ pid }) => pid)
+        .filter((pid) => isKilled(sysfs.files, pid)),
       hostMounts: mounts,
-      hostsOwn: hostsOwn(host, sysfs.files, judged, mounts),
+      hostDiskReason: hostDiskReason(host, sysfs.files, judged, mounts),
       domains: domainsOf(judged, volume).filter(({ running, instance }) => running || !departed.includes(instance)),
       instances: Object.keys(instances),
       sharers,
     };
   });
+}
+
+function isWatcher(user: User): boolean {
+  return user.kind === 'process' && WATCHERS.has(user.command);
 }
 
 const SIGKILL_BIT = 1n << 8n;

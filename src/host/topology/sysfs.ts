@@ -10,7 +10,7 @@ import { wwidsOf } from '../transports/vpd.ts';
 export interface Disk extends DiskRef {
   /** Its identity when the kernel last looked, which the target may since have changed. */
   wwids: string[];
-  /** The kernel kept no name for it. Its `wwids`, if any, are its map's or its target's word. */
+  /** The kernel has no WWID for it. Its `wwids`, if any, come from its map or from an INQUIRY. */
   nameless: boolean;
   state: string;
   /** Undefined for a local disk: one that is on none of the transports. */
@@ -85,9 +85,10 @@ export class Sysfs {
     return cached.length > 0 ? cached : wwidsOf(this.#livePages.get(name) ?? '');
   }
 
-  /** A nameless disk was its map's volume when udev asked it, whatever it leads to now. */
+  /** A nameless disk in a map counts as that map's volume, which it was when udev identified it. */
   #diskWwids(name: string): string[] {
-    const map = this.#isNameless(name) && this.files.list(`/sys/block/${name}/holders`).find(this.#isMap);
+    if (!this.#isNameless(name)) return this.#pageWwids(name);
+    const map = this.files.list(`/sys/block/${name}/holders`).find(this.#isMap);
     return map ? this.mapWwids(map) : this.#pageWwids(name);
   }
 
@@ -110,8 +111,8 @@ export class Sysfs {
     const common = (members[0] ?? []).filter((wwid) => members.every((wwids) => wwids.includes(wwid)));
     // udev's ID_WWN is the start of the NAA name, so it shows when the members have all become another volume.
     const ownName = id.replace(/^0x/, '3');
-    const outlived = ownName !== id && !common.some((wwid) => wwid.startsWith(ownName));
-    return outlived ? [ownName] : [...new Set([...common, ownName])];
+    const membersChanged = ownName !== id && !common.some((wwid) => wwid.startsWith(ownName));
+    return membersChanged ? [ownName] : [...new Set([...common, ownName])];
   });
 
   readonly #byAddress = memoised<void, Map<string, string[]>>(() =>
@@ -180,19 +181,22 @@ export class Sysfs {
     return this.#blockDevices().filter((name) => TRANSPORTS.some((transport) => transport.isPathName(name)));
   }
 
+  /** Leaves out any that have gone. */
+  disks(names: string[]): Disk[] {
+    return names.map(this.disk).filter((disk) => disk !== undefined);
+  }
+
   disksOf(wwid: string): Disk[] {
-    return (this.#byWwid().get(wwid) ?? []).flatMap((name) => this.disk(name) ?? []);
+    return this.disks(this.#byWwid().get(wwid) ?? []);
   }
 
   disksAt(address: Address): Disk[] {
-    return (this.#byAddress().get(addressKey(address)) ?? []).flatMap((name) => this.disk(name) ?? []);
+    return this.disks(this.#byAddress().get(addressKey(address)) ?? []);
   }
 
   /** The SAN disks that neither the kernel nor a map has a name for. */
   unnamedDisks(): Disk[] {
-    return this.diskNames()
-      .filter((name) => this.#diskWwids(name).length === 0 && this.#address(name))
-      .flatMap((name) => this.disk(name) ?? []);
+    return this.disks(this.diskNames().filter((name) => this.#diskWwids(name).length === 0 && this.#address(name)));
   }
 
   /** Found by uuid if it can be, so that an alias or a map with no paths is no obstacle. */
@@ -202,23 +206,23 @@ export class Sysfs {
   }
 
   /** A volume may have several names. This gives the one to go by, from any of them or from its map's. */
-  spelling(wwid: string): string {
+  canonicalWwid(wwid: string): string {
     const [disk] = this.#byWwid().get(wwid) ?? [];
-    if (disk) return this.bestOf(this.#diskWwids(disk)) ?? wwid;
+    if (disk) return this.preferredWwid(this.#diskWwids(disk)) ?? wwid;
     const map = this.mapOf(wwid);
     return (map && this.mapWwids(map.name)[0]) ?? wwid;
   }
 
   /** Of a disk's names, the one to go by: the WWID in its map's uuid, or else the first. */
-  bestOf(wwids: string[]): string | undefined {
+  preferredWwid(wwids: string[]): string | undefined {
     return wwids.find((wwid) => BINARY_WWID.test(wwid) && this.#byUuid().has(`${MPATH}${wwid}`)) ?? wwids[0];
   }
 
   /** Every WWID that has a multipath map or a disk, each volume once. */
   wwids(): string[] {
-    const ofMaps = this.#maps().flatMap((name) => this.mapWwids(name)[0] ?? []);
-    const ofDisks = this.diskNames().flatMap((name) => this.bestOf(this.#diskWwids(name)) ?? []);
-    return [...new Set([...ofMaps, ...ofDisks])];
+    const ofMaps = this.#maps().map((name) => this.mapWwids(name)[0]);
+    const ofDisks = this.diskNames().map((name) => this.preferredWwid(this.#diskWwids(name)));
+    return [...new Set([...ofMaps, ...ofDisks])].filter((wwid) => wwid !== undefined);
   }
 
   sessions(): HostSession[] {

@@ -2,7 +2,7 @@
 
 import type { Host } from '../host.ts';
 import { devicesOf, footprintOf } from './footprint.ts';
-import { hostMounts, hostsOwn } from './host-disks.ts';
+import { hostDiskReason, hostMounts } from './host-disks.ts';
 import { domainDisks, openDevice } from './libvirt.ts';
 import { Sysfs } from './sysfs.ts';
 
@@ -14,7 +14,7 @@ export async function unownedWwids(host: Host): Promise<string[]> {
   return sysfs.wwids().filter((wwid) => {
     if (ifReadable(() => host.records.byWwid(wwid))?.state === 'connected') return false;
     const footprint = footprintOf(sysfs, wwid);
-    if (ifReadable(() => hostsOwn(host, sysfs.files, footprint, mountsOf(footprint)))) return false;
+    if (ifReadable(() => hostDiskReason(host, sysfs.files, footprint, mountsOf(footprint)))) return false;
     const named = disks.some(({ source }) => source.endsWith(wwid));
     return !named && !devicesOf(footprint).some(({ name }) => inDomains.has(name));
   });

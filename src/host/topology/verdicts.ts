@@ -11,7 +11,7 @@ export interface Judged extends Footprint {
 }
 
 /** The target itself has said that the path no longer leads to this volume. */
-export function isDisowned(verdict: PathVerdict): boolean {
+export function isNoLongerExported(verdict: PathVerdict): boolean {
   return verdict === 'unmapped' || verdict === 'foreign';
 }
 

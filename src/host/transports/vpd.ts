@@ -1,15 +1,18 @@
-// VPD page 0x83, in which a logical unit says who it is.
+// VPD page 0x83, in which a logical unit identifies itself.
 
 /** The upper bits of a designator's type are zero for the unit itself, and one for the port that it is seen through. */
-const [T10, EUI, NAA, RELATIVE_PORT] = [1, 2, 3, 0x14];
+const T10 = 1;
+const EUI = 2;
+const NAA = 3;
+const RELATIVE_PORT = 0x14;
 
 /** Every step looks at every disk's page, and pages seldom change. */
 const parsed = new Map<string, string[]>();
-const MOST_PARSED = 10_000;
+const MAX_PARSED = 10_000;
 
 /** The logical unit's names in a VPD page 0x83, spelled and ranked as multipath does. */
 export function wwidsOf(page83: string): string[] {
-  if (parsed.size > MOST_PARSED) parsed.clear();
+  if (parsed.size > MAX_PARSED) parsed.clear();
   const wwids = parsed.get(page83) ?? parse(page83);
   parsed.set(page83, wwids);
   return wwids;
@@ -47,13 +50,8 @@ function parse(page83: string): string[] {
     }
     if (type === EUI) found.push({ rank: 1, wwid: `2${name.toString('hex')}` });
     if (type === T10) {
-      found.push({
-        rank: 0,
-        wwid: `1${name
-          .toString('latin1')
-          .replace(/[\0\s]+$/, '')
-          .replace(/[^\w#+.:=@-]+/g, '_')}`,
-      });
+      const text = name.toString('latin1').replace(/[\0\s]+$/, '');
+      found.push({ rank: 0, wwid: `1${text.replace(/[^\w#+.:=@-]+/g, '_')}` });
     }
   }
   return found.sort((a, b) => b.rank - a.rank).map(({ wwid }) => wwid);

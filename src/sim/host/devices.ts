@@ -1,7 +1,7 @@
 // The device agent's calls, made on the simulated kernel.
 
 import type { BlockDevice, CommandResult, Devices, DiskRef, MappingRef, User } from '../../host/machine/machine.ts';
-import { isArray } from '../../host/topology/footprint.ts';
+import { isMdArray } from '../../host/topology/footprint.ts';
 import { SHOW_PATHS } from '../../host/topology/multipathd.ts';
 import { addressKey, targetKey } from '../../host/transports/registry.ts';
 import { cachedPage83, page83, stateOf } from './files.ts';
@@ -35,7 +35,7 @@ export function simulatedDevices(kernel: SimKernel): Devices {
     },
 
     openCounts: async (refs) =>
-      refs.map(mappingOf).map((mapping) => (mapping && !isArray(mapping) ? kernel.openCount(mapping) : 0)),
+      refs.map(mappingOf).map((mapping) => (mapping && !isMdArray(mapping) ? kernel.openCount(mapping) : 0)),
 
     async users(devices: BlockDevice[], thorough: boolean) {
       const wanted = new Set(devices.map(({ name }) => kernel.device(name)));
@@ -64,7 +64,7 @@ export function simulatedDevices(kernel: SimKernel): Devices {
     async removeMapping(ref, deferred) {
       const mapping = mappingOf(ref);
       if (!mapping || kernel.removeMapping(mapping)) return 'gone';
-      mapping.deferred ||= deferred && !isArray(mapping);
+      if (deferred && !isMdArray(mapping)) mapping.deferred = true;
       return 'open';
     },
 
@@ -109,7 +109,11 @@ function answer(kernel: SimKernel, command: string): string | null {
   if (kernel.multipathd !== 'running') return kernel.multipathd === 'frozen' ? 'timeout\n' : null;
   const paths = [...kernel.disks.values(), ...kernel.stalePaths];
   if (command === SHOW_PATHS) return paths.map(({ name, wwid }) => `${name} ${wwid}\n`).join('');
-  if (paths.some((path) => command === `del path ${path.name}` && kernel.stalePaths.delete(path))) return 'ok\n';
+  const stale = [...kernel.stalePaths].find(({ name }) => command === `del path ${name}`);
+  if (stale) {
+    kernel.stalePaths.delete(stale);
+    return 'ok\n';
+  }
   const disks = kernel.disksOf(/^add map (\S+)$/.exec(command)?.[1] ?? '');
   for (const disk of disks) kernel.addToMap(disk);
   return disks.length > 0 ? 'ok\n' : 'fail\n';
@@ -118,9 +122,9 @@ function answer(kernel: SimKernel, command: string): string | null {
 function iscsiadm(kernel: SimKernel, args: string[]): CommandResult {
   const option = (flag: string): string => args[args.indexOf(flag) + 1] ?? '';
   if (args.includes('--logout')) {
-    if (!kernel.sessions.has(Number(option('-r'))))
-      return { exitCode: 21, output: 'iscsiadm: No matching sessions found' };
-    kernel.logout(Number(option('-r')));
+    const session = Number(option('-r'));
+    if (!kernel.sessions.has(session)) return { exitCode: 21, output: 'iscsiadm: No matching sessions found' };
+    kernel.logout(session);
     return { exitCode: 0, output: '' };
   }
   const key = targetKey({ portal: option('-p'), iqn: option('-T') });

@@ -198,7 +198,7 @@ export class SimKernel {
   }
 
   addMapping(dmName: string, uuid: string, slaves: string[]): SimMapping {
-    const [prefix, major] = uuid.startsWith(MD_UUID) ? ['md', 9] : ['dm-', 254];
+    const { prefix, major } = uuid.startsWith(MD_UUID) ? { prefix: 'md', major: 9 } : { prefix: 'dm-', major: 254 };
     const minor = this.#lowestFree((n) => `${prefix}${n}`);
     const mapping = { name: `${prefix}${minor}`, devno: `${major}:${minor}`, dmName, uuid, slaves };
     this.mappings.set(mapping.name, mapping);
@@ -327,7 +327,7 @@ export class SimKernel {
   }
 
   #sessionsTo(target: IscsiTarget): number[] {
-    return [...this.sessions].flatMap(([id, session]) => (targetKey(session) === targetKey(target) ? id : []));
+    return [...this.sessions].filter(([, session]) => targetKey(session) === targetKey(target)).map(([id]) => id);
   }
 
   #lowestFree(nameOf: (index: number) => string): number {

@@ -29,7 +29,7 @@ takeOut([
   {
     guard: 'order: a path is held while it is deleted',
     file: 'src/host/detach/actions.ts',
-    change: ["claimed: manner === 'quarantine' && survey.map === undefined", 'claimed: true'],
+    change: ["claimed: mode === 'quarantine' && survey.map === undefined", 'claimed: true'],
     caughtBy: [
       'test/host/guards.test.ts',
       'test/host/witnesses.test.ts',
@@ -215,7 +215,7 @@ takeOut([
   {
     guard: 'identity: a map named by ID_WWN does not follow its LUN',
     file: 'src/host/topology/sysfs.ts',
-    change: ['return outlived', 'return false'],
+    change: ['return membersChanged', 'return false'],
     caughtBy: [
       'test/host/guards.test.ts',
       'test/host/witnesses.test.ts',
@@ -241,7 +241,7 @@ takeOut([
   {
     guard: "data: a running guest's disk is refused",
     file: 'src/host/detach/decide.ts',
-    change: ['guest && !mayOutlastGuest', 'false'],
+    change: ['guest && !mayWaitForGuest', 'false'],
     caughtBy: [
       'test/host/guards.test.ts',
       'test/host/witnesses.test.ts',

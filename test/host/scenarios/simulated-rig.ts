@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { closeSync } from 'node:fs';
 import { tryLockFile } from '../../../src/host/state/file-lock.ts';
-import { isArray } from '../../../src/host/topology/footprint.ts';
+import { isMdArray } from '../../../src/host/topology/footprint.ts';
 import { stateOf } from '../../../src/sim/host/files.ts';
 import type { SimDisk, SimKernel, SimMapping, SimUse } from '../../../src/sim/host/kernel.ts';
 import type { SimulatedHost } from '../../../src/sim/host/server.ts';
@@ -199,9 +199,11 @@ function observer(kernel: SimKernel): Observer {
         wwid: disk.nameless ? '' : disk.wwid,
         state: stateOf(kernel, disk),
       })),
-      arrays: [...kernel.mappings.values()].filter(isArray).map(({ name, slaves }) => ({ name, slaves: [...slaves] })),
+      arrays: [...kernel.mappings.values()]
+        .filter(isMdArray)
+        .map(({ name, slaves }) => ({ name, slaves: [...slaves] })),
       maps: [...kernel.mappings.values()]
-        .filter((each) => !isArray(each))
+        .filter((each) => !isMdArray(each))
         .map(({ name, dmName, uuid, slaves, suspended = false }) => ({
           name,
           alias: dmName,

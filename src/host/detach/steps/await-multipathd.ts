@@ -1,7 +1,7 @@
 // An attach that finds a deleted path still in multipathd gets no map, so a detach waits for the daemon to catch up.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BINARY_WWID } from '../../../contract/names.ts';
-import { askMultipathd, parsePaths, SHOW_PATHS } from '../../topology/multipathd.ts';
+import { askMultipathd, type ListedPath, parsePaths, SHOW_PATHS } from '../../topology/multipathd.ts';
 import { Sysfs } from '../../topology/sysfs.ts';
 import type { Step } from '../fence.ts';
 
@@ -9,29 +9,38 @@ import type { Step } from '../fence.ts';
 const UEVENT_MS = 2000;
 const POLL_MS = 10;
 
-/** Gives a remark if the daemon could not be asked. */
-export async function awaitMultipathd(
-  { host, audit }: Step,
-  wwids: Set<string | undefined>,
-): Promise<string | undefined> {
-  for (const until = Date.now() + UEVENT_MS; wwids.size > 0; await sleep(POLL_MS)) {
-    const reply = await askMultipathd(host.machine, SHOW_PATHS);
+/** Returns a remark if the daemon did not answer. */
+export async function awaitMultipathd(step: Step, wwids: Set<string>): Promise<string | undefined> {
+  if (wwids.size === 0) return undefined;
+  const { machine } = step.host;
+  const until = Date.now() + UEVENT_MS;
+  for (;;) {
+    const reply = await askMultipathd(machine, SHOW_PATHS);
     if (reply.kind === 'slow') return 'multipathd did not answer, and may still list its paths';
-    if (reply.kind !== 'ok') break;
-    const sysfs = new Sysfs(await host.machine.files());
-    const stale = parsePaths(reply.text).filter(({ name, wwid }) =>
-      // Under another attribute than the WWID, any path whose disk has gone may be one of ours.
-      BINARY_WWID.test(wwid) ? wwids.has(wwid) && !sysfs.disk(name)?.wwids.includes(wwid) : !sysfs.disk(name),
-    );
-    if (stale.length === 0) break;
-    if (Date.now() < until) continue;
-    for (const { name, wwid } of stale) {
-      // The daemon goes by name, and this one may be another volume's by now.
-      if ((await host.machine.files()).link(`/sys/block/${name}`)) continue;
-      audit(`drop ${name} from multipathd`, { wwid });
-      await askMultipathd(host.machine, `del path ${name}`);
+    if (reply.kind !== 'ok') return undefined;
+    const sysfs = new Sysfs(await machine.files());
+    const stale = parsePaths(reply.text).filter((path) => isStale(sysfs, path, wwids));
+    if (stale.length === 0) return undefined;
+    if (Date.now() >= until) {
+      await dropPaths(step, stale);
+      return undefined;
     }
-    break;
+    await sleep(POLL_MS);
   }
-  return undefined;
+}
+
+function isStale(sysfs: Sysfs, { name, wwid }: ListedPath, wwids: Set<string>): boolean {
+  // If multipathd identifies paths by something other than the WWID, any path whose disk has gone may be one of ours.
+  if (!BINARY_WWID.test(wwid)) return !sysfs.disk(name);
+  return wwids.has(wwid) && !sysfs.disk(name)?.wwids.includes(wwid);
+}
+
+async function dropPaths({ host, audit }: Step, paths: ListedPath[]): Promise<void> {
+  for (const { name, wwid } of paths) {
+    // The daemon goes by name, and another volume may have this name by now.
+    const files = await host.machine.files();
+    if (files.link(`/sys/block/${name}`)) continue;
+    audit(`drop ${name} from multipathd`, { wwid });
+    await askMultipathd(host.machine, `del path ${name}`);
+  }
 }

@@ -2,14 +2,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PASSED, type Result } from '../../../contract/job.ts';
 import type { Survey } from '../../topology/survey.ts';
-import { type Mapping, Sysfs } from '../../topology/sysfs.ts';
+import { addressesOf, type Mapping, Sysfs } from '../../topology/sysfs.ts';
 import { addressKey } from '../../transports/registry.ts';
 import { type DeviceAction, planFlush, quarantineOf } from '../actions.ts';
 import { awaitsSharers } from '../blockers.ts';
-import { isForced, type Manner } from '../decide.ts';
+import { isForced, type RemovalMode } from '../decide.ts';
 import { type Fenced, type Step, updatePin } from '../fence.ts';
 import { awaitedSharers } from '../use.ts';
-import { perform, whereAllowed } from './act.ts';
+import { forEachRemovable, perform } from './act.ts';
 import { removeEncryptedLink, removeWwidLinks } from './links.ts';
 import { termsOf } from './surveys.ts';
 
@@ -20,43 +20,42 @@ const RELEASE_MS = 10_000;
 const POLL_MS = 20;
 
 export function flush(step: Step, volumes: Fenced[]): Promise<Result[]> {
-  return whereAllowed(step, volumes, async (volume, seen, manner) => {
-    const plan = planFlush(seen, manner);
-    await noteShutPaths(step, volume, seen, plan);
+  return forEachRemovable(step, volumes, async (volume, seen, mode) => {
+    const plan = planFlush(seen, mode);
+    await recordOfflinedPaths(step, volume, seen, plan);
     await removeEncryptedLink(step, volume, seen);
-    return manner === 'quarantine' ? quarantine(step, volume, seen) : remove(step, volume, seen, manner);
+    return mode === 'quarantine' ? quarantine(step, volume, seen) : remove(step, volume, seen, mode);
   });
 }
 
-/** One failed INQUIRY must not cost a path for good, should the volume stay after all. */
-async function noteShutPaths(step: Step, volume: Fenced, seen: Survey, plan: DeviceAction[]): Promise<void> {
-  const shut = plan.flatMap((action) => {
-    const address = action.do === 'offline' && seen.verdicts[action.disk.name] === 'dead' && action.disk.address;
-    return address ? addressKey(address) : [];
-  });
-  if (shut.length > 0) await updatePin(step, volume, { shut: [...new Set([...(volume.pin.shut ?? []), ...shut])] });
+/** Remembers the dead paths that the plan sets offline, so that they can be restored if the volume stays. */
+async function recordOfflinedPaths(step: Step, volume: Fenced, seen: Survey, plan: DeviceAction[]): Promise<void> {
+  const disks = plan.filter((action) => action.do === 'offline').map(({ disk }) => disk);
+  const dead = addressesOf(disks.filter(({ name }) => seen.verdicts[name] === 'dead')).map(addressKey);
+  if (dead.length > 0) await updatePin(step, volume, { shut: [...new Set([...(volume.pin.shut ?? []), ...dead])] });
 }
 
-async function remove(step: Step, volume: Fenced, seen: Survey, manner: Manner): Promise<Result> {
-  for (const action of planFlush(seen, manner)) {
+async function remove(step: Step, volume: Fenced, seen: Survey, mode: RemovalMode): Promise<Result> {
+  for (const action of planFlush(seen, mode)) {
     const held = await perform(step, volume, action);
     if (!held) continue;
-    // A write-back that is only slow gets a second, patient try before force gives it up.
-    const isHopeless = action.do === 'write back' && (volume.pin.writesLost || volume.task.tries > 0);
-    if (!isHopeless || !isForced(termsOf(step.job, volume.task, volume.pin))) return held;
+    // A write-back that is only slow gets a second, longer try before force discards the data.
+    const cannotWriteBack = action.do === 'write back' && (volume.pin.writesLost || volume.task.tries > 0);
+    if (!cannotWriteBack || !isForced(termsOf(step.job, volume.task, volume.pin))) return held;
     await updatePin(step, volume, { writesLost: true });
     return quarantine(step, volume, seen);
   }
   const awaited = awaitedSharers(seen);
   if (awaited.length > 0) return awaitsSharers(awaited);
-  if (seen.map && manner === 'release') await untilGone(step, seen.map);
+  if (seen.map && mode === 'release') await untilGone(step, seen.map);
   if (seen.map && !seen.quarantined) await removeWwidLinks(step, volume, seen, [seen.map.name]);
   return PASSED;
 }
 
 async function untilGone({ host, signal }: Step, { name, uuid }: Mapping): Promise<void> {
   const isThere = async (): Promise<boolean> => new Sysfs(await host.machine.files()).mapping(name)?.uuid === uuid;
-  for (const until = Date.now() + RELEASE_MS; Date.now() < until && (await isThere()); ) {
+  const until = Date.now() + RELEASE_MS;
+  while (Date.now() < until && (await isThere())) {
     await sleep(POLL_MS, undefined, { signal });
   }
 }
@@ -67,18 +66,19 @@ async function quarantine(step: Step, volume: Fenced, seen: Survey): Promise<Res
   const note = quarantineOf(seen, plan);
   for (const action of plan) {
     if (action.do === 'write back') {
-      if (await perform(step, volume, action, until - Date.now())) note.writesLost = true;
+      const failed = await perform(step, volume, action, until - Date.now());
+      if (failed) note.writesLost = true;
       continue;
     }
-    if (action.do !== 'offline') await keepNote();
+    if (action.do !== 'offline') await recordQuarantine();
     const held = await perform(step, volume, action, WRITE_BACK_MS);
     if (held) return held;
   }
-  await keepNote();
+  await recordQuarantine();
   return PASSED;
 
-  // Once the user is cut off, nothing on the host shows any longer whether writes were lost.
-  function keepNote(): Promise<void> {
+  // Stored before the map is isolated: afterwards, nothing on the host shows whether writes were lost.
+  function recordQuarantine(): Promise<void> {
     const writesLost = note.writesLost || Boolean(volume.pin.writesLost || volume.pin.quarantine?.writesLost);
     return updatePin(step, volume, { quarantine: { ...note, writesLost } });
   }

@@ -4,12 +4,20 @@ import { type Job, type Outcome, PASSED, type Task } from '../../../contract/job
 import { type VolumeRequest, volumeRequest } from '../../../contract/volume.ts';
 import type { Host } from '../../host.ts';
 import { footprintOf } from '../../topology/footprint.ts';
-import { hostMounts, hostsOwn } from '../../topology/host-disks.ts';
+import { hostDiskReason, hostMounts } from '../../topology/host-disks.ts';
 import { volumesOf } from '../../topology/instance-volumes.ts';
 import { Sysfs } from '../../topology/sysfs.ts';
 import { hostDisk } from '../blockers.ts';
-import { guarded, LOCK_BUSY, lockWithin, overtaken, removeInstanceIfKept, type Step, storedPin } from '../fence.ts';
-import { namedSysfs, pinOf, recordName } from '../identify.ts';
+import {
+  catchAsBlocker,
+  endingIfReconnected,
+  LOCK_BUSY,
+  lockWithin,
+  removeInstanceIfKept,
+  type Step,
+  storedPin,
+} from '../fence.ts';
+import { identifiedSysfs, pinOf, recordName } from '../identify.ts';
 
 const found = z.object({ volumes: z.array(volumeRequest) });
 
@@ -27,28 +35,30 @@ export async function inspect(step: Step): Promise<Outcome[]> {
   // The lock keeps a connect that is under way from being seen half done.
   const lock = (task: Task): ReturnType<typeof lockWithin> =>
     lockWithin(host, host.records.lockFiles(recordName(host, job, task.volume)), step.patienceMs, step.signal);
-  const holds = await Promise.all(job.tasks.map((task) => guarded(async () => (await lock(task)) ?? LOCK_BUSY)));
+  const holds = await Promise.all(job.tasks.map((task) => catchAsBlocker(async () => (await lock(task)) ?? LOCK_BUSY)));
   try {
-    const sysfs = await namedSysfs(step);
+    const sysfs = await identifiedSysfs(step);
     const mountsOf = hostMounts(sysfs.files);
     const pinTask = async (task: Task): Promise<Outcome> => {
       const stored = storedPin(host, job, task);
       const pin = stored ?? (await pinOf(step, sysfs, task.volume));
       if ('kind' in pin) return pin;
       const footprint = pin.wwid === undefined ? undefined : footprintOf(sysfs, pin.wwid, pin);
-      const own = footprint && hostsOwn(host, sysfs.files, footprint, mountsOf(footprint));
-      if (own) return hostDisk(own);
+      const ownedByHost = footprint && hostDiskReason(host, sysfs.files, footprint, mountsOf(footprint));
+      if (ownedByHost) return hostDisk(ownedByHost);
       if (!stored) {
         const others = job.tasks.filter((other) => other !== task).map(({ subject }) => subject);
         const companions = footprint?.foreignHolders.length ? others : undefined;
         await host.records.keep(job.ticket, task.subject, { ...pin, companions });
       }
-      return { ...(await removeInstanceIfKept(step, pin, overtaken(host, job, task, pin) ?? PASSED)), wwid: pin.wwid };
+      const result = endingIfReconnected(host, job, task, pin) ?? PASSED;
+      await removeInstanceIfKept(step, pin, result);
+      return { ...result, wwid: pin.wwid };
     };
     return await Promise.all(
       job.tasks.map((task, at) => {
         const hold = holds[at];
-        return hold && 'kind' in hold ? hold : guarded(() => pinTask(task));
+        return hold && 'kind' in hold ? hold : catchAsBlocker(() => pinTask(task));
       }),
     );
   } finally {

@@ -5,12 +5,12 @@ import { devicesOf, nameOf } from '../../topology/footprint.ts';
 import type { Survey } from '../../topology/survey.ts';
 import type { Fenced, Step } from '../fence.ts';
 
-const MOST_HOPS = 4;
+const MAX_HOPS = 4;
 
 /** Whether the link, or a link that it leads to, ends at one of these devices. */
 function leadsTo(files: Files, link: string, names: string[]): boolean {
   let path = link;
-  for (let hops = 0; hops < MOST_HOPS; hops++) {
+  for (let hops = 0; hops < MAX_HOPS; hops++) {
     const target = files.link(path);
     if (target === undefined) return false;
     path = resolve(dirname(path), target);

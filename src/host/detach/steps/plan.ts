@@ -6,20 +6,21 @@ import type { Host } from '../../host.ts';
 import type { Pin } from '../../state/record-formats.ts';
 import { mappingsOf } from '../../topology/footprint.ts';
 import type { Survey } from '../../topology/survey.ts';
+import { addressesOf } from '../../topology/sysfs.ts';
 import { describeTarget, loginTargetsOf, targetKey, transportOf } from '../../transports/registry.ts';
 import { describeAction, planFlush, planRemoval } from '../actions.ts';
 import { describeUse } from '../blockers.ts';
-import type { Manner } from '../decide.ts';
-import { guarded, overtaken } from '../fence.ts';
-import { namedSysfs, pinOf } from '../identify.ts';
+import type { RemovalMode } from '../decide.ts';
+import { catchAsBlocker, endingIfReconnected } from '../fence.ts';
+import { identifiedSysfs, pinOf } from '../identify.ts';
 import { sessionsOf } from './sessions.ts';
-import { judge, surveyPins } from './surveys.ts';
+import { decideTask, surveyPins } from './surveys.ts';
 
 export interface VolumePlan {
   subject: string;
   wwid?: string;
   devices: string[];
-  /** What would hold it up. */
+  /** What would block it. */
   blocker?: Blocker;
   /** How it would end without removing anything. */
   ending?: Ending;
@@ -27,25 +28,21 @@ export interface VolumePlan {
 }
 
 export async function plan(host: Host, job: Job): Promise<VolumePlan[]> {
-  const asking = { host, job, patienceMs: 5000 };
-  const sysfs = await namedSysfs(asking);
+  const context = { host, job, patienceMs: 5000 };
+  const sysfs = await identifiedSysfs(context);
   const pinTask = async (task: Task): Promise<Pin | Result> => {
-    const pin = await pinOf(asking, sysfs, task.volume);
+    const pin = await pinOf(context, sysfs, task.volume);
     // Reading the records here keeps a damaged one from failing the survey of the others.
-    if (!('kind' in pin)) overtaken(host, job, task, pin);
+    if (!('kind' in pin)) endingIfReconnected(host, job, task, pin);
     return pin;
   };
-  const found = await Promise.all(job.tasks.map((task) => guarded(() => pinTask(task))));
+  const found = await Promise.all(job.tasks.map((task) => catchAsBlocker(() => pinTask(task))));
   const pins = found.filter((each): each is Pin => !('kind' in each));
-  const allSeen = await surveyPins(asking, pins, (pin) => pins.filter((other) => other !== pin));
+  const allSeen = await surveyPins(context, pins, (pin) => pins.filter((other) => other !== pin));
   const surveys = new Map(allSeen.map((seen, at) => [pins[at], seen]));
   const leaving = new Set([...surveys.values()].flatMap((seen) => seen?.paths.map(({ name }) => name) ?? []));
-  const staying = sysfs
-    .diskNames()
-    .filter((name) => !leaving.has(name))
-    .map((name) => sysfs.disk(name)?.address)
-    .filter((address) => address !== undefined);
-  const shared = new Set(loginTargetsOf(staying).map(targetKey));
+  const staying = sysfs.disks(sysfs.diskNames().filter((name) => !leaving.has(name)));
+  const shared = new Set(loginTargetsOf(addressesOf(staying)).map(targetKey));
 
   return job.tasks.map((task, at): VolumePlan => {
     const { subject } = task;
@@ -55,12 +52,13 @@ export async function plan(host: Host, job: Job): Promise<VolumePlan[]> {
       return { subject, devices: [], ending, blocker: pin?.kind === 'held' ? pin.blocker : undefined, steps: [] };
     }
     const seen = surveys.get(pin);
-    const decision = overtaken(host, job, task, pin) ?? (seen && judge(job, task, pin, seen));
+    const decision = endingIfReconnected(host, job, task, pin) ?? (seen && decideTask(job, task, pin, seen));
     const common = { subject, wwid: pin.wwid, devices: seen ? describeDevices(seen) : [] };
     if (decision?.kind === 'ended') return { ...common, ending: decision.ending, steps: [] };
-    const manner: Manner = decision?.kind === 'quarantine' || decision?.kind === 'release' ? decision.kind : 'remove';
-    const actions = seen ? [...planFlush(seen, manner), ...planRemoval(seen, manner)] : [];
-    const use = seen && manner !== 'remove' && describeUse(seen);
+    const mode: RemovalMode =
+      decision?.kind === 'quarantine' || decision?.kind === 'release' ? decision.kind : 'remove';
+    const actions = seen ? [...planFlush(seen, mode), ...planRemoval(seen, mode)] : [];
+    const use = seen && mode !== 'remove' && describeUse(seen);
     const cutOff = use ? [`cut off its users: ${use}`] : [];
     const logouts = pin.targets
       .filter((target) => !shared.has(targetKey(target)) && sessionsOf(sysfs, target).length > 0)
@@ -80,10 +78,11 @@ function describeDevices(seen: Survey): string[] {
 
 export function formatPlan({ subject, wwid, devices, blocker, ending, steps }: VolumePlan): string {
   const lines = [
+    wwid && wwid !== subject ? `${subject} (${wwid})` : subject,
     `devices: ${devices.join(', ') || 'none'}`,
-    ...(blocker ? [`blocked: ${blocker.message}`, `next: ${blocker.next}`] : []),
-    ...(ending ? [`${ending.state}: ${'blocker' in ending ? ending.blocker.message : ending.message}`] : []),
-    ...steps.map((step) => `would ${step}`),
   ];
-  return [wwid && wwid !== subject ? `${subject} (${wwid})` : subject, ...lines].join('\n  ');
+  if (blocker) lines.push(`blocked: ${blocker.message}`, `next: ${blocker.next}`);
+  if (ending) lines.push(`${ending.state}: ${'blocker' in ending ? ending.blocker.message : ending.message}`);
+  for (const step of steps) lines.push(`would ${step}`);
+  return lines.join('\n  ');
 }

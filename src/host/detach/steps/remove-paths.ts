@@ -5,18 +5,19 @@ import { hasLiveMap, nameOf } from '../../topology/footprint.ts';
 import { type DeviceAction, planRemoval } from '../actions.ts';
 import { isForced } from '../decide.ts';
 import type { Fenced, Step } from '../fence.ts';
-import { perform, whereAllowed } from './act.ts';
+import { forEachRemovable, perform } from './act.ts';
 import { removeWwidLinks } from './links.ts';
 import { termsOf } from './surveys.ts';
 
 export function removePaths(step: Step, volumes: Fenced[]): Promise<Result[]> {
-  return whereAllowed(step, volumes, async (volume, seen, manner) => {
-    const unflushed = manner === 'quarantine' ? !volume.pin.quarantine : seen.layers.length > 0 && !seen.quarantined;
+  return forEachRemovable(step, volumes, async (volume, seen, mode) => {
+    const unflushed = mode === 'quarantine' ? !volume.pin.quarantine : seen.layers.length > 0 && !seen.quarantined;
     if (hasLiveMap(seen) || unflushed) return REVIVED;
-    const plan = planRemoval(seen, manner);
+    const plan = planRemoval(seen, mode);
     for (const kind of ['offline', 'delete']) {
       const actions = plan.filter((action) => action.do === kind);
-      const held = (await Promise.all(actions.map((action) => performOrForce(step, volume, action)))).find(Boolean);
+      const results = await Promise.all(actions.map((action) => performOrForce(step, volume, action)));
+      const held = results.find((result) => result !== undefined);
       if (held) return held;
     }
     await removeWwidLinks(step, volume, seen, seen.paths.map(nameOf));

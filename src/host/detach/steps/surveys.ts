@@ -1,4 +1,4 @@
-// What a step sees of its pinned volumes, and what it makes of that.
+// Surveys a step's pinned volumes, and decides what may be done with each.
 
 import { forcerOf, isFromNova, type Job, type Task } from '../../../contract/job.ts';
 import { type Pin, pin as pinSchema } from '../../state/record-formats.ts';
@@ -7,10 +7,10 @@ import { type Subject, type Survey, survey } from '../../topology/survey.ts';
 import { Sysfs } from '../../topology/sysfs.ts';
 import { superseded } from '../blockers.ts';
 import { type DetachDecision, type DetachTerms, decide } from '../decide.ts';
-import type { Asking } from '../identify.ts';
+import type { ProbeContext } from '../identify.ts';
 import { useOf } from '../use.ts';
 
-/** How long after Nova's request its guest may still have the disk. Nova waits longer, so no suspend comes between. */
+/** How long after Nova's request the guest may keep the disk open. Nova is still waiting, so it starts no suspend. */
 const GUEST_LEAVES_MS = 30_000;
 
 export function termsOf(job: Job, task: Task, { byAddress, provenDead }: Pin): DetachTerms {
@@ -25,7 +25,7 @@ export function termsOf(job: Job, task: Task, { byAddress, provenDead }: Pin): D
   };
 }
 
-export function judge(job: Job, task: Task, pin: Pin, seen: Survey): DetachDecision {
+export function decideTask(job: Job, task: Task, pin: Pin, seen: Survey): DetachDecision {
   // Without the hook, nothing tells a rescan from a new attach.
   if (pin.finished && !(seen.quarantined && seen.paths.length === 0)) {
     return superseded('it has come back since this detach finished');
@@ -35,17 +35,17 @@ export function judge(job: Job, task: Task, pin: Pin, seen: Survey): DetachDecis
 
 /** Each pin's survey, or undefined where the volume has no device. */
 export async function surveyPins(
-  asking: Asking,
+  context: ProbeContext,
   pins: Pin[],
-  companionsOf: (pin: Pin) => Pin[] = (pin) => storedCompanions(asking, pin),
+  companionsOf: (pin: Pin) => Pin[] = (pin) => storedCompanions(context, pin),
 ): Promise<(Survey | undefined)[]> {
-  const { host, patienceMs } = asking;
+  const { host, patienceMs } = context;
   const sysfs = new Sysfs(await host.machine.files());
   const surveys = (await survey(host, sysfs, pins.flatMap(subjectOf), patienceMs)).values();
 
   /** What is built on several volumes of the request counts as a layer of each, provided that it is unused. */
   async function withSharedLayers(pin: Pin, seen: Survey): Promise<Survey> {
-    const leaving = seen.foreignHolders.length > 0 ? leavingOf(asking, sysfs, () => companionsOf(pin)) : [];
+    const leaving = seen.foreignHolders.length > 0 ? leavingOf(context, sysfs, () => companionsOf(pin)) : [];
     if (leaving.length === 0) return seen;
     const subjects = subjectOf(pin).map((subject) => ({ ...subject, leaving }));
     const [wider] = await survey(host, sysfs, subjects, patienceMs);
@@ -63,12 +63,14 @@ function subjectOf({ wwid, volume, hadMap, scope, nameless }: Pin): Subject[] {
   return wwid === undefined ? [] : [{ wwid, volume, hadMap, scope, nameless }];
 }
 
-function storedCompanions({ host, job }: Asking, { companions = [] }: Pin): Pin[] {
-  return companions.flatMap((subject) => host.records.pinned(job.ticket, subject, pinSchema) ?? []);
+function storedCompanions({ host, job }: ProbeContext, { companions = [] }: Pin): Pin[] {
+  return companions
+    .map((subject) => host.records.pinned(job.ticket, subject, pinSchema))
+    .filter((pin) => pin !== undefined);
 }
 
-/** The companions that are still on their way out: not connected again, and not staying for another instance. */
-function leavingOf({ host, job }: Asking, sysfs: Sysfs, companions: () => Pin[]): Footprint[] {
+/** The companions that are still being detached: not connected again, and not staying for another instance. */
+function leavingOf({ host, job }: ProbeContext, sysfs: Sysfs, companions: () => Pin[]): Footprint[] {
   const isLeaving = (pin: Pin): boolean => {
     const { generation = 0, instances = {} } = host.records.byVolume(pin.volume) ?? {};
     return generation <= pin.generation && Object.keys(instances).every((instance) => instance === job.instance);

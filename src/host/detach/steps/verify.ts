@@ -3,13 +3,14 @@
 import { type Outcome, PASSED, REVIVED, type Task } from '../../../contract/job.ts';
 import { footprintOf, hasLiveMap } from '../../topology/footprint.ts';
 import { Sysfs } from '../../topology/sysfs.ts';
-import { guarded, type Step, storedPin } from '../fence.ts';
+import { catchAsBlocker, type Step, storedPin } from '../fence.ts';
 
 export async function verify({ host, job }: Step): Promise<Outcome[]> {
   const sysfs = new Sysfs(await host.machine.files());
   const check = async (task: Task): Promise<Outcome> => {
     const pin = storedPin(host, job, task);
-    return pin?.wwid && sysfs.mapOf(pin.wwid) && hasLiveMap(footprintOf(sysfs, pin.wwid, pin)) ? REVIVED : PASSED;
+    if (!pin?.wwid || !sysfs.mapOf(pin.wwid)) return PASSED;
+    return hasLiveMap(footprintOf(sysfs, pin.wwid, pin)) ? REVIVED : PASSED;
   };
-  return Promise.all(job.tasks.map((task) => guarded(() => check(task))));
+  return Promise.all(job.tasks.map((task) => catchAsBlocker(() => check(task))));
 }

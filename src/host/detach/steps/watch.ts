@@ -1,48 +1,45 @@
-// Watching a volume that is held up, until its step is worth trying again. It changes nothing.
+// Watches a waiting or blocked volume until its step is worth trying again. It changes nothing.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Held, Task } from '../../../contract/job.ts';
 import type { Pin } from '../../state/record-formats.ts';
 import { mappingsOf } from '../../topology/footprint.ts';
 import { mappingRefOf, type Survey } from '../../topology/survey.ts';
 import { osBrickBusy } from '../blockers.ts';
-import { guarded, LOCK_BUSY, lockWithin, overtaken, type Step, storedPin } from '../fence.ts';
-import { judge, surveyPins } from './surveys.ts';
+import { catchAsBlocker, endingIfReconnected, LOCK_BUSY, lockWithin, type Step, storedPin } from '../fence.ts';
+import { decideTask, surveyPins } from './surveys.ts';
 
-const GLANCE_MS = 50;
+const POLL_MS = 50;
 const SURVEY_MS = 1000;
 /** A process that comes and goes must not fill the workflow's history with its pids. */
-const RETELL_MS = 10_000;
+const REPORT_AGAIN_MS = 10_000;
 
 /** The blocker that the workflow last heard of. Another version of unmoor may have given it a code that is new here. */
 type KnownBlocker = { code: string; message: string };
 
+/** How many watches this process runs. The more there are, the less often each one polls. */
 let watchers = 0;
 
-/** Gives null when the way is clear, and otherwise what holds it up: once that has changed, or after `forMs`. */
-export async function watch(step: Step, task: Task, told: KnownBlocker, forMs: number): Promise<Held | null> {
+/** Returns null as soon as nothing blocks the step. Otherwise returns the blocker once it changes, or after `forMs`. */
+export async function watch(step: Step, task: Task, known: KnownBlocker, forMs: number): Promise<Held | null> {
   const { host, job, signal } = step;
   const started = Date.now();
-  // A step that fails each time it looks clear is tried less and less often.
-  if (task.tries > 3)
-    await sleep(Math.min(GLANCE_MS * 2 ** (task.tries - 4), told.code === 'in-use' ? 2000 : 30_000, forMs), null, {
-      signal,
-    });
+  if (task.tries > 3) await sleep(Math.min(backOffMs(task, known), forMs), null, { signal });
   watchers++;
   try {
     for (;;) {
       const pin = storedPin(host, job, task);
-      if (!pin || overtaken(host, job, task, pin)) return null;
+      if (!pin || endingIfReconnected(host, job, task, pin)) return null;
       let seen: Survey | undefined;
-      const result = await guarded(async () => {
-        const lock = await lockInTheWay(step, pin, told);
+      const result = await catchAsBlocker(async () => {
+        const lock = await lockInTheWay(step, pin, known);
         if (lock) return lock;
         [seen] = await surveyPins(step, [pin]);
-        return seen && judge(job, task, pin, seen);
+        return seen && decideTask(job, task, pin, seen);
       });
       if (result?.kind !== 'held') return null;
       const waited = Date.now() - started;
       const changed =
-        result.blocker.code !== told.code || (result.blocker.message !== told.message && waited > RETELL_MS);
+        result.blocker.code !== known.code || (result.blocker.message !== known.message && waited > REPORT_AGAIN_MS);
       if (changed || waited >= forMs) return result;
       await untilChange(step, task, pin, seen, Math.min(started + forMs, Date.now() + SURVEY_MS + 50 * watchers));
     }
@@ -51,6 +48,13 @@ export async function watch(step: Step, task: Task, told: KnownBlocker, forMs: n
   }
 }
 
+/** A step that keeps failing, though nothing seems to block it, is tried less and less often. */
+function backOffMs({ tries }: Task, { code }: KnownBlocker): number {
+  const longestMs = code === 'in-use' ? 2000 : 30_000;
+  return Math.min(POLL_MS * 2 ** (tries - 4), longestMs);
+}
+
+/** If the step was waiting for a lock: the same blocker, unless that lock is free now. */
 async function lockInTheWay({ host, signal }: Step, pin: Pin, { code }: KnownBlocker): Promise<Held | undefined> {
   const osBrick = osBrickBusy(host.osBrickLock);
   const held = [osBrick, LOCK_BUSY].find(({ blocker }) => blocker.code === code);
@@ -61,7 +65,7 @@ async function lockInTheWay({ host, signal }: Step, pin: Pin, { code }: KnownBlo
   return hold ? undefined : held;
 }
 
-/** Glances at what is cheap to read: the open counts, the openers' descriptors, the paths' states and the record. */
+/** Polls what is cheap to read: the open counts, the openers' descriptors, the paths' states and the record. */
 async function untilChange(
   { host, job, signal }: Step,
   task: Task,
@@ -69,19 +73,18 @@ async function untilChange(
   seen: Survey | undefined,
   until: number,
 ): Promise<void> {
-  if (!seen) return sleep(GLANCE_MS, undefined, { signal });
+  if (!seen) return sleep(POLL_MS, undefined, { signal });
   const mappings = mappingsOf(seen);
   while (Date.now() < until) {
-    await sleep(GLANCE_MS + watchers, null, { signal });
+    await sleep(POLL_MS + watchers, null, { signal });
     const files = await host.machine.files();
     const counts = mappings.length > 0 ? await host.machine.probe('openCounts', mappings.map(mappingRefOf)) : [];
-    if (
-      mappings.some(({ name, holders }, at) => (counts[at] ?? 0) - holders.length < (seen.opens[name] ?? 0)) ||
-      seen.users.some((user) => user.kind === 'process' && !files.link(user.procLink)) ||
-      seen.paths.some(({ name, state }) => files.read(`/sys/block/${name}/device/state`)?.trim() !== state) ||
-      overtaken(host, job, task, pin)
-    ) {
-      return;
-    }
+    const closed = mappings.some(
+      ({ name, holders }, at) => (counts[at] ?? 0) - holders.length < (seen.opens[name] ?? 0),
+    );
+    if (closed) return;
+    if (seen.users.some((user) => user.kind === 'process' && !files.link(user.procLink))) return;
+    if (seen.paths.some(({ name, state }) => files.read(`/sys/block/${name}/device/state`)?.trim() !== state)) return;
+    if (endingIfReconnected(host, job, task, pin)) return;
   }
 }

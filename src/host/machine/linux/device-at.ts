@@ -20,7 +20,7 @@ export type WantedDevices = Map<string, string>;
 /** `block 8:16`, `char 21:3`, or undefined for anything but a device. */
 export function deviceAt(path: string): string | undefined {
   if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, shared) === 0) return deviceIn(shared);
-  // A user's FUSE file is closed even to root. A device that is, or a whole process, means that we cannot tell.
+  // Even root is denied a user's FUSE file, which is harmless. Being denied a device means that its use is unknown.
   const denied = koffi.errno() === koffi.os.errno.EACCES;
   if (denied && files.link(path)?.startsWith('/dev/')) throw new Error(`EACCES: cannot tell what ${path} has open`);
   return undefined;

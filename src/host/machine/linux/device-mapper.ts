@@ -15,7 +15,7 @@ const DM_DEFERRED_REMOVE = 1 << 17;
 
 let control: number | undefined;
 
-/** Gives the kernel's reply, or undefined if it has no such mapping or that is open. */
+/** Returns the kernel's reply, or undefined if it has no such mapping or that is open. */
 async function call(request: number, { uuid, dmName }: MappingRef, flags = 0): Promise<Buffer | undefined> {
   control ??= openSync('/dev/mapper/control', 'r+');
   const data = Buffer.alloc(SIZE);

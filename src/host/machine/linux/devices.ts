@@ -1,5 +1,5 @@
 // Every device call that the agent can make on this machine's kernel.
-import { isArray } from '../../topology/footprint.ts';
+import { isMdArray } from '../../topology/footprint.ts';
 import type { Devices } from '../machine.ts';
 import { deviceMapper } from './device-mapper.ts';
 import { iscsiadm } from './iscsiadm.ts';
@@ -15,7 +15,7 @@ export const linuxDevices: Devices = {
   ...scsiDisks,
   ...links,
   removeMapping: (mapping, deferred) =>
-    isArray(mapping) ? stopArray(mapping) : deviceMapper.removeMapping(mapping, deferred),
+    isMdArray(mapping) ? stopArray(mapping) : deviceMapper.removeMapping(mapping, deferred),
   users: findUsers,
   multipathd: multipathdSocket,
   multipathdCli: (command) => run('multipathd', [`-k${command}`], 5000),

@@ -21,7 +21,7 @@ function dial(name: string): Socket | undefined {
   return undefined;
 }
 
-/** Each way, a message is its length as a size_t, then its text and a NUL. Silence is the daemon's own `timeout`. */
+/** Each way, a message is its length as a size_t, then its text and a NUL. No reply in time counts as `timeout`. */
 export async function multipathdSocket(command: string, names: string[] = NAMES): Promise<string | null> {
   const daemon = names.reduce<Socket | undefined>((found, name) => found ?? dial(name), undefined);
   if (!daemon) return null;
@@ -35,8 +35,8 @@ export async function multipathdSocket(command: string, names: string[] = NAMES)
       daemon.on('error', () => resolve(null)).on('close', () => resolve(null));
       daemon.on('data', (chunk) => {
         reply = Buffer.concat([reply, chunk]);
-        const whole = reply.length >= HEADER_BYTES && reply.length >= HEADER_BYTES + Number(reply.readBigUInt64LE());
-        if (whole) resolve(reply.toString('utf8', HEADER_BYTES, reply.length - 1));
+        const complete = reply.length >= HEADER_BYTES && reply.length >= HEADER_BYTES + Number(reply.readBigUInt64LE());
+        if (complete) resolve(reply.toString('utf8', HEADER_BYTES, reply.length - 1));
       });
     });
   } finally {

@@ -100,17 +100,17 @@ function rings(openings: Opening[], devices: BlockDevice[], wanted: WantedDevice
     });
 }
 
-/** A process that can't be examined may have any disk that nothing else vouches for, as a map's open count does. */
+/** Finds who has a device mmapped. A process that can't be examined counts as using every disk that has no holder. */
 async function mappers(all: Process[], devices: BlockDevice[], wanted: WantedDevices): Promise<User[]> {
   const isBare = ({ name }: BlockDevice): boolean =>
     name.startsWith('sd') && files.list(`/sys/class/block/${name}/holders`).length === 0;
   return (await mappedDevices(all)).flatMap(({ pid, thread, devices: mapped }) => {
-    // The worker glances at this link, so it must not be one that waits for the process's memory.
+    // The worker polls this link, so it must not be one that waits for the process's memory.
     const opening = { pid, procLink: `/proc/${thread}/cwd` };
     if (mapped !== 'unknown') {
       return mapped.flatMap((key) => wanted.get(key) ?? []).flatMap((devno) => describe(opening, devno));
     }
-    const command = `${commandOf(pid)}, for all that can be told: it is stuck in the kernel`;
+    const command = `${commandOf(pid)}, possibly: it is stuck in the kernel and can't be examined`;
     return devices
       .filter(isBare)
       .map(({ devno }): User => ({ kind: 'process', devno, ...opening, command, readOnly: false }));

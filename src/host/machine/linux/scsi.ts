@@ -16,10 +16,14 @@ const WRITE_AND_WAIT = 7;
 const PAGE_BYTES = 1024;
 const INQUIRY_PAGE_83 = [0x12, 1, 0x83, PAGE_BYTES >> 8, PAGE_BYTES & 0xff, 0];
 const TEST_UNIT_READY = [0, 0, 0, 0, 0, 0];
-const [NOT_READY, ILLEGAL_REQUEST, UNIT_ATTENTION] = [2, 5, 6];
+/** Sense keys. */
+const NOT_READY = 2;
+const ILLEGAL_REQUEST = 5;
+const UNIT_ATTENTION = 6;
 /** Additional sense codes, each with its qualifier. */
-const [LUN_NOT_SUPPORTED, PORT_UNAVAILABLE] = [0x2500, 0x040c];
-const MOST_ATTENTIONS = 4;
+const LUN_NOT_SUPPORTED = 0x2500;
+const PORT_UNAVAILABLE = 0x040c;
+const MAX_ATTENTIONS = 4;
 /** The kernel's own default. A shorter limit would start error recovery, which disturbs the session's other LUNs. */
 const COMMAND_TIMEOUT_MS = 30_000;
 
@@ -83,10 +87,10 @@ async function send({ fd }: FileHandle, command: number[], replyBytes: number): 
   };
 }
 
-/** A unit reports each of its recent changes once, in place of an answer. */
+/** Retries past unit attentions, each of which a unit reports once in place of an answer. */
 async function testUnitReady(handle: FileHandle): Promise<ScsiReply> {
   let reply = await send(handle, TEST_UNIT_READY, 0);
-  for (let tries = 0; reply.senseKey === UNIT_ATTENTION && tries < MOST_ATTENTIONS; tries++) {
+  for (let tries = 0; reply.senseKey === UNIT_ATTENTION && tries < MAX_ATTENTIONS; tries++) {
     reply = await send(handle, TEST_UNIT_READY, 0);
   }
   return reply;
@@ -108,12 +112,12 @@ async function writePages(fd: number): Promise<boolean> {
   return (await syncFileRange(fd, 0, 0, WRITE_AND_WAIT)).result === 0;
 }
 
-/** The attribute is opened before `stillRight` is checked, so the write can't reach a later disk with this name. */
+/** The attribute is opened before `precondition` is checked, so the write can't reach a later disk with this name. */
 async function writeAttribute(
   disk: DiskRef,
   attribute: string,
   value: string,
-  stillRight = (): boolean => true,
+  precondition = (): boolean => true,
 ): Promise<boolean> {
   const device = `/sys/block/${disk.name}/device`;
   let fd: number | undefined;
@@ -121,7 +125,7 @@ async function writeAttribute(
     fd = openSync(`${device}/${attribute}`, constants.O_WRONLY);
     const page83 = linuxFiles.read(`${device}/vpd_pg83`) ?? '';
     if (page83 !== disk.page83 || linuxFiles.link(`/sys/block/${disk.name}`) !== disk.place) return true;
-    if (!stillRight()) return false;
+    if (!precondition()) return false;
     await promisify(write)(fd, value);
   } catch (error) {
     if (!isAbsent(error)) throw error;
