@@ -7,6 +7,8 @@ import { domainXml, iscsi, type PlainHost, plainHost, wwidOf } from '../support/
 
 const uuidOf = (n: number) => `00000000-0000-4000-8000-${String(n).padStart(12, '0')}`;
 const [OURS, THEIRS] = [uuidOf(901), uuidOf(902)];
+/** A clean detach takes its volume's lock in inspect, flush, remove paths and logout. */
+const LOCKED_STEPS = 4;
 const mostly = <const T>(usual: T, ...others: T[]) => fc.oneof(fc.constant(usual), fc.constantFrom(...others));
 
 const volumeCase = fc.record({
@@ -73,7 +75,26 @@ async function build({ kernel, connect }: PlainHost, spec: World['volumes'][numb
   };
 }
 
-async function run(spec: World) {
+/** Returns false if there was nothing to rescan or to open. */
+async function race(site: PlainHost, volume: Awaited<ReturnType<typeof build>>, kind: World['race']['kind']) {
+  const { kernel } = site;
+  if (kind === 'connect') {
+    volume.offLimits = true;
+    await site.connect(volume.id, volume.wwid, OURS);
+    return true;
+  }
+  if (kind === 'open') {
+    const map = kernel.mapOf(volume.wwid);
+    if (map) kernel.open(map.name);
+    return map !== undefined;
+  }
+  const disks = kernel.disks.size;
+  kernel.scan(volume.request.addresses);
+  return kernel.disks.size > disks;
+}
+
+/** Returns whether the world's race took place. */
+async function run(spec: World): Promise<boolean> {
   const site = await plainHost();
   const { kernel, host } = site;
   const volumes = [];
@@ -117,23 +138,25 @@ async function run(spec: World) {
   };
 
   // A race comes between two steps of its volume, as the lock makes a real connect do.
-  const raced = volumes[spec.race.volume % volumes.length];
-  let calls = 0;
+  const named = volumes.filter(({ namedBy }) => namedBy !== 'nobody');
+  // A rescan changes something only for a healthy volume whose paths have been removed, so it comes before the logout.
+  const isRescan = spec.race.kind === 'rescan';
+  const candidates = isRescan ? named.filter(({ fault }) => fault === 'none') : named;
+  const raced = candidates[spec.race.volume % candidates.length];
+  const raceAt = isRescan ? LOCKED_STEPS - 1 : spec.race.at % LOCKED_STEPS;
+  let stepsBegun = 0;
+  let racing: Promise<boolean> | undefined;
   const tryLock = host.machine.tryLock;
   host.machine.tryLock = async (paths) => {
-    if (paths[0].includes(raced.id) && calls++ === spec.race.at % 6) {
-      const map = kernel.mapOf(raced.wwid);
-      if (spec.race.kind === 'rescan') kernel.scan(raced.fault === 'none' ? raced.request.addresses : []);
-      if (spec.race.kind === 'open' && map) kernel.open(map.name);
-      if (spec.race.kind === 'connect') {
-        raced.offLimits = true;
-        await site.connect(raced.id, raced.wwid, OURS);
-      }
-    }
-    return tryLock(paths);
+    if (!raced || !paths[0].includes(raced.id)) return tryLock(paths);
+    if (stepsBegun === raceAt && !racing) racing = race(site, raced, spec.race.kind);
+    await racing;
+    // A step may have to ask for its lock more than once, so only a lock that is granted counts.
+    const hold = await tryLock(paths);
+    if (hold) stepsBegun++;
+    return hold;
   };
 
-  const named = volumes.filter(({ namedBy }) => namedBy !== 'nobody');
   const requests = named.map(({ request, id }) => ({
     ...request,
     generation: host.records.byVolume(id)?.generation ?? 0,
@@ -141,6 +164,7 @@ async function run(spec: World) {
   const force = spec.force ? { reason: 'test', by: 'test' } : undefined;
   const items = await site.detach(requests, { instance: OURS, force, leftoversOnly: spec.leftoversOnly });
   await site.close();
+  const hasRaced = (await racing) ?? false;
 
   expect(broken).toEqual([]);
   for (const volume of named) {
@@ -154,15 +178,25 @@ async function run(spec: World) {
     }
     const spans = volume.stack.some(({ uuid }) => uuid.includes('spanning'));
     const waitsForPaths = volume.stack.length > 0 && !served(volume) && volume.fault.endsWith('dead');
-    const free = !volume.use && !spans && !waitsForPaths && !(volume === raced && spec.race.kind === 'open');
+    const free =
+      !volume.use && !spans && !waitsForPaths && !(volume === raced && hasRaced && spec.race.kind === 'open');
     if (!volume.offLimits && (free || spec.force)) expect(item, JSON.stringify(item)).toMatchObject({ state: 'done' });
   }
+  return hasRaced;
 }
 
 test('no promise breaks under random topologies, users, faults and races', async () => {
-  await fc.assert(fc.asyncProperty(world, run), {
-    seed: 20_181_017,
-    numRuns: Number(process.env.RUNS ?? 120),
-    endOnFailure: true,
+  const numRuns = Number(process.env.RUNS ?? 120);
+  const races = { rescan: 0, connect: 0, open: 0 };
+  const property = fc.asyncProperty(world, async (spec) => {
+    if (await run(spec)) races[spec.race.kind]++;
   });
+  await fc.assert(property, { seed: 20_181_017, numRuns, endOnFailure: true });
+
+  // A race misses when its volume is blocked or refused before that step. Enough of each kind must still take place.
+  for (const [kind, count] of Object.entries(races)) {
+    expect(count, `worlds with a ${kind} race`).toBeGreaterThanOrEqual(Math.floor(numRuns / 20));
+  }
+  const total = races.rescan + races.connect + races.open;
+  expect(total, 'worlds with any race').toBeGreaterThanOrEqual(Math.floor(numRuns * 0.4));
 });
