@@ -10,14 +10,14 @@ import type { Urgency } from '../../src/vmax/unisphere/server.ts';
 import type { ArrayAccess } from './access.ts';
 import type { Grounds, Question } from './inputs.ts';
 
-/** The volume lives after all, so its delete ends, whoever started it and however far it has come. */
+/** The volume is in use after all, so its delete ends, whoever started it and however far it has come. */
 export type Alive = { kind: 'alive'; blocker: Blocker; place?: DevicePlace };
 
 /** Other control workers have some of the arrays. `ifAbsent` is set if finding the volume on none proves nothing. */
 export type Elsewhere = { kind: 'elsewhere'; ifAbsent?: Blocker };
 
 /** What the workflow keeps of Cinder's answer. */
-export interface Learnt {
+export interface CinderFacts {
   seen: boolean;
   nameId?: string;
 }
@@ -26,7 +26,7 @@ export type Inspection = (ArrayFinding | Alive | Elsewhere) & {
   /** Those that were, or would have been, searched. */
   arrays: string[];
   /** Absent from what unmoor 0.1 recorded, which asked Cinder in an activity of its own. */
-  cinder?: Learnt;
+  cinder?: CinderFacts;
 };
 
 /** Cinder's part of the gate before a write. */
@@ -59,7 +59,7 @@ export async function inspectDelete(
   const cinder = { seen, nameId: (answer.verdict === 'released' && answer.nameId) || question.nameId };
   if (answer.verdict === 'offered') return { kind: 'alive', blocker: answer.blocker, arrays: [], cinder };
   if (answer.verdict === 'refused') return { kind: 'refused', blocker: answer.blocker, arrays: [], cinder };
-  // Cinder's own code may have deleted the device meanwhile, which ends a hook's delete without Cinder's word.
+  // Cinder's own code may have deleted the device meanwhile, which ends a hook's delete without Cinder's consent.
   const mayBeGone = grounds.cinderCheck === 'hook' && question.hasWaited;
   if (answer.verdict === 'pending' && !mayBeGone) return { kind: 'held', blocker: answer.blocker, arrays: [], cinder };
 
@@ -67,11 +67,10 @@ export async function inspectDelete(
   const [recordedOn] = answer.verdict === 'released' && answer.recorded ? inCinder : [];
   const named = question.array ?? recordedOn;
   const own = access.ownSerials();
-  const served =
-    named && own.includes(named) ? own : [...new Set([...own, ...(await access.fleet.servedArrays())])].sort();
+  const served = named && own.includes(named) ? own : await servedArrays(access, own);
   const arrays = named ? [named] : served;
   const isTheirs = (serial: string): boolean => served.includes(serial) && !own.includes(serial);
-  const ifAbsent = named ? undefined : beyondReach(access, arrays, inCinder);
+  const ifAbsent = named ? undefined : unsearchedArray(access, arrays, inCinder);
   if (arrays.some(isTheirs)) return { kind: 'elsewhere', ifAbsent, arrays, cinder };
 
   const found = await search(access, { ...question, nameId: cinder.nameId, array: named }, urgency).catch(onFault);
@@ -81,8 +80,13 @@ export async function inspectDelete(
   return { ...(objection(found, answer, { ...grounds, seen }) ?? found), arrays, cinder };
 }
 
-/** Says so if the volume could be on an array that no search reaches. */
-function beyondReach(access: ArrayAccess, searched: string[], inCinder: string[]): Blocker | undefined {
+async function servedArrays(access: ArrayAccess, own: string[]): Promise<string[]> {
+  const all = new Set([...own, ...(await access.fleet.servedArrays())]);
+  return [...all].sort();
+}
+
+/** Gives a blocker if the volume could be on an array that is not searched. */
+function unsearchedArray(access: ArrayAccess, searched: string[], inCinder: string[]): Blocker | undefined {
   const others = inCinder.filter((serial) => !searched.includes(serial));
   if (others.length > 0) return blockers.unsearched(others);
   const fault = access.faultyBackends().find(({ serial }) => !serial || !searched.includes(serial));

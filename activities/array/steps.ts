@@ -1,7 +1,7 @@
 // The steps of a delete, as activities.
 import { Context } from '@temporalio/activity';
 import { type ZodType, z } from 'zod';
-import type { Blocker } from '../../src/contract/report.ts';
+import type { ArrayBlocker } from '../../src/contract/array-blockers.ts';
 import type { Logger } from '../../src/util/log.ts';
 import type { VmaxArray } from '../../src/vmax/array.ts';
 import type { ArrayStep, StepResult } from '../../src/vmax/delete/guard.ts';
@@ -14,9 +14,10 @@ import { askCinder, type Inspection, inspectDelete, search } from './inspection.
 
 const QUICK_TRIES = 4;
 
-export type ArrayHeld = { kind: 'held'; blocker: Blocker };
+export type ArrayHeld = { kind: 'held'; blocker: ArrayBlocker };
 export type ArrayOutcome = StepResult | ArrayHeld;
 
+/** `insist` is set after an operator's signal, and lets a rejected login be tried again sooner. */
 const inspection = inputs.base.extend({ question: inputs.question, insist: z.boolean() });
 const unlinkTarget = inputs.step.extend({ link: inputs.link });
 const unlinkFromSource = inputs.step.extend({ link: inputs.link.extend({ symforce: z.boolean() }) });
@@ -35,7 +36,7 @@ export interface ArrayActivities {
   confirmDeleted: StepActivity;
 }
 
-/** Temporal retries a passing fault a few times. After that, and for any other fault, the workflow parks. */
+/** Temporal retries a transient fault a few times. After that, and for any other fault, the delete is blocked. */
 function held(error: unknown): ArrayHeld {
   if (!(error instanceof ArrayFault) || (error.passing && Context.current().info.attempt < QUICK_TRIES)) throw error;
   return { kind: 'held', blocker: error.blocker };
@@ -60,9 +61,11 @@ export function arrayActivities(log: Logger, access: ArrayAccess): ArrayActiviti
     });
 
   return {
-    inspectVolume: activity(log, inspection, async ({ question, grounds, insist }) => {
+    inspectVolume: activity(log, inspection, async ({ question, grounds, insist: retryLogin }) => {
       const own = access.ownSerials().filter((serial) => (question.array ?? serial) === serial);
-      for (const serial of insist ? own : []) access.arrays.select(serial)[0].failover.retryLoginSoon();
+      if (retryLogin) {
+        for (const serial of own) access.arrays.select(serial)[0].failover.retryLoginSoon();
+      }
       if (grounds) return inspectDelete(access, question, grounds, 'inspection', held);
       return { ...(await search(access, question, 'inspection').catch(held)), arrays: own };
     }),

@@ -1,6 +1,4 @@
 // The waits of a delete. They only read, and however long they last they add nothing to the history.
-import { setTimeout as sleep } from 'node:timers/promises';
-import { ApplicationFailure } from '@temporalio/activity';
 import { type ZodType, z } from 'zod';
 import type { Blocker } from '../../src/contract/report.ts';
 import { isBeingDeleted } from '../../src/openstack/cinder-check.ts';
@@ -15,16 +13,17 @@ import {
 } from '../../src/vmax/delete/progress.ts';
 import { ArrayFault } from '../../src/vmax/unisphere/fault.ts';
 import { activity, type StepContext } from '../context.ts';
+import { stillWaiting, WatchSlots } from '../watch-slots.ts';
 import type { ArrayAccess } from './access.ts';
 import * as inputs from './inputs.ts';
 import { inspectDelete } from './inspection.ts';
 import type { ArrayHeld } from './steps.ts';
 
-/** A wait that keeps its slot costs Temporal a heartbeat every two seconds, so only a few brisk ones do. */
-const MOST_RESIDENT = 16;
-const LONGEST_RESIDENT_SLEEP_MS = 10_000;
-/** The others wake in turn, this far apart, so that a long queue leaves Temporal time for the deletes that are ready. */
-const TURN_MS = 100;
+/** A wait that keeps its slot costs Temporal a heartbeat every two seconds, so only a few short sleeps do. */
+const SLOTS = 16;
+const LONGEST_SLEEP_IN_SLOT_MS = 10_000;
+/** The others wake this far apart, so that a long queue leaves Temporal time for the deletes that are ready. */
+const STAGGER_MS = 100;
 const FAULTS_TOLERATED = 3;
 
 /** `since` is when the wait began. `flagged` means that it has been reported as overdue already. */
@@ -52,7 +51,7 @@ export interface WatchActivities {
   isServed(input: z.infer<typeof arrayQuestion>): Promise<boolean>;
 }
 
-/** The heartbeat, from which the next attempt goes on. */
+/** The heartbeat, from which the next attempt resumes. */
 interface WaitState extends Remaining {
   lookedAt: number;
   first?: ProgressSample;
@@ -65,22 +64,15 @@ type Look<Input> = (input: Input, notBefore: number) => Promise<Remaining | unde
 
 export function watchActivities(log: Logger, access: ArrayAccess): WatchActivities {
   const { settings } = access.arrays;
-  let resident = 0;
-  let lastTurn = 0;
+  const slots = new WatchSlots(SLOTS);
+  let lastWakeAt = 0;
 
-  async function rest(interval: number, { progress }: WaitState, signal: AbortSignal): Promise<void> {
-    if (resident < MOST_RESIDENT && interval <= LONGEST_RESIDENT_SLEEP_MS) {
-      resident++;
-      return sleep(interval, undefined, { signal }).finally(() => resident--);
-    }
-    // Temporal's retry timer takes the sleep over: no slot, no heartbeat and no event.
-    lastTurn = Math.min(Math.max(lastTurn + TURN_MS, Date.now()), Date.now() + settings.max_poll_interval);
-    throw ApplicationFailure.create({
-      type: 'StillWaiting',
-      message: progress,
-      category: 'BENIGN',
-      nextRetryDelay: Math.max(interval, lastTurn - Date.now()),
-    });
+  async function pause(interval: number, { progress }: WaitState, signal: AbortSignal): Promise<void> {
+    if (slots.hasFree && interval <= LONGEST_SLEEP_IN_SLOT_MS) return slots.sleep(interval, signal);
+    const now = Date.now();
+    const staggered = Math.max(lastWakeAt + STAGGER_MS, now);
+    lastWakeAt = Math.min(staggered, now + settings.max_poll_interval);
+    throw stillWaiting(progress, Math.max(interval, lastWakeAt - now));
   }
 
   /** This only ends a delete early. What keeps a live volume safe is the gate before each write. */
@@ -105,7 +97,7 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
     let watched: WaitState = resumed ?? { progress: 'waiting', lookedAt: Date.now(), faults: 0 };
     if (!resumed) {
       report(watched);
-      await rest(settings.poll_interval, watched, signal);
+      await pause(settings.poll_interval, watched, signal);
     }
     for (;;) {
       const standing = watched.forgotten ? 'forgotten' : await inCinder(input);
@@ -114,18 +106,18 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
         const remaining = await look(input, watched.lookedAt);
         if (!remaining) return 'over';
         const { percent } = remaining;
-        const first = watched.first ?? (percent === undefined ? undefined : { at: Date.now(), percent });
+        const first = watched.first ?? sampleOf(Date.now(), percent);
         watched = { ...remaining, first, lookedAt: Date.now(), faults: 0, forgotten: standing === 'forgotten' };
       } catch (error) {
         if (!(error instanceof ArrayFault)) throw error;
-        if (!error.passing || ++watched.faults >= FAULTS_TOLERATED) return 'unknown';
+        watched.faults++;
+        if (!error.passing || watched.faults >= FAULTS_TOLERATED) return 'unknown';
       }
       report(watched);
-      const { first, percent, lookedAt: at } = watched;
       const waited = Date.now() - input.since;
       if (!input.flagged && waited > (settings.wait_deadline ?? Number.POSITIVE_INFINITY)) return 'overdue';
-      const latest = percent === undefined ? undefined : { at, percent };
-      await rest(nextInterval(settings, waited, first, latest), watched, signal);
+      const latest = sampleOf(watched.lookedAt, watched.percent);
+      await pause(nextInterval(settings, waited, watched.first, latest), watched, signal);
     }
   }
 
@@ -143,11 +135,16 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
       lookAtAllocation(await access.open(target.array), target),
     ),
     watchBlocker: watch(blockerWait, async ({ question, grounds, code }) => {
-      const found = grounds && (await lookAtBlocker(access, question, grounds));
+      if (!grounds) return undefined;
+      const found = await lookAtBlocker(access, question, grounds);
       return found?.code === code ? { progress: found.message } : undefined;
     }),
     isServed: activity(log, arrayQuestion, async ({ array }) => (await access.fleet.servedArrays()).includes(array)),
   };
+}
+
+function sampleOf(at: number, percent: number | undefined): ProgressSample | undefined {
+  return percent === undefined ? undefined : { at, percent };
 }
 
 async function lookAtBlocker(
@@ -160,7 +157,10 @@ async function lookAtBlocker(
     throw error;
   };
   // A long paused queue must not keep Cinder busy.
-  const paused = question.array && (await access.requireRunning(question.array).catch(held));
-  const found = paused || (await inspectDelete(access, question, grounds, 'watch', held));
+  if (question.array) {
+    const paused = await access.requireRunning(question.array).catch(held);
+    if (paused) return paused.blocker;
+  }
+  const found = await inspectDelete(access, question, grounds, 'watch', held);
   return 'blocker' in found && found.kind !== 'alive' ? found.blocker : undefined;
 }

@@ -11,7 +11,7 @@ import { activity, type StepContext } from '../context.ts';
 export const stepInput = z.object({
   format: z.literal(1),
   origin,
-  /** The code of the blocker that the workflow is parked on. */
+  /** The code of the blocker that the workflow is waiting on. */
   parkedOn: z.string().optional(),
 });
 export type CloudStepInput = z.infer<typeof stepInput>;
@@ -25,8 +25,8 @@ export interface CinderActivities {
   settleCinder(input: z.infer<typeof volumeInput>): Promise<'dropped' | CinderHeld>;
 }
 
-/** A step that is still held by the same cause fails, since Temporal's retries add nothing to the history. */
-export function parkable<Input extends CloudStepInput, Result extends object | string>(
+/** A step that meets the same blocker again fails, so that Temporal retries it, which adds nothing to the history. */
+export function cloudStep<Input extends CloudStepInput, Result extends object | string>(
   log: Logger,
   schema: ZodType<Input>,
   work: (input: Input, context: StepContext) => Promise<Result>,
@@ -44,7 +44,7 @@ export function cinderActivities(cloud: CloudSource, log: Logger): CinderActivit
     checkCinder: activity(log, checkInput, (asked) =>
       cinderVerdict(cloud, asked, { cinderCheck: 'required', seen: true, cinderTold: false }),
     ),
-    settleCinder: parkable(log, volumeInput, ({ volumeId, parkedOn }, context) =>
+    settleCinder: cloudStep(log, volumeInput, ({ volumeId, parkedOn }, context) =>
       dropRecord(required(cloud()).cinder, volumeId, parkedOn !== 'cinder-deleting', context),
     ),
   };

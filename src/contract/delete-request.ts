@@ -31,9 +31,20 @@ export const watchQueue = (array?: string): string => (array ? `unmoor-array-wat
 /** The hook has told Cinder that the volume is deleted, so Cinder drops its record. Takes no input. */
 export const CINDER_TOLD_SIGNAL = 'cinderToldDone';
 
+export type DeleteStep =
+  | 'starting'
+  | 'inspect'
+  | 'wait for links'
+  | 'unlink'
+  | 'terminate snapshots'
+  | 'leave storage groups'
+  | 'deallocate'
+  | 'delete'
+  | 'confirm';
+
 /** The `queue` memo of a delete. */
 export interface QueueEntry {
-  step: string;
+  step: DeleteStep;
   array?: string;
   device?: string;
   gigabytes?: number;
@@ -45,7 +56,8 @@ export interface QueueEntry {
 
 export function deleteRequest(input: DeleteInput): WorkRequest {
   const { volumeId, array, device, cinderCheck, dryRun } = input;
-  const [kind, verb] = dryRun ? ['plan-delete', 'Plan the delete of'] : ['delete', 'Delete'];
+  const kind = dryRun ? 'plan-delete' : 'delete';
+  const verb = dryRun ? 'Plan the delete of' : 'Delete';
   const terms = { required: undefined, skipped: 'unchecked', hook: 'hook' }[cinderCheck];
   return {
     workflowType: 'deleteVmaxVolume',

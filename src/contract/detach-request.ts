@@ -32,9 +32,11 @@ export const REPEAT_SIGNAL = 'novaWillRepeat';
 
 /** How a volume is called in reports: by its id, else its WWID, else its first address. */
 export function subjectOf({ volumeId, wwid, addresses: [first] }: VolumeRequest): string {
-  const address =
-    first && `${first.transport === 'iscsi' ? `${first.portal}-${first.iqn}` : first.wwpn}-lun-${first.lun}`;
-  return volumeId ?? wwid ?? address ?? '';
+  const name = volumeId ?? wwid;
+  if (name !== undefined) return name;
+  if (!first) return '';
+  const target = first.transport === 'iscsi' ? `${first.portal}-${first.iqn}` : first.wwpn;
+  return `${target}-lun-${first.lun}`;
 }
 
 /** FNV-1a, since workflow code has no crypto. It tells requests apart and guards no secret. */
@@ -49,7 +51,8 @@ export function detachRequest(input: DetachInput): WorkRequest {
   const { host, instance, volumes, leftoversOnly } = input;
   const subjects = volumes.map(subjectOf);
   const work = volumes.map((volume) => [subjectOf(volume), volume.wwid, volume.generation].join()).sort();
-  const [kind, verb] = leftoversOnly ? ['sweep', 'Clear leftovers of'] : ['detach', 'Detach'];
+  const kind = leftoversOnly ? 'sweep' : 'detach';
+  const verb = leftoversOnly ? 'Clear leftovers of' : 'Detach';
   const owner = instance ?? volumes[0]?.volumeId ?? volumes[0]?.wwid ?? 'lun';
   const what = subjects.length === 1 ? `volume ${literal(subjects.join())}` : `${subjects.length || 'all'} volumes`;
   return {

@@ -8,7 +8,7 @@ export function hostQueue(host: string): string {
   return `unmoor-host-${host}`;
 }
 
-/** Try a parked step again now. Takes no input. */
+/** Retries a waiting or blocked step now. Takes no input. */
 export const RETRY_SIGNAL = 'retry';
 
 /** Takes the reason as a string, or a ForceSignal. */
@@ -31,7 +31,7 @@ export interface WorkMemo {
   summary?: string;
 }
 
-/** More volumes than this share one watch when they are held up, and their status is published less often. */
+/** More volumes than this share one watch while they wait, and their status is published less often. */
 export const MANY_VOLUMES = 16;
 
 export const ATTRIBUTES = {

@@ -1,7 +1,7 @@
 // How every workflow describes itself, to the Web UI, the command line and the hooks alike.
 import type { BlockerCode } from './blocker-codes.ts';
 
-/** Why work can't go on. `next` is what to do about it. */
+/** Why work can't continue. `next` is what to do about it. */
 export interface Blocker {
   code: BlockerCode;
   message: string;
@@ -10,9 +10,9 @@ export interface Blocker {
 
 export type Progress =
   | { state: 'running'; step: string }
-  /** Held up by something that is expected to pass. */
+  /** The blocker is expected to clear without help. */
   | { state: 'waiting'; step: string; blocker: Blocker }
-  /** Parked. It still goes on by itself once the cause is gone. */
+  /** The blocker probably needs an operator. The work resumes automatically once it has cleared. */
   | { state: 'blocked'; step: string; blocker: Blocker };
 
 export type Ending =

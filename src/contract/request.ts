@@ -45,7 +45,11 @@ export function startOptions(request: WorkRequest): StartOptions {
     { key: ATTRIBUTES.instance, value: request.instance },
     { key: ATTRIBUTES.array, value: request.array },
     { key: ATTRIBUTES.requestId, value: request.input.origin.requestId },
-  ].flatMap(({ key, value }): SearchAttributePair[] => (value ? [{ key, value }] : []));
+  ];
+  const attributes: SearchAttributePair[] = [];
+  for (const { key, value } of keywords) {
+    if (value) attributes.push({ key, value });
+  }
   return {
     workflowId: request.workflowId,
     taskQueue: CONTROL_QUEUE,
@@ -53,6 +57,6 @@ export function startOptions(request: WorkRequest): StartOptions {
     staticSummary: request.summary,
     workflowTaskTimeout: 5000,
     memo: { report: { items }, summary: request.summary },
-    typedSearchAttributes: [...keywords, { key: ATTRIBUTES.volume, value: volumeNames(items) }],
+    typedSearchAttributes: [...attributes, { key: ATTRIBUTES.volume, value: volumeNames(items) }],
   };
 }

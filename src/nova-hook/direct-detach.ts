@@ -1,5 +1,6 @@
 // The host worker's own attempt at a detach, for when Temporal or the control workers are down.
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { RunbookSteps } from '../../workflows/detach/context.ts';
 import { detachVolumes } from '../../workflows/detach/procedure.ts';
 import { type DetachInput, subjectOf } from '../contract/detach-request.ts';
 import { type Item, isOpen } from '../contract/report.ts';
@@ -10,8 +11,8 @@ import { messageOf } from '../util/errors.ts';
 import { auditor, type Logger } from '../util/log.ts';
 
 /**
- * Follows the workflow's procedure, under the same locks and with the same ticket, until each volume has ended or
- * parked, or `signal` aborts. A workflow that runs later carries on from what this has pinned.
+ * Follows the workflow's procedure, under the same locks and with the same ticket, until each volume has ended or is
+ * blocked, or `signal` aborts. A workflow that runs later carries on from what this has pinned.
  */
 export async function detachDirectly(
   host: Host,
@@ -24,25 +25,28 @@ export async function detachDirectly(
   );
   const steps = detachSteps(host);
   const attempt = { audit: auditor(log, input.origin), signal };
-  const parked = (): boolean => [...items.values()].filter(isOpen).every(({ state }) => state === 'blocked');
-  const ended = new AbortController();
-  const waiting = AbortSignal.any([signal, ended.signal]);
-  const bound = Object.fromEntries(
-    Object.entries(steps).map(([name, step]) => [
-      name,
-      (job: never) => step(job, name === 'watch' ? { ...attempt, signal: waiting } : attempt),
-    ]),
-  );
-  await detachVolumes(input, bound as Parameters<typeof detachVolumes>[1], {
+  const allBlocked = new AbortController();
+  const stopWaiting = AbortSignal.any([signal, allBlocked.signal]);
+  const runbookSteps: RunbookSteps = {
+    inspect: (job) => steps.inspect(job, attempt),
+    flush: (job) => steps.flush(job, attempt),
+    verify: (job) => steps.verify(job, attempt),
+    removePaths: (job) => steps.removePaths(job, attempt),
+    logout: (job) => steps.logout(job, attempt),
+    watch: (job) => steps.watch(job, { ...attempt, signal: stopWaiting }),
+  };
+  await detachVolumes(input, runbookSteps, {
     show(...changed) {
       for (const item of changed) items.set(item.subject, item);
-      if (parked()) ended.abort();
+      const open = [...items.values()].filter(isOpen);
+      if (open.every(({ state }) => state === 'blocked')) allBlocked.abort();
     },
     forceOn: () => undefined,
-    park: (watch) => watch(),
-    sleep: (ms) => sleep(ms, undefined, { signal: waiting }).catch(() => undefined),
-    explain: (error) => stepFailed(signal.aborted ? 'the time for a direct attempt ran out' : messageOf(error)).blocker,
-    mustYield: () => waiting.aborted,
+    waitOnBlocker: ({ watch }) => watch(),
+    sleep: (ms) => sleep(ms, undefined, { signal: stopWaiting }).catch(() => undefined),
+    blockerOf: (error) =>
+      stepFailed(signal.aborted ? 'the time for a direct attempt ran out' : messageOf(error)).blocker,
+    mustStop: () => stopWaiting.aborted,
   });
   return [...items.values()];
 }

@@ -1,19 +1,18 @@
 // How a detach runs its steps: each is an activity on the host's own task queue.
-import type { Duration, TimeoutType } from '@temporalio/common';
+import type { Duration } from '@temporalio/common';
 import {
   ActivityCancellationType,
-  ActivityFailure,
   type ActivityOptions,
   ApplicationFailure,
-  patched,
   rootCause,
   scheduleActivity,
-  TimeoutFailure,
 } from '@temporalio/workflow';
 import type { HostActivities } from '../../activities/host/steps.ts';
 import type { Job } from '../../src/contract/job.ts';
 import { HEARTBEAT_TIMEOUT, hostQueue } from '../../src/contract/messages.ts';
 import type { Blocker, Item } from '../../src/contract/report.ts';
+import { timedOut } from '../shared/failures.ts';
+import { isReplaying01 } from '../shared/replay-0.1.ts';
 import type { Tracker } from '../shared/tracker.ts';
 
 export type HostSteps = Omit<HostActivities, 'ping'>;
@@ -33,7 +32,7 @@ const LABELS: Record<Name, string> = {
 };
 
 const WORKER_WITHIN = '5s';
-/** A worker that misses its heartbeat attempt after attempt is not dead but starved of CPU. */
+/** A worker that takes every attempt but misses each heartbeat is starved of CPU, and needs longer. */
 const OVERLOADED_HEARTBEAT = '1m';
 
 interface Destination {
@@ -42,7 +41,7 @@ interface Destination {
 }
 
 /** While the host has no worker, the volumes say so, and each step waits for one. */
-export function patientSteps({ host, acceptedAt }: Destination, tracker: Tracker, mustYield: () => boolean): HostSteps {
+export function hostSteps({ host, acceptedAt }: Destination, tracker: Tracker, mustStop: () => boolean): HostSteps {
   let heartbeatTimeout: Duration = HEARTBEAT_TIMEOUT;
   return stepsThrough(async (name, job) => {
     for (;;) {
@@ -55,7 +54,7 @@ export function patientSteps({ host, acceptedAt }: Destination, tracker: Tracker
         }
         if (!timedOut(error, 'SCHEDULE_TO_START')) throw error;
         // A worker that keeps coming and going would fill the history.
-        if (mustYield() && patched('yield-without-worker')) throw error;
+        if (mustStop() && !isReplaying01()) throw error;
       }
       const mine = new Set(job.tasks.map(({ subject }) => subject));
       const before = tracker.items.filter(({ subject }) => mine.size === 0 || mine.has(subject));
@@ -75,7 +74,7 @@ export function patientSteps({ host, acceptedAt }: Destination, tracker: Tracker
 }
 
 /** For a dry run: a step that fails, or finds no worker, fails the workflow. */
-export function impatientSteps({ host, acceptedAt }: Destination): HostSteps {
+export function readOnlySteps({ host, acceptedAt }: Destination): Pick<HostSteps, 'listVolumes' | 'plan'> {
   return stepsThrough((name, job) =>
     scheduleActivity(name, [{ ...job, acceptedAt }], optionsFor(name, host, OVERLOADED_HEARTBEAT)).catch(
       (error: unknown) => {
@@ -108,15 +107,10 @@ function optionsFor(name: Name, host: string, heartbeatTimeout: Duration): Activ
   };
 }
 
-function timedOut(error: unknown, type: TimeoutType): boolean {
-  const cause = error instanceof ActivityFailure ? error.cause : undefined;
-  return cause instanceof TimeoutFailure && cause.timeoutType === type;
-}
-
 function noWorker(host: string): Blocker {
   return {
     code: 'no-worker',
     message: `no unmoor worker is running on host ${host}`,
-    next: `Start "unmoor serve host" there; the detach goes on by itself. If the host is gone for good or misspelt: unmoor cancel --host ${host}`,
+    next: `Start "unmoor serve host" there. Retrying automatically. If the host is gone for good or misspelt: unmoor cancel --host ${host}`,
   };
 }

@@ -5,8 +5,8 @@ import type { RollbackActivities } from '../../activities/openstack/rollback.ts'
 import type { DetachInput } from '../../src/contract/detach-request.ts';
 import type { Blocker, Ending } from '../../src/contract/report.ts';
 import type { VolumeRequest } from '../../src/contract/volume.ts';
-import { failedStep } from '../shared/tracker.ts';
-import { jobOf } from './procedure.ts';
+import { failedStep } from '../shared/failures.ts';
+import { jobOf } from './jobs.ts';
 
 /** A detach must not wait long for a Cinder that is down. */
 const { findAttachments } = proxyActivities<RollbackActivities>({
@@ -29,9 +29,9 @@ export async function searchVolumes(input: DetachInput, onHost: HostActivities['
   try {
     const attached = await findAttachments({ format: 1, origin, instance, host });
     const more = attached.filter(({ volumeId }) => !volumes.some((known) => known.volumeId === volumeId));
-    return foundOr([...volumes, ...more], unknown(input, unowned, 'Cinder has no attachment of it there'));
+    return foundOr([...volumes, ...more], volumesUnknown(input, unowned, 'Cinder has no attachment of it there'));
   } catch (error) {
-    return foundOr(volumes, unknown(input, unowned, `Cinder could not be asked (${failedStep(error).message})`));
+    return foundOr(volumes, volumesUnknown(input, unowned, `Cinder could not be asked (${failedStep(error).message})`));
   }
 }
 
@@ -39,7 +39,7 @@ function foundOr(volumes: VolumeRequest[], ending: Ending): VolumeSearch {
   return volumes.length > 0 ? { kind: 'found', volumes } : { kind: 'none', ending };
 }
 
-function unknown({ host, instance }: DetachInput, unowned: string[], cinder: string): Ending {
+function volumesUnknown({ host, instance }: DetachInput, unowned: string[], cinder: string): Ending {
   const listed = unowned.slice(0, 4).join(', ') + (unowned.length > 4 ? ` and ${unowned.length - 4} more` : '');
   const blocker: Blocker = {
     code: 'volumes-unknown',

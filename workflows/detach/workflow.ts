@@ -1,19 +1,23 @@
-// detachInstance: finds the volumes, and follows the detach runbook for them on their host.
-import { defineSignal, patched, setHandler, sleep, workflowInfo } from '@temporalio/workflow';
+// detachInstance: finds the volumes, and follows the runbook in procedure.ts for them on their host.
+import { defineSignal, setHandler, sleep, workflowInfo } from '@temporalio/workflow';
 import { type DetachInput, LATE_AFTER_MS, REPEAT_SIGNAL, subjectOf } from '../../src/contract/detach-request.ts';
 import { MANY_VOLUMES } from '../../src/contract/messages.ts';
 import { type Force, type Item, isOpen, type Report } from '../../src/contract/report.ts';
 import type { VolumeRequest } from '../../src/contract/volume.ts';
-import type { VolumePlan } from '../../src/host/detach/steps/plan.ts';
+import { failedStep, requireKnownFormat } from '../shared/failures.ts';
+import { continueAsNewWithStatus, isHistoryOver, LONGEST_HISTORY } from '../shared/history.ts';
+import { isReplaying01 } from '../shared/replay-0.1.ts';
 import { timed } from '../shared/request-time.ts';
 import { ownMemo } from '../shared/status.ts';
-import { continueAsNewWithStatus, failedStep, isHistoryOver, requireKnownFormat, Tracker } from '../shared/tracker.ts';
-import { type HostSteps, impatientSteps, patientSteps } from './host-steps.ts';
-import { detachVolumes, jobOf, tasksOf } from './procedure.ts';
+import { Tracker } from '../shared/tracker.ts';
+import { backOff } from '../shared/waiting.ts';
+import { type HostSteps, hostSteps } from './host-steps.ts';
+import { detachVolumes } from './procedure.ts';
 import { searchVolumes } from './search.ts';
 
-const LONGEST_HISTORY = 1000;
-/** Each run watches every volume that is held up, so a larger request needs room for that. */
+export { planDetach } from './dry-run.ts';
+
+/** Each run starts a watch for every waiting or blocked volume, so a larger request needs room for that. */
 const EVENTS_PER_VOLUME = 30;
 
 const LEFT_BEHIND = 'the detach was cancelled; what it had not yet removed stays on the host';
@@ -37,41 +41,28 @@ export async function detachInstance(request: DetachInput, carried?: CarriedDeta
   setHandler(defineSignal<[unknown]>(REPEAT_SIGNAL), onRepeat, { description: "For the Nova hook's use alone" });
 
   let open = new Set(subjects);
-  const mustYield = (): boolean => isHistoryFull(open.size);
-  const steps = patientSteps(input, tracker, mustYield);
+  const mustStop = (): boolean => isHistoryFull(open.size);
+  const steps = hostSteps(input, tracker, mustStop);
 
   return tracker.run(async () => {
     if (input.volumes.length === 0) input.volumes = await findVolumes(input, steps, tracker);
     open = new Set(tracker.items.filter(isOpen).map(({ subject }) => subject));
-    await detachVolumes({ ...input, volumes: input.volumes.filter((volume) => open.has(subjectOf(volume))) }, steps, {
+    const volumes = input.volumes.filter((volume) => open.has(subjectOf(volume)));
+    await detachVolumes({ ...input, volumes }, steps, {
       show: (...changed) => tracker.show(...changed.map((item) => withRepeatHint(item, input, tracker))),
       forceOn: (subject) => tracker.forceOn(subject),
-      park: (watch, wake, waiters) => tracker.park(watch, wake, waiters),
+      waitOnBlocker: (wait) => tracker.waitOnBlocker(wait),
       sleep,
-      explain: failedStep,
-      mustYield,
+      blockerOf: failedStep,
+      mustStop,
       watchMany: steps.watchMany,
-      predates: (change) => !patched(change),
+      isReplaying01,
     });
     if (tracker.items.some(isOpen)) {
       tracker.flush();
       await continueAsNewWithStatus<typeof detachInstance>({ ...input, late: true }, { forces: tracker.forces });
     }
   }, LEFT_BEHIND);
-}
-
-/** `unmoor detach --dry-run`. */
-export async function planDetach(request: DetachInput): Promise<VolumePlan[]> {
-  requireKnownFormat(request);
-  const input = timed(request);
-  const steps = impatientSteps(input);
-  const plan = (volumes: VolumeRequest[]): Promise<VolumePlan[]> =>
-    steps.plan(jobOf(input, tasksOf(volumes, input.force)));
-  if (input.volumes.length > 0) return plan(input.volumes);
-  const search = await searchVolumes(input, steps.listVolumes);
-  if (search.kind === 'found') return plan(search.volumes);
-  if (search.ending.state === 'done') return plan([]);
-  return [{ subject: input.instance ?? '', devices: [], ending: search.ending, steps: [] }];
 }
 
 function starting(subject: string): Item {
@@ -81,7 +72,7 @@ function starting(subject: string): Item {
 /** Gives none if the instance has none, and also if the search has to go on in the next run. */
 async function findVolumes(input: DetachInput, steps: HostSteps, tracker: Tracker): Promise<VolumeRequest[]> {
   const { instance: subject = '' } = input;
-  for (let failures = 1; ; failures++) {
+  for (let retries = 0; ; retries++) {
     try {
       const search = await searchVolumes(input, steps.findVolumes);
       if (search.kind === 'none') {
@@ -92,8 +83,8 @@ async function findVolumes(input: DetachInput, steps: HostSteps, tracker: Tracke
       return search.volumes;
     } catch (error) {
       tracker.show({ subject, state: 'blocked', step: 'findVolumes', blocker: failedStep(error) });
-      if (isHistoryOver(LONGEST_HISTORY) && patched('yield-in-search')) return [];
-      await tracker.backOff(failures);
+      if (isHistoryOver(LONGEST_HISTORY) && !isReplaying01()) return [];
+      await backOff(tracker, [subject], 'hostStep', retries);
     }
   }
 }
@@ -102,15 +93,15 @@ function isHistoryFull(volumes: number): boolean {
   // Many volumes share one watch. A run of unmoor 0.1 watched each alone, and never looked at the size.
   if (workflowInfo().historyLength > LONGEST_HISTORY + EVENTS_PER_VOLUME * volumes) return true;
   const events = LONGEST_HISTORY + EVENTS_PER_VOLUME * Math.min(volumes, MANY_VOLUMES);
-  return isHistoryOver(events) && patched('bounded-history');
+  return isHistoryOver(events) && !isReplaying01();
 }
 
 /** If Nova was told that the detach had failed, it does not know that it has finished since. */
 function withRepeatHint(item: Item, { thenRepeat, late }: DetachInput, tracker: Tracker): Item {
   if (item.state !== 'done' || !thenRepeat) return item;
-  const holdUp = tracker.worstHoldUp(item.subject);
+  const waited = tracker.worstWait(item.subject);
   const slow = Date.now() - workflowInfo().startTime.getTime() > LATE_AFTER_MS;
-  if (!holdUp && !late && !slow) return item;
-  const doubt = holdUp === 'blocked' ? '' : " If Nova's operation succeeded, stop here.";
+  if (!waited && !late && !slow) return item;
+  const doubt = waited === 'blocked' ? '' : " If Nova's operation succeeded, stop here.";
   return { ...item, message: `${item.message}.${doubt} Now repeat: ${thenRepeat}` };
 }

@@ -1,4 +1,4 @@
-// How a rollback hands work to a detach or a delete, and shows their troubles as its own.
+// How a rollback hands work to a detach or a delete, and shows their blockers as its own.
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import {
   CancellationScope,
@@ -11,7 +11,8 @@ import {
   startChild,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { ChildStatus, RollbackActivities } from '../../activities/openstack/rollback.ts';
+import type { ChildStatus } from '../../activities/openstack/child-watch.ts';
+import type { RollbackActivities } from '../../activities/openstack/rollback.ts';
 import { RETRY_SIGNAL } from '../../src/contract/messages.ts';
 import type { Blocker, Ending, Item } from '../../src/contract/report.ts';
 import { startOptions, type WorkRequest } from '../../src/contract/request.ts';
@@ -29,7 +30,7 @@ interface ChildWork {
 export interface Delegation {
   starting?: boolean;
   work?: ChildWork;
-  /** An operator's `retry` has yet to be answered by a look at the work. */
+  /** An operator has sent `retry` since the work's status was last read. */
   retried?: boolean;
 }
 
@@ -49,31 +50,35 @@ export async function delegate(
 ): Promise<Finished | 'host-down'> {
   const { delegation } = progress;
   let seen = delegation.work ? undefined : 'running';
-  if (!delegation.work) tracker.show({ subject, state: 'running', step });
-  delegation.work ??= joining ? { workflowId: joining, ours: false } : await start(request, delegation);
+  if (!delegation.work) {
+    tracker.show({ subject, state: 'running', step });
+    delegation.work = joining ? { workflowId: joining, ours: false } : await start(request, delegation);
+  }
   for (;;) {
     const work: ChildWork = delegation.work;
     const watch = (): Promise<ChildStatus> =>
       watchWork({ format: 1, origin, workflowId: work.workflowId, seen, host: request.host });
-    const sighting = await tracker.park(watch, undefined, [subject]).catch(async (error: unknown) => {
+    const status = await tracker.waitOnBlocker({ subjects: [subject], watch }).catch(async (error: unknown) => {
       // Temporal drops a child's cancellation if the parent closes first, so it is waited for.
       if (work.ours && isCancellation(error)) await tell(work, (handle) => handle.cancel());
       throw error;
     });
-    if (sighting === 'host-down') {
+    if (status === 'host-down') {
       progress.delegation = {};
-      return sighting;
+      return status;
     }
-    if (sighting === undefined) {
-      [seen, delegation.retried] = [undefined, true];
+    if (status === undefined) {
+      seen = undefined;
+      delegation.retried = true;
       await tell(work, (handle) => handle.signal(RETRY_SIGNAL));
       continue;
     }
-    const { item } = sighting;
-    seen = sighting.mark;
+    const { item } = status;
+    seen = status.mark;
     if (item.state === 'cancelled' && delegation.retried) {
       tracker.show({ subject, state: 'running', step });
-      [delegation.work, seen] = [await start(request, delegation), 'running'];
+      delegation.work = await start(request, delegation);
+      seen = 'running';
     } else if (item.state === 'cancelled') {
       tracker.show({ subject, state: 'blocked', step, blocker: stopped(work.workflowId, request.host) });
     } else if ('step' in item) {

@@ -3,50 +3,14 @@ import type { RollbackActivities } from '../../activities/openstack/rollback.ts'
 import { deleteRequest } from '../../src/contract/delete-request.ts';
 import { detachRequest } from '../../src/contract/detach-request.ts';
 import { type Ending, explain } from '../../src/contract/report.ts';
-import type { RollbackInput } from '../../src/contract/rollback-request.ts';
-import type { PlannedVolume, Site } from '../../src/openstack/rollback-plan.ts';
-import type { Pinned } from '../../src/openstack/rollback-steps.ts';
-import { runUntilDone, type StepScope, settleCinder } from '../shared/openstack-steps.ts';
-import { type Delegation, delegate, type Finished } from './children.ts';
-import { deletesFromArray, keptBecause } from './outcomes.ts';
+import type { Site } from '../../src/openstack/rollback-plan.ts';
+import { runUntilDone, settleCinder } from '../shared/openstack-steps.ts';
+import { delegate, type Finished } from './children.ts';
+import { deletesFromArray, keptBecause, leftoverSites } from './plan.ts';
+import type { InCinder, VolumeRollback } from './progress.ts';
 
-/** For this long after the plan, and unless the volume parks, its delete-on-termination counts as just read. */
+/** For this long after the plan, and unless the volume is blocked, its delete-on-termination counts as just read. */
 const PLAN_KEEPS_MS = 60_000;
-
-/** How Cinder's own delete of the volume went. */
-type InCinder = 'forgotten' | 'stuck';
-
-/** The steps that a volume has come through. The next run takes it up from there. */
-export interface RollbackProgress {
-  /** By attachment id. */
-  detaches: Record<string, 'host-down' | { wwid?: string }>;
-  /** How many of its attachments are unmapped, and how many of its sites cleared. */
-  unmapped: number;
-  cleared: number;
-  inCinder?: InCinder;
-  queuedDeletes?: string[];
-  erased?: boolean;
-  delegation: Delegation;
-  /** What the final message must add, such as a skipped host. */
-  notes: string[];
-}
-
-export const noProgress = (): RollbackProgress => ({
-  detaches: {},
-  unmapped: 0,
-  cleared: 0,
-  delegation: {},
-  notes: [],
-});
-
-export interface VolumeRollback extends StepScope {
-  input: RollbackInput;
-  volume: PlannedVolume;
-  pinned: Pinned;
-  /** Unset if an earlier run made the plan. */
-  plannedAt?: number;
-  progress: RollbackProgress;
-}
 
 /** Takes the volume from the instance. Gives its ending, or else how Cinder's own delete of it went. */
 export async function release(job: VolumeRollback): Promise<Ending | InCinder> {
@@ -70,7 +34,7 @@ export async function release(job: VolumeRollback): Promise<Ending | InCinder> {
     progress.unmapped++;
   }
 
-  for (const site of detachedSites(job).slice(progress.cleared)) {
+  for (const site of leftoverSites(volume, progress.detaches).slice(progress.cleared)) {
     const end = await onHost(job, 'clear leftovers', site);
     if (end !== 'host-down' && end.state !== 'done') {
       const usedByOthers = volume.multiattach && end.state === 'refused' && end.blocker.code === 'still-exported';
@@ -91,18 +55,8 @@ export async function release(job: VolumeRollback): Promise<Ending | InCinder> {
   return end;
 }
 
-/** Where a rescan may have brought the volume back. */
-function detachedSites({ volume, progress }: VolumeRollback): Site[] {
-  const sites = volume.formerSite ? [volume.formerSite] : [];
-  for (const { id, site } of volume.attachments) {
-    const detach = progress.detaches[id];
-    if (site && typeof detach === 'object') sites.push({ ...site, volume: { ...site.volume, wwid: detach.wwid } });
-  }
-  return sites;
-}
-
 function isPlanFresh({ tracker, subject, plannedAt }: VolumeRollback): boolean {
-  if (plannedAt === undefined || tracker.worstHoldUp(subject) === 'blocked') return false;
+  if (plannedAt === undefined || tracker.worstWait(subject) === 'blocked') return false;
   return Date.now() - plannedAt < PLAN_KEEPS_MS;
 }
 
@@ -135,9 +89,11 @@ export async function erase(job: VolumeRollback, inCinder: InCinder, arrays: str
   const { progress, origin } = job;
   const { volumeId, array, nameId } = job.volume;
   if (deletesFromArray(job.volume, arrays)) {
-    progress.queuedDeletes ??= await runUntilDone(job, 'delete', (steps: RollbackActivities, step) =>
-      steps.findQueuedDeletes({ ...step, volumeId }),
-    );
+    if (!progress.queuedDeletes) {
+      progress.queuedDeletes = await runUntilDone(job, 'delete', (steps: RollbackActivities, step) =>
+        steps.findQueuedDeletes({ ...step, volumeId }),
+      );
+    }
     const [queued] = progress.queuedDeletes;
     if (!progress.erased) {
       const request = deleteRequest({ format: 1, volumeId, nameId, array, cinderCheck: 'required', origin });

@@ -1,19 +1,22 @@
-// Finishes a failed build or delete. Each of the instance's volumes goes its own way through rollback-volume.ts.
-import { CancellationScope, condition, isCancellation, patched, sleep } from '@temporalio/workflow';
+// Finishes a failed build or delete. Each of the instance's volumes follows the runbook in volume.ts.
+import { CancellationScope, condition, isCancellation, sleep } from '@temporalio/workflow';
 import type { RollbackActivities, ServedRollbackPlan } from '../../activities/openstack/rollback.ts';
 import { type Ending, isOpen, type Report } from '../../src/contract/report.ts';
 import type { RollbackInput } from '../../src/contract/rollback-request.ts';
 import type { PlannedVolume } from '../../src/openstack/rollback-plan.ts';
+import { requireKnownFormat } from '../shared/failures.ts';
+import { continueAsNewWithStatus, isHistoryOver, LONGEST_HISTORY } from '../shared/history.ts';
 import { runUntilDone } from '../shared/openstack-steps.ts';
+import { isReplaying01 } from '../shared/replay-0.1.ts';
 import { timed } from '../shared/request-time.ts';
 import { ownMemo } from '../shared/status.ts';
-import { continueAsNewWithStatus, isHistoryOver, requireKnownFormat, Tracker } from '../shared/tracker.ts';
-import { nothingToDo } from './outcomes.ts';
-import { erase, noProgress, type RollbackProgress, release, type VolumeRollback } from './volume.ts';
+import { Tracker } from '../shared/tracker.ts';
+import { nothingToDo } from './plan.ts';
+import { noProgress, type RollbackProgress, type VolumeRollback } from './progress.ts';
+import { erase, release } from './volume.ts';
 
 const LEFT_BEHIND = 'what the rollback had not yet unmapped or deleted stays as it is';
 
-const LONGEST_HISTORY = 1000;
 /** Each run takes up every volume's watch again, so a larger rollback needs room for that. */
 const EVENTS_PER_VOLUME = 20;
 
@@ -44,7 +47,7 @@ export async function rollbackInstance(request: RollbackInput, carried?: Carried
   }, LEFT_BEHIND);
 }
 
-/** The volumes go their own ways, unless one turns out to be in use again, which stops them all. */
+/** The volumes proceed independently, unless one turns out to be in use again, which stops them all. */
 async function rollBackVolumes(
   tracker: Tracker,
   input: RollbackInput,
@@ -72,20 +75,20 @@ async function rollBackVolumes(
         return { state: 'superseded', message: `${revived}; ${LEFT_BEHIND}` };
       });
     releasing.delete(job);
-    // What Cinder has begun to delete can't be had back, so that is finished whatever happens to the instance.
+    // What Cinder has begun to delete can't be restored, so that is finished whatever happens to the instance.
     const ending = typeof released === 'string' ? await erase(job, released, plan.arrays) : released;
     const { notes } = job.progress;
     const noted = ending.state === 'done' ? { ...ending, message: [ending.message, ...notes].join('; ') } : ending;
     tracker.show({ ...noted, subject });
     if (ending.state !== 'superseded') return;
-    revived ??= `volume ${subject} is in use again`;
+    if (revived === undefined) revived = `volume ${subject} is in use again`;
     untilRevived.cancel();
   }
 
   const jobs = plan.volumes.map(jobOf);
   const each = jobs.map(rollBack);
-  const whole = CancellationScope.current();
-  const isStopping = (): boolean => whole.consideredCancelled || (revived !== undefined && releasing.size > 0);
+  const rollbackScope = CancellationScope.current();
+  const isStopping = (): boolean => rollbackScope.consideredCancelled || (revived !== undefined && releasing.size > 0);
   // On cancellation, every volume must first have stopped its child.
   const end = await Promise.race([Promise.allSettled(each), untilHistoryIsFull(jobs.length, isStopping)]);
   if (end === 'history-full') await continueWith(tracker, input, plan, jobs);
@@ -95,7 +98,7 @@ async function rollBackVolumes(
 /** A rollback that is stopping its children finishes that in this run. */
 function untilHistoryIsFull(volumes: number, isStopping: () => boolean): Promise<'history-full'> {
   const isDue = (): boolean =>
-    !isStopping() && isHistoryOver(LONGEST_HISTORY + EVENTS_PER_VOLUME * volumes) && patched('rollback-continues');
+    !isStopping() && isHistoryOver(LONGEST_HISTORY + EVENTS_PER_VOLUME * volumes) && !isReplaying01();
   return CancellationScope.nonCancellable(async () => {
     do {
       await condition(isDue);

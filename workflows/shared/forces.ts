@@ -30,7 +30,7 @@ export function readUnchecked(input: unknown, items: Item[]): ForceReading {
   return { kind: 'accepted', force, subjects: named(items, volume).map(({ subject }) => subject) };
 }
 
-/** Every volume is forced only by an input in which nothing may have been meant to name one. */
+/** An input without `volume` forces every volume, so one that may hold a mistyped `volume` is ignored. */
 export function readForce([input, ...more]: unknown[], items: Item[]): ForceReading {
   const fields = fieldsOf(input);
   const { volume } = fields;

@@ -1,11 +1,13 @@
-// How workflows call Nova and Cinder: a step that fails or is held parks, and keeps trying until it passes.
+// How workflows call Nova and Cinder: a step that fails or meets a blocker is retried until it passes.
 import { type ActivityOptions, proxyActivities, sleep } from '@temporalio/workflow';
 import type { CinderActivities, CloudStepInput } from '../../activities/openstack/cinder.ts';
 import { HEARTBEAT_TIMEOUT } from '../../src/contract/messages.ts';
 import type { Origin } from '../../src/contract/report.ts';
 import type { CinderVerdict } from '../../src/openstack/cinder-check.ts';
 import type { CinderHeld } from '../../src/openstack/cinder-delete.ts';
-import { failedStep, type Tracker } from './tracker.ts';
+import { failedStep } from './failures.ts';
+import type { Tracker } from './tracker.ts';
+import { backOffMs } from './waiting.ts';
 
 const TIMEOUTS = { startToCloseTimeout: '30m', heartbeatTimeout: HEARTBEAT_TIMEOUT } as const;
 const FIRST_TRIES: ActivityOptions = { ...TIMEOUTS, retry: { initialInterval: '200ms', maximumAttempts: 3 } };
@@ -25,40 +27,42 @@ function isHeld(result: unknown): result is CinderHeld {
   return 'held' in Object(result);
 }
 
-/** Runs one activity to its result. While it is parked, a `retry` signal runs it again at once. */
+/** Runs one activity to its result. While it is blocked, a `retry` signal runs it again at once. */
 export async function runUntilDone<Activities, Result>(
   { tracker, subject, origin }: StepScope,
   step: string,
   call: (activities: Activities, input: CloudStepInput) => Promise<Result | CinderHeld>,
 ): Promise<Result> {
-  const attempt = (options: ActivityOptions, parkedOn?: string): Promise<Result | CinderHeld> =>
-    call(proxyActivities({ ...options, summary: step }) as Activities, { format: 1, origin, parkedOn }).catch(
-      (error: unknown): CinderHeld => ({ state: 'blocked', held: failedStep(error) }),
-    );
+  const attempt = (options: ActivityOptions, blockedOn?: string): Promise<Result | CinderHeld> =>
+    call(proxyActivities({ ...options, summary: step }) as Activities, {
+      format: 1,
+      origin,
+      parkedOn: blockedOn,
+    }).catch((error: unknown): CinderHeld => ({ state: 'blocked', held: failedStep(error) }));
   tracker.show({ subject, state: 'running', step });
   let result = await attempt(FIRST_TRIES);
   for (let changes = 0; isHeld(result); changes++) {
     const { state, held: blocker } = result;
     tracker.show({ subject, state, step, blocker });
-    // Each round adds to the history, so causes that keep changing are followed less and less closely.
-    const pause = Math.min(250 * 2 ** changes, 3_600_000);
-    const watch = (): Promise<Result | CinderHeld> => sleep(pause).then(() => attempt(UNTIL_IT_PASSES, blocker.code));
-    result = (await tracker.park(watch, undefined, [subject])) ?? (await attempt(FIRST_TRIES));
+    const watch = (): Promise<Result | CinderHeld> =>
+      sleep(backOffMs('cloudStep', changes)).then(() => attempt(UNTIL_IT_PASSES, blocker.code));
+    const watched = await tracker.waitOnBlocker({ subjects: [subject], watch });
+    result = watched ?? (await attempt(FIRST_TRIES));
   }
   tracker.show({ subject, state: 'running', step });
   return result;
 }
 
-/** Asks whether Cinder has given up the volume `place.subject`. */
-export function askCinder(place: StepScope, array: string): Promise<CinderVerdict> {
-  return runUntilDone(place, 'ask Cinder', (cinder: CinderActivities, input) =>
-    cinder.checkCinder({ ...input, volumeId: place.subject, array }),
+/** Asks whether Cinder has given up the volume `scope.subject`. */
+export function askCinder(scope: StepScope, array: string): Promise<CinderVerdict> {
+  return runUntilDone(scope, 'ask Cinder', (cinder: CinderActivities, input) =>
+    cinder.checkCinder({ ...input, volumeId: scope.subject, array }),
   );
 }
 
 /** Once the device is gone, has Cinder drop the volume's record and give its quota back. */
-export async function settleCinder(place: StepScope): Promise<void> {
-  await runUntilDone(place, "settle Cinder's record", (cinder: CinderActivities, input) =>
-    cinder.settleCinder({ ...input, volumeId: place.subject }),
+export async function settleCinder(scope: StepScope): Promise<void> {
+  await runUntilDone(scope, "settle Cinder's record", (cinder: CinderActivities, input) =>
+    cinder.settleCinder({ ...input, volumeId: scope.subject }),
   );
 }

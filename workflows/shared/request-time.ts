@@ -1,4 +1,4 @@
-// When a request was made, by Temporal's clock. No other machine's is of any use on the host.
+// When a request was made, by Temporal's clock. The host can convert that clock to its own, but not the requester's.
 import { workflowInfo } from '@temporalio/workflow';
 import type { Timed } from '../../src/contract/request.ts';
 
@@ -6,7 +6,7 @@ import type { Timed } from '../../src/contract/request.ts';
 export function timed<Input extends Timed>(input: Input): Input & { acceptedAt?: number } {
   const { acceptedAt } = input;
   if (acceptedAt !== 'start') return { ...input, acceptedAt };
-  // A control worker of unmoor 0.1 hands the word on as it is, and this run's start is then too late.
+  // A control worker of unmoor 0.1 passes 'start' on to the next run, which started later than the request.
   const { startTime, continuedFromExecutionRunId } = workflowInfo();
   return { ...input, acceptedAt: continuedFromExecutionRunId ? undefined : startTime.getTime() };
 }

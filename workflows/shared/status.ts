@@ -2,7 +2,6 @@
 import {
   CancellationScope,
   condition,
-  patched,
   setCurrentDetails,
   sleep,
   upsertMemo,
@@ -10,8 +9,9 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { ATTRIBUTES, MANY_VOLUMES, type WorkMemo } from '../../src/contract/messages.ts';
-import { type Item, overallState, type Status, volumeNames } from '../../src/contract/report.ts';
+import { type Item, overallState, type State, type Status, volumeNames } from '../../src/contract/report.ts';
 import { describeStatus } from './details.ts';
+import { isReplaying01 } from './replay-0.1.ts';
 
 const PAUSE_MS_PER_VOLUME = 2;
 /** The characters that one kind of text may take over all items. Temporal allows a memo or a result 2 MB. */
@@ -33,7 +33,7 @@ export class StatusBoard {
     if (always) this.#published = '';
     this.#stale = true;
     if (this.#paced) return;
-    this.#paced = volumes > MANY_VOLUMES && patched('paced-status');
+    this.#paced = volumes > MANY_VOLUMES && !isReplaying01();
     if (this.#paced) void CancellationScope.nonCancellable(() => this.#pace(volumes * PAUSE_MS_PER_VOLUME));
     else this.flush();
   }
@@ -49,10 +49,7 @@ export class StatusBoard {
     if (noteworthy === this.#published) return false;
     this.#published = noteworthy;
     const state = overallState(items);
-    // A parked step that is tried again in vain keeps its age.
-    const since = state === 'blocked' || state === 'waiting' ? ownMemo().blockedSince : undefined;
-    const report = { ...status, items: fitted(items) };
-    upsertMemo({ report, blockedSince: since ?? (state === 'blocked' ? Date.now() : null) });
+    upsertMemo({ report: { ...status, items: truncated(items) }, blockedSince: blockedSince(state) });
     upsertSearchAttributes([
       { key: ATTRIBUTES.state, value: state },
       { key: ATTRIBUTES.volume, value: volumeNames(items) },
@@ -68,6 +65,13 @@ export class StatusBoard {
   }
 }
 
+/** A blocked step shows as waiting while it is tried again, and keeps its age if that fails. */
+function blockedSince(state: State): number | null {
+  if (state === 'blocked') return ownMemo().blockedSince ?? Date.now();
+  if (state === 'waiting') return ownMemo().blockedSince ?? null;
+  return null;
+}
+
 export function ownMemo(): WorkMemo {
   return workflowInfo().memo ?? {};
 }
@@ -77,7 +81,7 @@ export function withoutForce({ forced: _, ...item }: Item): Item {
 }
 
 /** Every item, with any text cut short that is longer than its share. */
-export function fitted(items: Item[]): Item[] {
+export function truncated(items: Item[]): Item[] {
   const share = Math.floor(TEXT_BUDGET / items.length);
   const cut = (key: string, value: unknown): unknown =>
     key !== 'subject' && typeof value === 'string' && value.length > share ? `${value.slice(0, share)}...` : value;

@@ -1,37 +1,29 @@
-// What the three workflows share: telling operators where they are, parking, and the `retry` and `force` signals.
+// What the three workflows share: each volume's state, the `retry` and `force` signals, and the wait that they end.
 import {
-  ActivityFailure,
-  ApplicationFailure,
   CancellationScope,
   condition,
   defineSignal,
   isCancellation,
   log,
-  makeContinueAsNewFunc,
-  patched,
-  rootCause,
   setHandler,
   sleep,
-  type Workflow,
-  workflowInfo,
 } from '@temporalio/workflow';
 import { FORCE_SIGNAL, RETRY_SIGNAL } from '../../src/contract/messages.ts';
-import { type Blocker, type Force, type Item, isOpen, type Report } from '../../src/contract/report.ts';
+import { type Force, type Item, isOpen, type Report } from '../../src/contract/report.ts';
 import { FORCE_INPUT, type ForceReading, readForce, readUnchecked, wasReset } from './forces.ts';
-import { fitted, ownMemo, StatusBoard, withoutForce } from './status.ts';
-
-/** Temporal terminates a workflow whose history reaches 50 MB. */
-const LARGEST_HISTORY_BYTES = 16 * 2 ** 20;
+import { isReplaying01 } from './replay-0.1.ts';
+import { ownMemo, StatusBoard, truncated, withoutForce } from './status.ts';
+import type { BlockerWait, Waiter } from './waiting.ts';
 
 const AFTER_RESET = 'A force from before the reset was dropped. If you still mean it, send it again.';
 
-export class Tracker {
+export class Tracker implements Waiter {
   readonly #items = new Map<string, Item>();
   readonly #forces: Map<string, Force>;
   readonly #unforceable: string | undefined;
   readonly #board: StatusBoard;
-  readonly #holdUps = new Map<string, 'waiting' | 'blocked'>();
-  /** How many signals had come when each waiter last stopped waiting. */
+  readonly #worstWaits = new Map<string, 'waiting' | 'blocked'>();
+  /** How many signals had come when each volume last stopped waiting. */
   readonly #heard = new Map<string, number>();
   #signals = 0;
   #notice = ownMemo().report?.notice;
@@ -44,7 +36,9 @@ export class Tracker {
     for (const item of items) this.#keep(item);
     this.#board = new StatusBoard(() => ({ items: this.items, notice: this.#notice }));
     void CancellationScope.nonCancellable(() => condition(() => this.#dropForcesOnReset()));
-    setHandler(defineSignal(RETRY_SIGNAL), () => void this.#signals++, { description: 'Try the parked step now' });
+    setHandler(defineSignal(RETRY_SIGNAL), () => void this.#signals++, {
+      description: 'Retry the waiting or blocked step now',
+    });
     setHandler(defineSignal<unknown[]>(FORCE_SIGNAL), (...inputs) => this.#force(inputs), {
       description: `Stop waiting and accept the loss. Input: ${FORCE_INPUT}. Without "volume", every volume is forced`,
     });
@@ -68,9 +62,9 @@ export class Tracker {
     return this.#forces.get(subject);
   }
 
-  /** The worst that has held the volume up in this run. */
-  worstHoldUp(subject: string): 'waiting' | 'blocked' | undefined {
-    return this.#holdUps.get(subject);
+  /** Whether the volume has been blocked in this run, or else waiting. */
+  worstWait(subject: string): 'waiting' | 'blocked' | undefined {
+    return this.#worstWaits.get(subject);
   }
 
   /** Records where these volumes are. */
@@ -82,7 +76,9 @@ export class Tracker {
   /** Puts the volumes that a subject turned out to stand for in its place. They inherit any force on it. */
   replace(subject: string, items: Item[]): void {
     const force = this.#forces.get(subject);
-    for (const item of items) if (force) this.#forces.set(item.subject, force);
+    if (force) {
+      for (const item of items) this.#forces.set(item.subject, force);
+    }
     this.#items.delete(subject);
     for (const item of items) this.#keep(item);
     this.#republish();
@@ -93,39 +89,33 @@ export class Tracker {
     this.#board.flush();
   }
 
-  /**
-   * Waits for `watch`, or gives `undefined` as soon as an operator signals or `wake` holds. A signal that has come
-   * since the last wait counts too. Where volumes go their own ways, `waiters` names those that this wait is for.
-   */
-  async park<T>(watch: () => Promise<T>, wake: () => boolean = () => false, waiters = ['']): Promise<T | undefined> {
-    const seen = this.#signals;
-    const missed = waiters.some((waiter) => (this.#heard.get(waiter) ?? 0) < seen);
+  async waitOnBlocker<Result>({ subjects, watch, wakeIf }: BlockerWait<Result>): Promise<Result | undefined> {
+    const before = this.#signals;
+    const missed = subjects.some((subject) => (this.#heard.get(subject) ?? 0) < before);
     const scope = new CancellationScope();
-    let heard = seen;
-    const signalled = (): undefined => {
+    let heard = before;
+    const isWoken = (): boolean => this.#signals > before || wakeIf?.() === true;
+    const onWoken = (): undefined => {
       heard = this.#signals;
     };
     try {
-      if (missed && patched('missed-signals')) return undefined;
-      return await scope.run(() =>
-        Promise.race([watch(), condition(() => this.#signals > seen || wake()).then(signalled)]),
-      );
+      if (missed && !isReplaying01()) return undefined;
+      return await scope.run(() => Promise.race([watch(), condition(isWoken).then(onWoken)]));
     } finally {
-      for (const waiter of waiters) this.#heard.set(waiter, heard);
+      for (const subject of subjects) this.#heard.set(subject, heard);
       scope.cancel();
     }
   }
 
-  /** Parks for a second after the first failure, doubling to five minutes. */
-  async backOff(failures: number): Promise<void> {
-    await this.park(() => sleep(Math.min(1000 * 2 ** (failures - 1), 300_000)));
+  sleep(ms: number): Promise<void> {
+    return sleep(ms);
   }
 
   /** Runs the procedure to its report. If it is cancelled, open items say `leftBehind`. */
   async run(procedure: () => Promise<void>, leftBehind: string | (() => string)): Promise<Report> {
     try {
       await procedure();
-      return { items: fitted(this.items) };
+      return { items: truncated(this.items) };
     } catch (error) {
       if (isCancellation(error)) {
         const open = this.items.filter(isOpen);
@@ -141,7 +131,8 @@ export class Tracker {
   #keep(item: Item): void {
     const { subject, state } = item;
     this.#items.set(subject, withoutForce(item));
-    if (state === 'blocked' || (state === 'waiting' && !this.#holdUps.has(subject))) this.#holdUps.set(subject, state);
+    if (state === 'blocked') this.#worstWaits.set(subject, state);
+    if (state === 'waiting' && !this.#worstWaits.has(subject)) this.#worstWaits.set(subject, state);
   }
 
   #republish(): void {
@@ -149,7 +140,7 @@ export class Tracker {
   }
 
   #force(inputs: unknown[]): void {
-    const checked = patched('checked-force');
+    const checked = !isReplaying01();
     const items = [...this.#items.values()];
     const reading = checked ? this.#readForce(inputs, items) : readUnchecked(inputs[0], this.#unforceable ? [] : items);
     if (reading.kind === 'accepted') {
@@ -185,31 +176,4 @@ export class Tracker {
     }
     return true;
   }
-}
-
-/** Unknown fields of an input are advisory. One that restricts the work comes with a higher format. */
-export function requireKnownFormat({ format }: { format: number }): void {
-  if (format === 1) return;
-  throw ApplicationFailure.nonRetryable(`the request has format ${format}, not 1: upgrade the control workers`);
-}
-
-export function isHistoryOver(events: number): boolean {
-  const { historyLength, historySize } = workflowInfo();
-  return historyLength > events || historySize > LARGEST_HISTORY_BYTES;
-}
-
-/** Starts a fresh history. Temporal would drop the memo, and with it what listings show of the work. */
-export function continueAsNewWithStatus<Flow extends Workflow>(...args: Parameters<Flow>): Promise<never> {
-  const { memo, typedSearchAttributes } = workflowInfo();
-  return makeContinueAsNewFunc<Flow>({ memo, typedSearchAttributes })(...args);
-}
-
-/** A step that kept failing becomes a blocker to park on. Cancellation and faults in workflow code are rethrown. */
-export function failedStep(error: unknown): Blocker {
-  if (!(error instanceof ActivityFailure) || isCancellation(error)) throw error;
-  return {
-    code: 'step-failed',
-    message: `${error.activityType} failed: ${rootCause(error)}`,
-    next: `It is retried automatically. To retry now: unmoor retry ${workflowInfo().workflowId}`,
-  };
 }

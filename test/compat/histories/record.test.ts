@@ -175,12 +175,12 @@ describe('deletes', () => {
     const { array, unisphere } = rig;
     const { volumeId, device } = await stuckVolume();
     const refusal = { status: 500, body: { message: 'A free of all allocations is required' } };
-    const mend = unisphere.intercept(new RegExp(`^DELETE .*${device}`), (_, proceed) =>
+    const fix = unisphere.intercept(new RegExp(`^DELETE .*${device}`), (_, proceed) =>
       array.allocation(array.volume(device)) > 0 ? refusal : proceed(),
     );
     const id = await work.start('delete', volumeId);
     await work.save('delete-deallocates', id, 'done');
-    mend();
+    fix();
     expect(await rig.deployment.completedSteps(id)).toContain('deallocateVolume');
   });
 
@@ -195,10 +195,10 @@ describe('rollbacks', () => {
   test('parked at the unmap', async () => {
     const instance = await rig.world.addServer('failed-delete', 'compute-1');
     const { attachmentId } = await rig.addDisk(instance);
-    const mend = rig.openstack.intercept(new RegExp(`^DELETE .*${attachmentId}`), () => ({ status: 503 }));
+    const fix = rig.openstack.intercept(new RegExp(`^DELETE .*${attachmentId}`), () => ({ status: 503 }));
     const id = await work.start('rollback', instance);
     await work.save('rollback-parked', id, 'blocked');
-    mend();
+    fix();
     await work.save('rollback-done', id, 'done');
   });
 

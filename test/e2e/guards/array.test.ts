@@ -244,7 +244,7 @@ takeOut([
   },
   {
     guard: 'never silent: a handed-over delete parks',
-    file: 'workflows/delete/workflow.ts',
+    file: 'workflows/delete/procedure.ts',
     change: ["input.cinderCheck !== 'hook' && ", ''],
     caughtBy: ['test/workflows/delete/workflow.test.ts', '-t', 'handed over'],
     built: true,

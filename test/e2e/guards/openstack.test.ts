@@ -93,7 +93,7 @@ takeOut([
   {
     guard: 'truth: leftovers are cleared',
     file: 'workflows/rollback/volume.ts',
-    change: ['detachedSites(job).slice(progress.cleared)', '[]'],
+    change: ['leftoverSites(volume, progress.detaches).slice(progress.cleared)', '[]'],
     caughtBy: ['test/workflows/rollback/workflow.test.ts', '-t', 'Nova has forgotten'],
     built: true,
   },

@@ -32,7 +32,7 @@ takeOut([
   {
     guard: 'never silent: a signal during an attempt counts',
     file: 'workflows/shared/tracker.ts',
-    change: ["missed && patched('missed-signals')", 'false'],
+    change: ['missed && !isReplaying01()', 'false'],
     caughtBy: ['test/workflows/detach/workflow.test.ts', '-t', 'lands during an attempt'],
     built: true,
   },
@@ -66,8 +66,8 @@ takeOut([
   },
   {
     guard: 'resumption: many volumes share a watch',
-    file: 'workflows/detach/procedure.ts',
-    change: ['held.size > MANY_VOLUMES', 'false'],
+    file: 'workflows/detach/waits.ts',
+    change: ['stalled.length > MANY_VOLUMES', 'false'],
     caughtBy: ['test/workflows/detach/workflow.test.ts', '-t', 'share a watch'],
     built: true,
   },

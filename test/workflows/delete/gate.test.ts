@@ -285,11 +285,11 @@ describe.concurrent('a volume that Cinder is deleting', () => {
   test('waits while Cinder cannot be asked, even under --skip-cinder-check', async ({ expect }) => {
     const { array, unisphere, stuck, remove } = await site();
     const { volume, device } = stuck();
-    const mend = openstack.intercept(new RegExp(volume.id), () => ({ status: 503 }));
+    const fix = openstack.intercept(new RegExp(volume.id), () => ({ status: 503 }));
     const work = await remove(device, { cinderCheck: 'skipped' });
     await expect.poll(work.blocker).toBe('cinder-unavailable');
     expect(unisphere.writes).toEqual([]);
-    mend();
+    fix();
     expect([await work.ending(), array.volumes.size]).toMatchObject([DELETED, 0]);
   });
 });

@@ -115,7 +115,7 @@ describe.concurrent('unmoor', () => {
     expect([await work.ending(), array.volumes.size]).toMatchObject([{ outcome: 'deleted' }, 0]);
   });
 
-  test('a wrong password parks, keeps out of the history and the log, and is mended in place', async ({ expect }) => {
+  test('a wrong password blocks, keeps out of the history and the log, and is fixed in place', async ({ expect }) => {
     const { unisphere, volume, remove } = await rig.array({}, { san_password: 'hunter2' });
     const works = [await remove(volume()), await remove(volume())];
     for (const work of works) await expect.poll(work.blocker).toBe('unisphere-login');
@@ -130,7 +130,7 @@ describe.concurrent('unmoor', () => {
     expect(recorded + rig.control.log()).not.toMatch(/hunter2|sim-Secret/);
   });
 
-  test('an outage parks the delete, which goes on by itself', async ({ expect }) => {
+  test('an outage blocks the delete, which resumes automatically', async ({ expect }) => {
     const { array, unisphere, volume, clone, remove } = await rig.array();
     const device = clone(volume(), HELD);
     const work = await remove(device);

@@ -92,7 +92,7 @@ describe.concurrent('identity', () => {
     expect(unisphere.writes).toEqual([]);
   });
 
-  test('a volume that is attached again midway parks with no further write, and goes on once detached', async ({
+  test('a volume that is attached again midway blocks with no further write, and goes on once detached', async ({
     expect,
   }) => {
     const { array, unisphere, volume, clone, remove } = await rig.array();
@@ -105,7 +105,7 @@ describe.concurrent('identity', () => {
     expect(await work.ending()).toMatchObject(DELETED);
   });
 
-  test('a delete that Cinder has handed over parks where another would be refused', async ({ expect }) => {
+  test('a delete that Cinder has handed over blocks where another would be refused', async ({ expect }) => {
     const { array, volume, remove } = await rig.array();
     const device = volume();
     const snapshot = array.addSnapshot(device, { name: 'nightly' });

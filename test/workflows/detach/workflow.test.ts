@@ -168,7 +168,7 @@ describe.concurrent("the command to repeat in Nova's place", () => {
   const thenRepeat = 'openstack server delete web-1';
   const HINTED = [{ state: 'done', message: containing(`Now repeat: ${thenRepeat}`) }];
 
-  test('is given after a wait that never parked', async (context) => {
+  test('is given after a wait that never blocked', async (context) => {
     const host = await computeHost(rig.deployment, context);
     host.host.parkAfterMs = 3_600_000;
     host.work();

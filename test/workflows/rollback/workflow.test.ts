@@ -42,11 +42,11 @@ function recordConnect({ volumeId: volume, wwid }: Disk, users: string[], connec
 const change = (instance: string, changes: object) =>
   Object.assign(rig.openstack.state.servers.get(instance) ?? {}, changes);
 
-test.concurrent('a rollback that fails at the unmap resumes there by itself, and a second request joins it', async ({
+test.concurrent('a rollback that fails at the unmap resumes there automatically, and a second request joins it', async ({
   expect,
 }) => {
   const { instance, disk } = await failedDelete();
-  const mend = failUnmap(disk);
+  const fix = failUnmap(disk);
   const first = await rig.rollBack(instance);
   const { runId } = await first.handle.describe();
   await expect.poll(first.heldAt).toBe('unmap: step-failed');
@@ -55,7 +55,7 @@ test.concurrent('a rollback that fails at the unmap resumes there by itself, and
     items: [{ state: 'blocked', blocker: { message: expect.stringContaining('answered 503') } }],
   });
   expect(await rig.stateOf(disk)).toEqual(DETACHED);
-  mend();
+  fix();
   expect(await first.endings()).toMatchObject([{ outcome: 'deleted' }]);
   expect(await rig.stateOf(disk)).toEqual(DELETED);
   expect((await first.handle.describe()).runId).toBe(runId);
@@ -65,15 +65,15 @@ test.concurrent('a rollback that fails at the unmap resumes there by itself, and
   });
 });
 
-test.concurrent('a parked step names its new cause', async ({ expect }) => {
+test.concurrent('a blocked step names its new cause', async ({ expect }) => {
   const { instance, disk } = await failedDelete();
-  const mendOutage = failUnmap(disk);
-  const mendRole = failUnmap(disk, 409);
+  const fixOutage = failUnmap(disk);
+  const fixRole = failUnmap(disk, 409);
   const rollback = await rig.rollBack(instance);
   await expect.poll(rollback.heldAt).toBe('unmap: step-failed');
-  mendOutage();
+  fixOutage();
   await expect.poll(rollback.heldAt).toBe('unmap: service-token-needed');
-  mendRole();
+  fixRole();
   await rollback.handle.signal('retry');
   expect(await rollback.endings()).toMatchObject([{ outcome: 'deleted' }]);
 });
@@ -181,14 +181,14 @@ test.concurrent('an instance of which Nova has no trace keeps its attachments', 
   expect(await rig.stateOf(disk)).toEqual(UNTOUCHED);
 });
 
-test.concurrent('an attachment that survives its delete parks the rollback at the unmap', async ({ expect }) => {
+test.concurrent('an attachment that survives its delete blocks the rollback at the unmap', async ({ expect }) => {
   const { instance, disk } = await failedDelete();
   const success = { status: 200, body: { attachments: [] } };
-  const mend = rig.openstack.intercept(new RegExp(`^DELETE .*${disk.attachmentId}`), () => success);
+  const fix = rig.openstack.intercept(new RegExp(`^DELETE .*${disk.attachmentId}`), () => success);
   const rollback = await rig.rollBack(instance);
   await expect.poll(rollback.heldAt).toBe('unmap: attachment-remains');
   expect(await rig.stateOf(disk)).toEqual(DETACHED);
-  mend();
+  fix();
   expect(await rollback.endings()).toMatchObject([{ outcome: 'deleted' }]);
 });
 
@@ -271,7 +271,7 @@ test.concurrent('what Nova left on the host when it unmapped regardless is clear
   expect([rig.kernel.mapOf(disk.wwid), rig.kernel.disksOf(disk.wwid)]).toEqual([undefined, []]);
 });
 
-test.concurrent("Cinder's refusal to delete parks the rollback until its cause is gone", async ({ expect }) => {
+test.concurrent("Cinder's refusal to delete blocks the rollback until its cause is gone", async ({ expect }) => {
   const { instance, disk } = await failedDelete();
   const volume = Object.assign(rig.openstack.state.volumes.get(disk.volumeId) ?? {}, { hasSnapshots: true });
   const rollback = await rig.rollBack(instance);
