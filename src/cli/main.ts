@@ -144,7 +144,7 @@ withSelectOptions(
 
 withWaitOptions(
   command('scan', 'list leftover devices and sessions on this host', ['scan', 'scan --clean'])
-    .option('--clean', 'remove the devices of volumes that the array has unmapped')
+    .option('--clean', 'remove the leftovers that are unused and provably dead')
     .option('--host <name>', "this host's name in Nova"),
 );
 

@@ -16,7 +16,7 @@ export interface SelectOptions extends CommonOptions {
   dryRun?: boolean;
 }
 
-/** What each action is called while Temporal has it, and no worker has yet carried it out. */
+/** What each action is called once Temporal has stored it, until a worker carries it out. */
 const PENDING = { retried: 'retrying', resumed: 'resuming', forced: 'forcing', cancelled: 'cancelling' } as const;
 
 export interface WorkAction {

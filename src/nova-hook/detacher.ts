@@ -74,7 +74,7 @@ export class Detacher {
     const { accepted, items: attended } = await attend(client, progress, input, { until, stallMs, onFailure });
     let items = attended;
     if (!items) {
-      const why = accepted ? 'no worker is running the workflow' : 'Temporal did not take it';
+      const why = accepted ? 'no worker has picked up the workflow' : 'Temporal did not take it';
       log.warn(about, `${why}: detaching directly`);
       const timeLimit = AbortSignal.timeout(Math.max(until - Date.now(), LEAST_DIRECT_MS));
       items = await detachDirectly(host, input, log, timeLimit);

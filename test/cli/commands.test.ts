@@ -173,7 +173,7 @@ test.concurrent("cancel --host ends a dead host's detaches and no other's", asyn
 
 test.concurrent.for([
   ['the latest stopped work of one kind', ['a:detach:TERMINATED', 'b:detach:CANCELLED', 'c:delete:CANCELLED'], 'ab'],
-  ['no delete that later work has overtaken', ['a:detach:COMPLETED', 'b:delete:CANCELLED'], ''],
+  ['no delete that later work has superseded', ['a:detach:COMPLETED', 'b:delete:CANCELLED'], ''],
   ['a rollback, not its children', ['a:detach:CANCELLED:b', 'b:rollback:CANCELLED'], 'b'],
 ] as const)('a name resumes %s', ([, newestFirst, expected], { expect }) => {
   const works = newestFirst
@@ -184,12 +184,12 @@ test.concurrent.for([
 
 // Alone, since it wakes every detach on the host.
 test('retry --host tries blocked work now, and resumes nothing that was stopped', async ({ expect }) => {
-  const [parked, stopped] = await Promise.all([rig.blockedDetach(), rig.blockedDetach()]);
+  const [blocked, stopped] = await Promise.all([rig.blockedDetach(), rig.blockedDetach()]);
   await stopped.handle.terminate();
   await stopped.listedAs('Terminated');
   const { workflows } = await rig.cloud.json(['retry', '--host', 'compute-1']);
-  expect(workflows).toContainEqual({ workflowId: parked.workflowId, action: 'retried' });
-  const flushes = async () => (await rig.cloud.completedSteps(parked.workflowId)).filter((step) => step === 'flush');
+  expect(workflows).toContainEqual({ workflowId: blocked.workflowId, action: 'retried' });
+  const flushes = async () => (await rig.cloud.completedSteps(blocked.workflowId)).filter((step) => step === 'flush');
   await expect.poll(async () => (await flushes()).length).toBeGreaterThan(1);
   expect((await stopped.handle.describe()).status.name).toBe('TERMINATED');
 });

@@ -99,9 +99,9 @@ takeOut([
     built: true,
   },
   {
-    guard: "identity: the hook's force is marked as no operator's",
+    guard: "identity: the hook's force does not pass for an operator's",
     file: 'src/nova-hook/messages.ts',
-    change: ['automatic: true', 'automatic: false'],
+    change: ['by, automatic: true', 'by: flow'],
     caughtBy: ['test/nova-hook/hook.test.ts', '-t', 'known only by its address'],
     built: true,
   },
