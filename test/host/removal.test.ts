@@ -89,7 +89,7 @@ test("closing a layer over two volumes sends nothing to the next tenant of one's
   site.kernel.mapOf(B).dirty = 'secret';
   site.kernel.createVolume(C);
   site.kernel.export(C, iscsi(2));
-  // A's flush comes first, as it may when B's is held up.
+  // A's flush comes first, as it may when B's has to wait.
   const run = site.stepwise([{ wwid: A }, { wwid: B }]);
   await run('inspect');
   const alone = await run.only(0, 'flush');
@@ -99,7 +99,10 @@ test("closing a layer over two volumes sends nothing to the next tenant of one's
   expect([site.kernel.mappings.size, site.kernel.disks.size, site.kernel.volumes.get(C).data]).toEqual([0, 0, '']);
 });
 
-test('a path that was shut for one failed INQUIRY runs again when the volume stays', async ({ site, expect }) => {
+test('a path that was set offline for one failed INQUIRY runs again when the volume stays', async ({
+  site,
+  expect,
+}) => {
   site.kernel.attach(A, iscsi(1));
   await site.connect(volumeId, A, instance);
   const { inquire } = site.devices;

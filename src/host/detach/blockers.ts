@@ -100,7 +100,7 @@ export function noUsablePath(survey: Survey): Held {
     unmapped: 'unmapped',
     dead: 'down',
     'not-ready': 'not ready',
-    unsure: 'silent',
+    unsure: 'not answering',
     ours: 'not in the map',
   };
   const paths = Object.entries(survey.verdicts).map(([name, verdict]) => `${name} is ${words[verdict]}`);

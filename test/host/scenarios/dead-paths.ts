@@ -51,7 +51,7 @@ export const deadPaths = [
     }),
   ),
 
-  scenario('trident 812: with every path dead and writes queued, it parks and loses nothing', async (stage) => {
+  scenario('trident 812: with every path dead and writes queued, it is blocked and loses nothing', async (stage) => {
     const [{ ports, a }, { a: other }] = await Promise.all([stage.lone(), stage.lone()]);
     const opener = await stage.rig.open(a.device);
     await stage.rig.cut(ports);
@@ -60,7 +60,7 @@ export const deadPaths = [
     const synced = opener.fsync();
 
     const work = await stage.start([a]);
-    await work.parks('no-usable-path', 'no usable path');
+    await work.blocksOn('no-usable-path', 'no usable path');
     await stage.detachCleanly([other]);
     await stage.expectUntouched(a);
     await stage.rig.restore(ports);
@@ -80,7 +80,7 @@ export const deadPaths = [
     await opener.write('last words');
     await opener.release();
     const work = await stage.start([a]);
-    await work.parks('no-usable-path');
+    await work.blocksOn('no-usable-path');
     await stage.rig.restore(ports);
     await work.ends();
     await stage.expectGone(a);

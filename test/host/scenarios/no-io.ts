@@ -48,7 +48,7 @@ export const noIo = [
     await stage.rig.setAccess(a.wwid, 'unavailable');
     await leaveDirty(stage, a);
     const work = await stage.start([a]);
-    await work.parks('no-usable-path', 'is down');
+    await work.blocksOn('no-usable-path', 'is down');
     await stage.rig.setAccess(a.wwid, 'active');
     await work.ends();
     await stage.expectGone(a);

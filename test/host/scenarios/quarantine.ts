@@ -35,7 +35,7 @@ export const quarantine = [
     const { ports, a } = await stage.pair();
     const opener = await stage.rig.open(a.device);
     const work = await stage.start([a]);
-    await work.parks('in-use');
+    await work.blocksOn('in-use');
     const forced = await stage.deployment.json(['force', work.id, '--reason', 'the guest is gone']);
     expect(forced.exitCode).toBe(0);
     await work.ends({ outcome: 'quarantined' });
@@ -89,7 +89,7 @@ export const quarantine = [
     const other = randomUUID();
     await stage.recordConnect(a, other);
     const work = await stage.start([a], { instance: randomUUID(), force: { reason: 'in a hurry', by: 'scenario' } });
-    await work.parks('other-instance', other);
+    await work.blocksOn('other-instance', other);
     await stage.expectWorking(a);
   }),
 ];

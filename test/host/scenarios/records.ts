@@ -63,12 +63,12 @@ export const records = [
     );
   }),
 
-  scenario('a connect ends a parked detach, and the release then removes nothing', async (stage) => {
+  scenario('a connect ends a blocked detach, and the release then removes nothing', async (stage) => {
     const [{ a }, instance] = [await stage.lone(), randomUUID()];
     await stage.recordConnect(a, instance);
     const opener = await stage.rig.open(a.device);
     const work = await stage.start([a], { instance });
-    await work.parks('in-use');
+    await work.blocksOn('in-use');
     await stage.recordConnect(a, instance);
     await opener.release();
     await work.ends(SUPERSEDED);
@@ -96,7 +96,7 @@ export const records = [
     for (const { work } of stopped) {
       await work.ends();
       const steps = await stage.deployment.completedSteps(work.id);
-      // A step that is held up is tried again, and a logout loops back while a neighbour's disk is half deleted.
+      // A step that has to wait is tried again, and a logout loops back while a neighbour's disk is half deleted.
       const firstPass = steps
         .slice(0, steps.indexOf('logout') + 1)
         .filter((step) => step !== 'watch' && step !== 'ping');

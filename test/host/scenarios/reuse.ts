@@ -34,7 +34,7 @@ export const reuse = [
     expect((await devicesOf(stage.rig, a)).disks).toEqual(a.disks);
 
     const work = await stage.start([a]);
-    await work.parks('no-usable-path', 'another volume');
+    await work.blocksOn('no-usable-path', 'another volume');
     await work.handle.signal('force', 'the LUN was reassigned');
     await work.ends({ outcome: 'quarantined', writesLost: true });
     expect(await opener.fsync()).toBe('EIO');

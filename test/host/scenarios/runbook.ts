@@ -53,12 +53,12 @@ export const runbook = [
 
   ...(['iSCSI', 'FC'] as const).map((transport) =>
     scenario(
-      `LP 1663936, ${transport}: a map that stays busy parks, names its opener and keeps its paths`,
+      `LP 1663936, ${transport}: a map that stays busy is blocked, names its opener and keeps its paths`,
       async (stage) => {
         const a = await stage.volumeOn(transport);
         const opener = await stage.rig.open(a.device);
         const work = await stage.start([a]);
-        await work.parks('in-use', `${opener.command} (pid ${opener.pid})`);
+        await work.blocksOn('in-use', `${opener.command} (pid ${opener.pid})`);
         expect(await stage.detach([a], [])).toMatchObject({ exitCode: 3, workflows: [{ workflowId: work.id }] });
 
         const flushes = async () => (await stage.deployment.completedSteps(work.id)).filter((step) => step === 'flush');
@@ -159,7 +159,7 @@ export const runbook = [
     await stage.expectUntouched(stranger);
   }),
 
-  scenario("repeating an instance's parked detach also takes a volume that was attached since", async (stage) => {
+  scenario("repeating an instance's blocked detach also takes a volume that was attached since", async (stage) => {
     const { a, b } = await stage.pair();
     const instance = randomUUID();
     await stage.recordConnect(a, instance);

@@ -16,7 +16,7 @@ function blockedBy(what: string, use: User, attaching: Parameters<Stage['lone']>
     const { a } = await stage.lone(attaching);
     const { name, release, code = 'in-use' } = await use(stage, a);
     const work = await stage.start([a]);
-    await work.parks(code, name);
+    await work.blocksOn(code, name);
     await stage.expectUntouched(a);
     await release();
     await work.ends();
@@ -53,7 +53,7 @@ export const stacks = [
     const opener = await stage.rig.open(clear);
     const removals = await stage.watchRemovals([clear, a.device, ...a.disks]);
     const work = await stage.start([a]);
-    await work.parks('in-use', clear, `pid ${opener.pid}`);
+    await work.blocksOn('in-use', clear, `pid ${opener.pid}`);
     expect(await removals()).toEqual([]);
     await opener.release();
     await work.ends();
@@ -65,7 +65,7 @@ export const stacks = [
     const { a, b } = await stage.pair();
     const spanning = await stage.rig.activateLvm([a.device, b.device]);
     const work = await stage.start([a]);
-    await work.parks('in-use', spanning);
+    await work.blocksOn('in-use', spanning);
     await work.reaches({ blocker: { next: expect.stringContaining('dmsetup remove guest') } });
     expect((await stage.rig.observe()).maps.find(({ name }) => name === spanning)?.slaves).toContain(a.device);
     await stage.expectUntouched(a);
@@ -93,7 +93,7 @@ export const stacks = [
 
     const opener = await stage.rig.open(name);
     const work = await stage.start([a, b]);
-    await work.parks('in-use', name);
+    await work.blocksOn('in-use', name);
     expect(await arrays()).toHaveLength(1);
     await opener.release();
     await work.ends();

@@ -64,8 +64,8 @@ export function stageOn(site: Site) {
       id,
       handle,
       reaches,
-      /** Waits until it has parked for this cause, and its message has all of `naming`. */
-      async parks(code: string, ...naming: string[]) {
+      /** Waits until it is blocked for this cause, and its message has all of `naming`. */
+      async blocksOn(code: string, ...naming: string[]) {
         await reaches({ state: 'blocked', blocker: { code } });
         for (const words of naming) await reaches({ blocker: { message: expect.stringContaining(words) } });
       },

@@ -35,7 +35,7 @@ export const topologies = [
     const a = await newVolume(stage.rig, ports, 0, { multipath: false });
     const opener = await stage.rig.open(a.device);
     const work = await stage.start([a]);
-    await work.parks('in-use', `pid ${opener.pid}`);
+    await work.blocksOn('in-use', `pid ${opener.pid}`);
     await stage.expectWorking(a);
     await opener.release();
     await work.ends();
@@ -49,7 +49,7 @@ export const topologies = [
       const opener = await stage.rig.open(a.disks[1]);
       await opener.write('last words');
       const work = await stage.start([a]);
-      await work.parks('in-use', `pid ${opener.pid}`);
+      await work.blocksOn('in-use', `pid ${opener.pid}`);
       await stage.expectUntouched(a);
       await opener.release();
       await work.ends();
