@@ -5,10 +5,10 @@ import { isBeingDeleted } from '../../src/openstack/cinder-check.ts';
 import { UnavailableError } from '../../src/util/errors.ts';
 import type { Logger } from '../../src/util/log.ts';
 import {
-  lookAtAllocation,
-  lookAtLinks,
   nextInterval,
   type ProgressSample,
+  pollAllocation,
+  pollLinks,
   type Remaining,
 } from '../../src/vmax/delete/progress.ts';
 import { ArrayFault } from '../../src/vmax/unisphere/fault.ts';
@@ -129,10 +129,10 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
 
   return {
     waitForLinks: watch(linksWait, async ({ array, links }, notBefore) =>
-      lookAtLinks(await access.open(array), links, notBefore),
+      pollLinks(await access.open(array), links, notBefore),
     ),
     waitForDeallocation: watch(deallocationWait, async ({ target }) =>
-      lookAtAllocation(await access.open(target.array), target),
+      pollAllocation(await access.open(target.array), target),
     ),
     watchBlocker: watch(blockerWait, async ({ question, grounds, code }) => {
       if (!grounds) return undefined;

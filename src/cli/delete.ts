@@ -10,7 +10,7 @@ import { listQueue, type Queued } from '../work/array-queue.ts';
 import { withClient } from '../work/connection.ts';
 import { submit } from '../work/work.ts';
 import { follow } from './follow.ts';
-import { operator, patienceOf, type WorkOptions } from './options.ts';
+import { operator, type WorkOptions, waitLimitOf } from './options.ts';
 import { EXIT, type ExitCode, print } from './output.ts';
 
 interface DeleteOptions extends WorkOptions {
@@ -31,7 +31,7 @@ export async function run(names: string[], options: DeleteOptions): Promise<Exit
   if (stuck && volumeIds.length > 0) throw new InputError('name the volumes, or give --stuck, but not both');
   if (device && volumeIds.length !== 1) throw new InputError('--device goes with exactly one VOLUME_ID');
   if (stuck && skipCinderCheck) throw new InputError('--stuck asks Cinder, so it cannot go with --skip-cinder-check');
-  const patience = patienceOf(options);
+  const waitLimit = waitLimitOf(options);
   const settings = loadSettings(options);
   const arrays = chosenArrays(array, options.cinderConf);
   const onlyArray = arrays?.length === 1 ? arrays[0] : undefined;
@@ -52,7 +52,7 @@ export async function run(names: string[], options: DeleteOptions): Promise<Exit
     const workflowIds = await start(client, wanted, queued, { format: 1, cinderCheck, dryRun, origin: operator() });
     return follow(client, workflowIds, {
       ...options,
-      patience: dryRun && patience === 'none' ? 'until-blocked' : patience,
+      waitLimit: dryRun && waitLimit === 'none' ? 'until-blocked' : waitLimit,
     });
   });
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
-import type { planDetach } from '../../workflows/detach/workflow.ts';
+import type { planDetach } from '../../workflows/detach/dry-run.ts';
 import type { DetachInput } from '../contract/detach-request.ts';
 import { CONTROL_QUEUE } from '../contract/messages.ts';
 import { formatPlan, type VolumePlan } from '../host/detach/steps/plan.ts';

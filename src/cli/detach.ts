@@ -14,7 +14,7 @@ import { withClient } from '../work/connection.ts';
 import { describeIfFound, submitDetach, toWork, type Work } from '../work/work.ts';
 import { askPlan, showPlan } from './detach-dry-run.ts';
 import { follow } from './follow.ts';
-import { operator, patienceOf, type WorkOptions } from './options.ts';
+import { operator, type WorkOptions, waitLimitOf } from './options.ts';
 import { EXIT, type ExitCode, worstExit } from './output.ts';
 
 interface DetachOptions extends WorkOptions {
@@ -25,7 +25,7 @@ interface DetachOptions extends WorkOptions {
 
 export async function run(instance: string | undefined, options: DetachOptions): Promise<ExitCode> {
   const settings = loadSettings(options);
-  const patience = patienceOf(options);
+  const waitLimit = waitLimitOf(options);
   const origin = operator();
   const input: DetachInput = {
     format: 1,
@@ -50,8 +50,8 @@ export async function run(instance: string | undefined, options: DetachOptions):
     for (const volume of newVolumes ?? []) {
       workflowIds.push(await submitDetach(client, { ...input, volumes: [volume], ticket: randomUUID() }));
     }
-    const exit = await follow(client, workflowIds, { ...options, patience });
-    const unverified = newVolumes === undefined && patience !== 'none';
+    const exit = await follow(client, workflowIds, { ...options, waitLimit });
+    const unverified = newVolumes === undefined && waitLimit !== 'none';
     return unverified ? worstExit([exit, EXIT.waiting]) : exit;
   });
 }

@@ -2,26 +2,26 @@
 import type { Client } from '@temporalio/client';
 import { explain, type Item, isOpen, overallState } from '../contract/report.ts';
 import { note } from '../util/terminal.ts';
-import type { CommonOptions, Patience } from './options.ts';
+import type { CommonOptions, WaitLimit } from './options.ts';
 import { EXIT, type ExitCode, print, table, worstExit } from './output.ts';
 import { watch } from './watch.ts';
 
 export interface Following extends CommonOptions {
-  patience: Patience;
+  waitLimit: WaitLimit;
   /** Results that were decided without a workflow. */
   settled?: Item[];
 }
 
 export async function follow(client: Client, workflowIds: string[], options: Following): Promise<ExitCode> {
-  const { patience, settled = [] } = options;
-  if (patience === 'none') {
+  const { waitLimit, settled = [] } = options;
+  if (waitLimit === 'none') {
     const lines = [...workflowIds.map((id) => `accepted: ${id}`), formatItems(settled)];
     const workflows = workflowIds.map((workflowId) => ({ workflowId }));
     print(options, { state: 'accepted', workflows, items: settled }, lines.filter(Boolean).join('\n'));
     return worstExit(settled.map(exitOf));
   }
 
-  const { works, warning } = await watch(client, workflowIds, patience).catch((error: unknown) => {
+  const { works, warning } = await watch(client, workflowIds, waitLimit).catch((error: unknown) => {
     for (const id of workflowIds) note(`The request was accepted. Follow it with: unmoor status ${id}`);
     throw error;
   });

@@ -97,7 +97,10 @@ withWaitOptions(
     .option('--array <serial>', 'the array, if several are configured')
     .option('--device <id>', 'the device (default: found by its identifier)')
     .option('--stuck', 'every volume that Cinder has in error_deleting')
-    .option('--skip-cinder-check', 'delete without asking Cinder whether it still offers the volume')
+    .option(
+      '--skip-cinder-check',
+      'also delete a volume that Cinder does not know; one that Cinder offers is still kept',
+    )
     .addOption(cinderConfOption()),
 );
 

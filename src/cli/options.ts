@@ -16,10 +16,10 @@ export interface WorkOptions extends CommonOptions {
 }
 
 /** How long to follow a workflow: not at all, for some milliseconds, or until it ends or is blocked. */
-export type Patience = 'none' | 'until-blocked' | number;
+export type WaitLimit = 'none' | 'until-blocked' | number;
 
 /** Call this before starting anything, so that a bad `--wait` starts nothing. */
-export function patienceOf({ wait }: WorkOptions): Patience {
+export function waitLimitOf({ wait }: WorkOptions): WaitLimit {
   if (wait === false) return 'none';
   return wait === undefined ? 'until-blocked' : validate(duration, wait, '--wait');
 }

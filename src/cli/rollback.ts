@@ -7,12 +7,12 @@ import { validate } from '../util/errors.ts';
 import { withClient } from '../work/connection.ts';
 import { submit } from '../work/work.ts';
 import { exitOf, follow, formatItems } from './follow.ts';
-import { operator, patienceOf, type WorkOptions } from './options.ts';
+import { operator, type WorkOptions, waitLimitOf } from './options.ts';
 import { type ExitCode, print, worstExit } from './output.ts';
 
 export async function run(named: string, options: WorkOptions): Promise<ExitCode> {
   const instance = validate(uuid, named, 'INSTANCE');
-  const patience = patienceOf(options);
+  const waitLimit = waitLimitOf(options);
   const settings = loadSettings(options);
   if (options.dryRun) return dryRun(settings, instance, options);
   const request = rollbackRequest({
@@ -24,7 +24,7 @@ export async function run(named: string, options: WorkOptions): Promise<ExitCode
     origin: operator(),
   });
   return withClient(settings, async (client) =>
-    follow(client, [await submit(client, request)], { ...options, patience }),
+    follow(client, [await submit(client, request)], { ...options, waitLimit }),
   );
 }
 

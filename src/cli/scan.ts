@@ -7,7 +7,7 @@ import { type Leftover, scanHost } from '../host/scan.ts';
 import { localHost } from '../roles/local-host.ts';
 import { codeOf, InputError, messageOf } from '../util/errors.ts';
 import { note } from '../util/terminal.ts';
-import { operator, patienceOf, type WorkOptions } from './options.ts';
+import { operator, type WorkOptions, waitLimitOf } from './options.ts';
 import { EXIT, type ExitCode, print, table } from './output.ts';
 
 interface ScanOptions extends WorkOptions {
@@ -17,7 +17,7 @@ interface ScanOptions extends WorkOptions {
 export async function run(options: ScanOptions): Promise<ExitCode> {
   const settings = loadSettings(options);
   if (options.host !== undefined) requireThisMachine(settings.DEFAULT.host, options);
-  const patience = patienceOf(options);
+  const waitLimit = waitLimitOf(options);
   const requestedAt = Date.now();
   const host = await localHost(settings);
   const findings = await scanHost(host)
@@ -55,7 +55,7 @@ export async function run(options: ScanOptions): Promise<ExitCode> {
     import('./follow.ts'),
   ]);
   return withClient(settings, async (client) =>
-    follow(client, [await submit(client, detachRequest(input))], { ...options, patience }),
+    follow(client, [await submit(client, detachRequest(input))], { ...options, waitLimit }),
   );
 }
 

@@ -24,8 +24,8 @@ export interface WatchedWork {
   warning?: string;
 }
 
-export async function watch(client: Client, ids: string[], patience: 'until-blocked' | number): Promise<WatchedWork> {
-  const watcher = new Watcher(client, ids, patience);
+export async function watch(client: Client, ids: string[], waitLimit: 'until-blocked' | number): Promise<WatchedWork> {
+  const watcher = new Watcher(client, ids, waitLimit);
   const stop = new AbortController();
   const { signal } = stop;
   try {
@@ -51,7 +51,7 @@ class Watcher {
   readonly works = new Map<string, LiveWork>();
   readonly progress = progressDisplay();
   readonly #client: Client;
-  readonly #patience: 'until-blocked' | number;
+  readonly #waitLimit: 'until-blocked' | number;
   readonly #deadline: number;
   readonly #woken = new AbortController();
   #open: string[];
@@ -62,11 +62,11 @@ class Watcher {
   #controlAbsent = false;
   #checkingControl = false;
 
-  constructor(client: Client, ids: string[], patience: 'until-blocked' | number) {
+  constructor(client: Client, ids: string[], waitLimit: 'until-blocked' | number) {
     this.#client = client;
     this.#open = ids;
-    this.#patience = patience;
-    this.#deadline = patience === 'until-blocked' ? Number.POSITIVE_INFINITY : performance.now() + patience;
+    this.#waitLimit = waitLimit;
+    this.#deadline = waitLimit === 'until-blocked' ? Number.POSITIVE_INFINITY : performance.now() + waitLimit;
   }
 
   wake(): void {
@@ -81,7 +81,7 @@ class Watcher {
       this.progress.show(running.flatMap(progressLines));
       this.#checkControl(running);
       if (!running.every(isBlocked) && !this.#controlAbsent) this.#movedAt = performance.now();
-      const blocked = this.#patience === 'until-blocked' && performance.now() - this.#movedAt > BLOCKED_FOR_MS;
+      const blocked = this.#waitLimit === 'until-blocked' && performance.now() - this.#movedAt > BLOCKED_FOR_MS;
       const left = this.#deadline - performance.now();
       if (this.#open.length === 0 || blocked || left <= 0) return;
       const pause = Math.min(POLL_MS + 5 * this.#open.length, left);
@@ -120,7 +120,7 @@ class Watcher {
       this.#askedAt = undefined;
     } catch (error) {
       limit.clearQueue();
-      if (this.#patience === 'until-blocked' || !isOutage(error)) throw error;
+      if (this.#waitLimit === 'until-blocked' || !isOutage(error)) throw error;
     }
     this.#open = this.#open.filter((id) => (this.works.get(id)?.status ?? 'RUNNING') === 'RUNNING');
   }

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
-import type { planDetach } from '../../workflows/detach/workflow.ts';
+import type { planDetach } from '../../workflows/detach/dry-run.ts';
 import { CONTROL_QUEUE, hostQueue } from '../contract/messages.ts';
 import { lastPolls } from '../work/control-presence.ts';
 import { type CheckResult, type Diagnosis, fail, ok, skipped } from './check.ts';

@@ -12,14 +12,14 @@ import { isNoLongerExported, judgePaths } from './topology/verdicts.ts';
 /** For this long after a connect has failed without a WWID, a device with no record may be that connect's. */
 const FAILED_CONNECT_MS = 86_400_000;
 
-export interface Leftover {
+export interface SweepCandidate {
   wwid: string;
   generation?: number;
   /** True if it was detached and came back; false if it was unmapped with no disconnect. */
   tombstone: boolean;
 }
 
-export async function findLeftovers(host: Host): Promise<Leftover[]> {
+export async function findLeftovers(host: Host): Promise<SweepCandidate[]> {
   const sysfs = new Sysfs(await host.machine.files());
   // Most volumes are a guest's, and a sweep runs every few seconds, so those are set aside without parsing anything.
   const serials = new Set(domainTexts(host, sysfs.files).flatMap((xml) => xml.match(/(?<=<serial>)[\w-]+/g) ?? []));

@@ -1,6 +1,6 @@
 // The host worker's end of the Nova hook.
 import type { Client } from '@temporalio/client';
-import { jobOf, tasksOf } from '../../workflows/detach/procedure.ts';
+import { jobOf, tasksOf } from '../../workflows/detach/jobs.ts';
 import { groupId, serveHookSocket } from '../daemon/hook-socket.ts';
 import { periodic, type RoleContext, type Service } from '../daemon/service.ts';
 import { releaseQuarantine, restoreMap } from '../host/detach/before-connect.ts';

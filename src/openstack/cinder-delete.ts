@@ -13,7 +13,7 @@ export interface CinderHeld {
   state: 'waiting' | 'blocked';
 }
 
-export interface Acting {
+export interface AuditedCall {
   audit: Audit;
   signal: AbortSignal;
 }
@@ -36,7 +36,7 @@ const STILL_DELETING: CinderHeld = {
 export async function deleteThroughCinder(
   cinder: Cinder,
   volume: CinderVolume,
-  acting: Acting,
+  acting: AuditedCall,
 ): Promise<'forgotten' | 'stuck' | CinderHeld> {
   const end = isBeingDeleted(volume)
     ? await waitWhileDeleting(cinder, volume.id, acting.signal)
@@ -54,7 +54,7 @@ export async function dropRecord(
   cinder: Cinder,
   id: string,
   resend: boolean,
-  acting: Acting,
+  acting: AuditedCall,
 ): Promise<'dropped' | CinderHeld> {
   const volume = await cinder.volume(id);
   if (!volume) return 'dropped';
@@ -72,7 +72,7 @@ export async function dropRecord(
 async function requestDelete(
   cinder: Cinder,
   volume: CinderVolume,
-  { audit, signal }: Acting,
+  { audit, signal }: AuditedCall,
 ): Promise<CinderVolume | CinderHeld | undefined> {
   signal.throwIfAborted();
   audit('delete volume in Cinder', { volumeId: volume.id, status: volume.status });

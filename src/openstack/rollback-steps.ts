@@ -1,6 +1,6 @@
 // The rollback's two changes to Cinder. Each looks at the instance again just before it acts.
 import { isBeingDeleted } from './cinder-check.ts';
-import { type Acting, type CinderHeld, deleteThroughCinder } from './cinder-delete.ts';
+import { type AuditedCall, type CinderHeld, deleteThroughCinder } from './cinder-delete.ts';
 import type { Cloud } from './cloud.ts';
 import { readStanding, type Standing } from './standing.ts';
 
@@ -41,7 +41,7 @@ function attachmentRemains(attachmentId: string, { instance }: Pinned): CinderHe
 export async function unmap(
   cloud: Cloud,
   pinned: Pinned & { attachmentId: string; skippedHost?: string },
-  { audit, signal }: Acting,
+  { audit, signal }: AuditedCall,
 ): Promise<'unmapped' | Revived | CinderHeld> {
   const { instance, volumeId, attachmentId, skippedHost } = pinned;
   if (skippedHost && !(await cloud.nova.isForcedDown(skippedHost))) {
@@ -72,7 +72,7 @@ export async function unmap(
 export async function deleteOnTermination(
   { cinder, nova }: Cloud,
   pinned: Pinned & { planIsFresh?: boolean },
-  acting: Acting,
+  acting: AuditedCall,
 ): Promise<'forgotten' | 'stuck' | 'attached-elsewhere' | Unmarked | Revived | CinderHeld> {
   const { instance, volumeId, planIsFresh } = pinned;
   const volume = await cinder.volume(volumeId);

@@ -5,7 +5,7 @@ import { detachRequest } from '../contract/detach-request.ts';
 import { wwid as wwidName } from '../contract/names.ts';
 import { periodic, type RoleContext, type Service } from '../daemon/service.ts';
 import type { Host } from '../host/host.ts';
-import { findLeftovers, type Leftover } from '../host/sweep.ts';
+import { findLeftovers, type SweepCandidate } from '../host/sweep.ts';
 import { messageOf } from '../util/errors.ts';
 import { submit } from '../work/work.ts';
 
@@ -15,16 +15,20 @@ const RESUBMIT_MS = 60_000;
 /** A volume that was never detached is left for this many sweeps, in case its disconnect is only late. */
 const GRACE_SWEEPS = 2;
 
-interface SweepCandidate {
+interface Sighting {
   sweeps: number;
   submittedAt: number;
 }
 
 export function startSweeper({ settings, log }: RoleContext, host: Host, client: Client): Service {
-  let candidates = new Map<string, SweepCandidate>();
+  let candidates = new Map<string, Sighting>();
   let prunedAt = 0;
 
-  async function clear({ wwid, generation }: Leftover, requestedAt: number, stopping: AbortSignal): Promise<void> {
+  async function clear(
+    { wwid, generation }: SweepCandidate,
+    requestedAt: number,
+    stopping: AbortSignal,
+  ): Promise<void> {
     const request = detachRequest({
       format: 1,
       host: host.name,

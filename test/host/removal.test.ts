@@ -4,7 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { planSteps } from '../../src/host/detach/detach-steps.ts';
 import { scanHost } from '../../src/host/scan.ts';
-import { jobOf, tasksOf } from '../../workflows/detach/procedure.ts';
+import { jobOf, tasksOf } from '../../workflows/detach/jobs.ts';
 import { domainXml, iscsi, type PlainHost, wwidOf } from '../support/plain-host.ts';
 import { blockedBy, refusedAs, test } from './fixture.ts';
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { detachSteps } from '../../src/host/detach/detach-steps.ts';
 import { wwidsOf } from '../../src/host/transports/vpd.ts';
-import { jobOf, tasksOf } from '../../workflows/detach/procedure.ts';
+import { jobOf, tasksOf } from '../../workflows/detach/jobs.ts';
 import { iscsi, plainHost, wwidOf } from '../support/plain-host.ts';
 
 test("a page's names come in multipath's order, and a port's names are left out", () => {

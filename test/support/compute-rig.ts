@@ -35,7 +35,7 @@ export function operate({ client }: Deployment, workflowId: string) {
     notice: async () => (await work()).notice,
     endings: async () => (await handle.result()).items,
     /** Waits until every open volume is blocked for this cause. */
-    parks: (code: string) =>
+    blocksOn: (code: string) =>
       vi.waitUntil(async () => {
         const open = (await work()).items.filter((item) => 'step' in item);
         return open.length > 0 && open.every((item) => item.state === 'blocked' && item.blocker.code === code);

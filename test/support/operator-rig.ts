@@ -52,7 +52,7 @@ export async function startRig(conf: Parameters<typeof deploy>[0] = {}) {
     return { volumeId, device, wwid, addresses, map, paths: () => kernel.disksOf(wwid).length };
   }
 
-  /** A detach that has parked on volumes that `command` holds open. */
+  /** A detach that has blocked on volumes that `command` holds open. */
   async function blockedDetach({ count = 1, command = 'qemu-system-x86', on = 'compute-1' } = {}) {
     const volumes = Array.from({ length: count }, volume).map((each) => {
       const opener = kernel.open(each.map, { command });

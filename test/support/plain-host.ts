@@ -12,7 +12,7 @@ import type { Host } from '../../src/host/host.ts';
 import { Records } from '../../src/host/state/records.ts';
 import { detachDirectly } from '../../src/nova-hook/direct-detach.ts';
 import { simulatedMachine, startSimulatedHost } from '../../src/sim/host/server.ts';
-import { jobOf, tasksOf } from '../../workflows/detach/procedure.ts';
+import { jobOf, tasksOf } from '../../workflows/detach/jobs.ts';
 
 export type PlainHost = Awaited<ReturnType<typeof plainHost>>;
 

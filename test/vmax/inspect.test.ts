@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { arraySection } from '../../src/config/sections/array.ts';
 import { ownership } from '../../src/vmax/delete/identity.ts';
-import { lookAtLinks, nextInterval } from '../../src/vmax/delete/progress.ts';
+import { nextInterval, pollLinks } from '../../src/vmax/delete/progress.ts';
 import { isSafeToUnlink } from '../../src/vmax/delete/snapvx.ts';
 import { blockedBy, type Direct, direct } from './direct.ts';
 
@@ -178,7 +178,7 @@ describe('polling', () => {
     const { array, unisphere, volume, clone, client } = await direct(context);
     const source = volume();
     for (let made = 0; made < 20; made++) clone(source, { copy: true, ...HELD });
-    const looks = array.snapshots.map(({ links, ...ref }) => lookAtLinks(client(), [{ ...ref, ...links[0] }], 0));
+    const looks = array.snapshots.map(({ links, ...ref }) => pollLinks(client(), [{ ...ref, ...links[0] }], 0));
     expect(await Promise.all(looks)).toEqual(Array(20).fill({ percent: 0, progress: expect.stringContaining('0%') }));
     expect(unisphere.requests.filter(({ path }) => path.endsWith('/snapshot'))).toHaveLength(1);
   });

@@ -4,8 +4,6 @@ import { Batch } from './batch.ts';
 import type { DetachRun, RunbookSteps, Supervisor } from './context.ts';
 import { tasksOf } from './jobs.ts';
 
-export { jobOf, tasksOf } from './jobs.ts';
-
 /**
  * The volumes of a batch take each step together. One that meets a blocker leaves the batch, so that it delays no
  * other, and later starts again here at the step that it needs. One that a rescan brings back starts again at flush.

@@ -15,8 +15,6 @@ import { type HostSteps, hostSteps } from './host-steps.ts';
 import { detachVolumes } from './procedure.ts';
 import { searchVolumes } from './search.ts';
 
-export { planDetach } from './dry-run.ts';
-
 /** Each run starts a watch for every waiting or blocked volume, so a larger request needs room for that. */
 const EVENTS_PER_VOLUME = 30;
 

@@ -25,7 +25,7 @@ export interface UnisphereOptions {
   alwaysJobs?: boolean;
 }
 
-export interface Logged {
+export interface LoggedRequest {
   method: string;
   /** Below /univmax/restapi, without the query. */
   path: string;
@@ -38,18 +38,16 @@ export interface Logged {
 
 /** Answers in Unisphere's place. `proceed` carries the request out, and gives Unisphere's own reply. */
 export type UnisphereInterceptor = (
-  request: Logged,
+  request: LoggedRequest,
   proceed: () => Promise<SimulatedReply>,
 ) => Promise<SimulatedReply> | SimulatedReply;
-
-export type { SimulatedReply };
 
 const REFRESH_EVERY_MS = 300_000;
 const UNAUTHORIZED = { status: 401, body: '<html><body>Unauthorized</body></html>' };
 
 export class Unisphere {
   readonly array: SimArray;
-  readonly requests: Logged[] = [];
+  readonly requests: LoggedRequest[] = [];
   /** Requests for which there is no route. */
   readonly unknown: string[] = [];
   readonly peak = { reads: 0, writes: 0 };
@@ -96,7 +94,7 @@ export class Unisphere {
     return join(this.#options.dir, `unisphere-${this.port}.pem`);
   }
 
-  get writes(): Logged[] {
+  get writes(): LoggedRequest[] {
     return this.requests.filter(({ method }) => method !== 'GET');
   }
 
@@ -145,7 +143,13 @@ export class Unisphere {
     const { pathname, search } = new URL(url, 'https://unisphere');
     const path = pathname.replace(/^\/univmax\/restapi/, '');
     const sent = await text(request);
-    const logged: Logged = { method, path, query: search, body: sent ? JSON.parse(sent) : undefined, at: Date.now() };
+    const logged: LoggedRequest = {
+      method,
+      path,
+      query: search,
+      body: sent ? JSON.parse(sent) : undefined,
+      at: Date.now(),
+    };
     this.requests.push(logged);
 
     const kind = method === 'GET' ? 'reads' : 'writes';
@@ -164,7 +168,7 @@ export class Unisphere {
     return reply;
   }
 
-  #answer({ method, path, query, body }: Logged): SimulatedReply {
+  #answer({ method, path, query, body }: LoggedRequest): SimulatedReply {
     const array = method === 'GET' ? (this.stale ?? this.array) : this.array;
     const match = findRoute(this.routes, `${method} ${path}`, (template) =>
       template.replace('{v}', `(?:${supportedApis(array).join('|')})`).replace('{A}', array.serial),

@@ -12,7 +12,7 @@ export interface Remaining {
 }
 
 /** The wait is over when every link is safe to unlink or gone, or one has failed. Each source is read once. */
-export function lookAtLinks(array: VmaxArray, refs: LinkRef[], notBefore: number): Promise<Remaining | undefined> {
+export function pollLinks(array: VmaxArray, refs: LinkRef[], notBefore: number): Promise<Remaining | undefined> {
   return array.failover.through(async (connection) => {
     const sources = [...new Set(refs.map(({ source }) => source))];
     const sessions = await Promise.all(sources.map((source) => array.sessions(connection, source, 'watch', notBefore)));
@@ -32,7 +32,7 @@ export function lookAtLinks(array: VmaxArray, refs: LinkRef[], notBefore: number
   });
 }
 
-export function lookAtAllocation(array: VmaxArray, target: Target): Promise<Remaining | undefined> {
+export function pollAllocation(array: VmaxArray, target: Target): Promise<Remaining | undefined> {
   return array.failover.through(async (connection) => {
     const seen = await identifyDevice(connection, target, 'watch');
     const allocated = seen.kind === 'present' ? seen.volume.allocatedPercent : 0;

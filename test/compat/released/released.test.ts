@@ -55,11 +55,11 @@ describe.for(readdirSync(here).filter((name) => /^\d/.test(name)))('version %s',
         read(version, 'hook-state/host', dir, name),
       );
     const [spooled] = filesIn('nova-hook/spool');
-    const { input: parked } = filesIn('requests').find(({ accepted }) => accepted);
+    const { input: blocked } = filesIn('requests').find(({ accepted }) => accepted);
     const [{ wwid: spooledWwid, connectionInfo }] = spooled.volumes;
-    const [{ wwid: parkedWwid, addresses }] = parked.volumes;
+    const [{ wwid: blockedWwid, addresses }] = blocked.volumes;
     kernel.attach(spooledWwid, iscsi(connectionInfo.data.target_luns[0], 2, connectionInfo.data.target_iqn));
-    kernel.attach(parkedWwid, addresses);
+    kernel.attach(blockedWwid, addresses);
 
     await services.worker.stop();
     const settings = deployment.settings();
@@ -69,7 +69,7 @@ describe.for(readdirSync(here).filter((name) => /^\d/.test(name)))('version %s',
       { kind: 'direct', items: [{ state: 'done' }] },
       { kind: 'spooled', instance: spooled.instance },
     ]);
-    await submitDetach(deployment.client, parked);
+    await submitDetach(deployment.client, blocked);
     const worker = await deployment.serve(['host']);
     await expect.poll(() => kernel.disks.size).toBe(0);
     expect(worker.log()).not.toContain('unusable');

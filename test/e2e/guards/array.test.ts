@@ -243,7 +243,7 @@ takeOut([
     built: true,
   },
   {
-    guard: 'never silent: a handed-over delete parks',
+    guard: 'never silent: a handed-over delete blocks',
     file: 'workflows/delete/procedure.ts',
     change: ["input.cinderCheck !== 'hook' && ", ''],
     caughtBy: ['test/workflows/delete/workflow.test.ts', '-t', 'handed over'],

@@ -63,7 +63,7 @@ test("doctor reads a real multipathd's and iscsid's settings", async () => {
   );
 });
 
-test('a killed host worker is restarted, and finishes the detach that had parked', async () => {
+test('a killed host worker is restarted, and finishes the detach that had blocked', async () => {
   const volume = await newVolume(rig, await loggedIn(rig), 1);
   const opener = await rig.open(volume.device);
   const { workflows } = await cloud.json(['detach', '--wwid', volume.wwid, '--no-wait']);

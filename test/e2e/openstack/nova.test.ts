@@ -107,7 +107,7 @@ describe('with parts of unmoor down or switched off', () => {
     services.control = await deployment.serve(['control']);
   });
 
-  test('backing out withdraws a parked detach before stock Nova can reconnect its disk', async () => {
+  test('backing out withdraws a blocked detach before stock Nova can reconnect its disk', async () => {
     const { nova, boot, hold, ended, expectWhole } = cloud;
     const { server, disk } = await boot();
     const holder = await hold(disk);

@@ -3,8 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import pLimit from 'p-limit';
 import { expect, test } from 'vitest';
+import type { SimulatedReply } from '../../../src/sim/http.ts';
 import type { SimArray } from '../../../src/sim/unisphere/array.ts';
-import type { Logged, SimulatedReply } from '../../../src/sim/unisphere/server.ts';
+import type { LoggedRequest } from '../../../src/sim/unisphere/server.ts';
 import { BRISK, idOf, type Rig, startRig } from '../../support/array-rig.ts';
 
 const seed = Number(process.env.SOAK_SEED ?? 1);
@@ -49,7 +50,7 @@ function watch({ array, unisphere }: Site) {
       }
     };
   }
-  unisphere.intercept(/./, async (_: Logged, proceed): Promise<SimulatedReply> => {
+  unisphere.intercept(/./, async (_: LoggedRequest, proceed): Promise<SimulatedReply> => {
     const fault = FAULTS[dice[count('requests').requests % dice.length]];
     if (!fault) return proceed();
     count(`fault: ${fault}`);

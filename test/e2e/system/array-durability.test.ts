@@ -1,6 +1,7 @@
 // Every activity of a delete meets a failure before its effect, a lost reply after it, and a kill -9 of its worker.
 import { afterAll, beforeAll, describe, type ExpectStatic, expect, test } from 'vitest';
-import type { SimulatedReply, UnisphereInterceptor } from '../../../src/sim/unisphere/server.ts';
+import type { SimulatedReply } from '../../../src/sim/http.ts';
+import type { UnisphereInterceptor } from '../../../src/sim/unisphere/server.ts';
 import { describeWork } from '../../../src/work/work.ts';
 import { BRISK, gate, type Rig, startRig } from '../../support/array-rig.ts';
 

@@ -42,7 +42,7 @@ async function skewedSite(skew: number, context: TestContext) {
     const args = [command, instance, '--no-wait', ...(command === 'detach' ? ['--host', host.name] : [])];
     const { workflows } = await rig.deployment.json(args, { env: skewedBy(-skew) });
     const work = operate(rig.deployment, workflows[0].workflowId);
-    await work.parks('no-worker');
+    await work.blocksOn('no-worker');
     return { ...work, ...volume, reconnect: () => connect(volume, instance) };
   }
 
@@ -82,7 +82,7 @@ describe.concurrent.for([
     const [volume, instance] = [site.volume(), randomUUID()];
     const failing = site.work(() => ({ findVolumes: () => Promise.reject(new Error('sysfs is unreadable')) }));
     const detach = await site.start([], { instance, acceptedAt: 'start', requestedAt: Date.now() - skew });
-    await detach.parks('step-failed');
+    await detach.blocksOn('step-failed');
     await site.connect(volume, instance);
     await detach.fillHistory(1000);
     await detach.cancel();

@@ -55,7 +55,7 @@ async function openVolume({ expect, onTestFinished }: TestContext) {
     host,
     handle,
     release: () => kernel.close(use),
-    parks: (code: string) =>
+    blocksOn: (code: string) =>
       expect
         .poll(async () => (await describeWork(cloud.client, workflowId)).items)
         .toMatchObject([{ state: 'blocked', blocker: { code } }]),
@@ -98,7 +98,7 @@ describe.concurrent.for(ACTIVITIES)('%s', (name) => {
       throw new Error('injected');
     };
     const worker = startWorker({ settings: cloud.settings(), log }, { taskQueue: hostQueue(volume.host), activities });
-    await volume.parks('in-use');
+    await volume.blocksOn('in-use');
     if (name === 'watch') await context.expect.poll(() => struck).toBeGreaterThan(times);
     await volume.release();
     await volume.endsClean();
@@ -108,11 +108,11 @@ describe.concurrent.for(ACTIVITIES)('%s', (name) => {
 });
 
 test.for(['host worker', 'control worker', 'Temporal server'])(
-  'a parked detach outlives kill -9 of the %s',
+  'a blocked detach outlives kill -9 of the %s',
   async (victim, context) => {
     const volume = await openVolume(context);
     const worker = await serveHost(volume);
-    await volume.parks('in-use');
+    await volume.blocksOn('in-use');
     await { 'host worker': worker, 'control worker': control, 'Temporal server': temporal }[victim].kill();
     await volume.release();
     if (victim === 'host worker') await serveHost(volume);
@@ -142,7 +142,7 @@ test('a host that is cut off from Temporal in the middle of a step finishes when
   };
   await serveHost(volume, { TEMPORAL_ADDRESS: `127.0.0.1:${relay.address().port}` });
   await volume.release();
-  await volume.parks('no-worker');
+  await volume.blocksOn('no-worker');
   cut = false;
   await volume.endsClean();
 });
@@ -152,7 +152,7 @@ test('a detach that is retried again and again continues as new, and keeps its s
   const volume = await openVolume(context);
   const { kernel } = volume.site;
   await serveHost(volume);
-  await volume.parks('in-use');
+  await volume.blocksOn('in-use');
   const { runId, memo } = await volume.handle.describe();
   const pinsDir = join(volume.site.host.records.dir, 'pins');
   const pins = () => readdirSync(pinsDir).map((name) => ({ name, inode: statSync(join(pinsDir, name)).ino }));
@@ -162,7 +162,7 @@ test('a detach that is retried again and again continues as new, and keeps its s
   const retry = () => volume.handle.signal('retry').then(async () => (await volume.handle.describe()).runId);
   await expect.poll(retry, { interval: 20, timeout: 200_000 }).not.toBe(runId);
   await expect.poll(() => cloud.completedSteps(volume.handle.workflowId)).toContain('flush');
-  await volume.parks('in-use');
+  await volume.blocksOn('in-use');
   expect((await volume.handle.describe()).memo.blockedSince).toBe(memo.blockedSince);
   // A pin that is written again is a new file.
   expect(pins()).toEqual(before);

@@ -16,12 +16,12 @@ beforeAll(async () => {
 });
 afterAll(() => rig?.close());
 
-test('140 held volumes park, are all in the status, and are all detached', async (context) => {
+test('140 held volumes block, are all in the status, and are all detached', async (context) => {
   const host = await computeHost(rig.deployment, context);
   const volumes = Array.from({ length: 140 }, host.heldVolume);
   host.work();
   const detach = await host.start(volumes);
-  await detach.parks('in-use');
+  await detach.blocksOn('in-use');
   const { workflows } = await rig.deployment.json(['status', detach.workflowId]);
   context.expect(workflows[0].items.map(({ subject }) => subject)).toEqual(volumes.map(({ volumeId }) => volumeId));
   for (const { release } of volumes) await release();
@@ -51,7 +51,7 @@ test('the most volumes, with long stories, are retried until the history is rene
     addresses: iscsi(lun, 4),
   }));
   const detach = await host.start([], { volumes });
-  await detach.parks('in-use');
+  await detach.blocksOn('in-use');
 
   const firstRun = await detach.runId();
   for (let before = flushes; (await detach.runId()) === firstRun; before = flushes) {
@@ -61,7 +61,7 @@ test('the most volumes, with long stories, are retried until the history is rene
   expect((await rig.deployment.client.workflow.getHandle(detach.workflowId, firstRun).describe()).status.name).toBe(
     'CONTINUED_AS_NEW',
   );
-  await detach.parks('in-use');
+  await detach.blocksOn('in-use');
   expect((await rig.deployment.json(['status', detach.workflowId])).workflows[0].items).toHaveLength(MAX_VOLUMES);
   await detach.handle.signal('force', 'the host is being rebuilt. '.repeat(10));
   expect(await detach.endings()).toMatchObject(volumes.map(({ volumeId }) => ({ subject: volumeId, state: 'done' })));
@@ -106,7 +106,7 @@ test('a rollback with more held volumes than a worker watches at once accounts f
   );
   const guests = disks.map(({ map }) => rig.kernel.open(map));
   const rollback = operate(rig.deployment, (await rig.rollBack(instance)).workflowId);
-  await rollback.parks('in-use');
+  await rollback.blocksOn('in-use');
   expect(await rollback.items()).toHaveLength(disks.length);
   const reportsByTask = new Map<string, number>();
   for (const { workflowPropertiesModifiedEventAttributes: report } of await rollback.events()) {

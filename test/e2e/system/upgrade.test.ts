@@ -48,7 +48,7 @@ async function blocked(command: 'detach' | 'rollback', options?: Parameters<Simu
   const disk = await rig.addDisk(instance, options);
   const opener = rig.kernel.open(disk.map);
   const work = await startReleased(command, instance, ...(command === 'detach' ? ['--wwid', disk.wwid] : []));
-  await work.parks('in-use');
+  await work.blocksOn('in-use');
   return { ...work, instance, disk, release: () => rig.kernel.close(opener), state: () => rig.stateOf(disk) };
 }
 

@@ -31,7 +31,7 @@ describe.concurrent('force', () => {
     const host = await workingHost(context);
     const [named, other] = [host.heldVolume(), host.heldVolume()];
     const detach = await host.start([named, other]);
-    await detach.parks('in-use');
+    await detach.blocksOn('in-use');
     for (const [inputs, words] of [
       [[{ ...CONSENT, volumeId: named.volumeId }], 'unknown key "volumeId"'],
       [[{ ...CONSENT, volume: randomUUID() }], 'has no volume'],
@@ -62,13 +62,13 @@ describe.concurrent('force', () => {
       const host = await computeHost(rig.deployment, context);
       const volume = host.heldVolume();
       const detach = await host.start([volume], from === 'the request' ? { force: CONSENT } : {});
-      await detach.parks('no-worker');
+      await detach.blocksOn('no-worker');
       if (from === 'a signal') await detach.handle.signal('force', CONSENT);
       await context.expect.poll(detach.items).toMatchObject([{ state: 'blocked', forced: CONSENT }]);
       await detach.cancel();
       await detach.reset();
       host.work();
-      await detach.parks('in-use');
+      await detach.blocksOn('in-use');
       context.expect([await detach.notice(), volume.paths()]).toEqual([containing('before the reset'), 2]);
 
       await detach.handle.signal('force', { ...CONSENT, by: 'bob' });
@@ -81,14 +81,14 @@ describe.concurrent('force', () => {
     const host = await computeHost(rig.deployment, context);
     const volume = host.heldVolume();
     const detach = await host.start([volume]);
-    await detach.parks('no-worker');
+    await detach.blocksOn('no-worker');
     await detach.handle.signal('force', CONSENT);
     await context.expect.poll(detach.items).toMatchObject([{ forced: CONSENT }]);
     await detach.handle.signal('retry');
     await context.expect.poll(async () => (await detach.work()).deciding).toBe(false);
     await detach.reset(-1);
     host.work();
-    await detach.parks('in-use');
+    await detach.blocksOn('in-use');
     context.expect([await detach.notice(), volume.paths()]).toEqual([containing('before the reset'), 2]);
   });
 
@@ -96,11 +96,11 @@ describe.concurrent('force', () => {
     const host = await computeHost(rig.deployment, context);
     const volume = host.heldVolume();
     const detach = await host.start([volume], { force: CONSENT });
-    await detach.parks('no-worker');
+    await detach.blocksOn('no-worker');
     await detach.cancel();
     context.expect(await rig.deployment.json(['retry', detach.workflowId])).toMatchObject({ exitCode: 0 });
     host.work();
-    await detach.parks('in-use');
+    await detach.blocksOn('in-use');
     context.expect(volume.paths()).toBe(2);
   });
 
@@ -151,7 +151,7 @@ describe.concurrent('waiting', () => {
     const volumes = Array.from({ length: 20 }, host.heldVolume);
     const [freed, forced, ...rest] = volumes;
     const detach = await host.start(volumes);
-    await detach.parks('in-use');
+    await detach.blocksOn('in-use');
     await freed.release();
     await context.expect.poll(freed.paths).toBe(0);
     await detach.handle.signal('force', { ...CONSENT, volume: forced.volumeId });
@@ -188,7 +188,7 @@ describe.concurrent("the command to repeat in Nova's place", () => {
   test("is given when the request joined another flow's detach", async (context) => {
     const host = await workingHost(context);
     const volume = host.heldVolume();
-    await (await host.start([volume])).parks('in-use');
+    await (await host.start([volume])).blocksOn('in-use');
     const detach = await host.start([volume], { thenRepeat });
     await volume.release();
     context.expect(await detach.endings()).toMatchObject(HINTED);
@@ -233,7 +233,7 @@ describe.concurrent('unmoor detach INSTANCE', () => {
     await host.connect(volume.volumeId, volume.wwid, instance);
     const worker = await host.serve();
     const open = await host.start([], { instance });
-    await open.parks('in-use');
+    await open.blocksOn('in-use');
     await worker.kill();
     context.expect(await detach(instance, host.name, '--wait', '1')).toMatchObject({
       exitCode: 3,
