@@ -1,5 +1,6 @@
 // Disagreements about which devices are a volume's, in the forms that the lab's target can't produce or seldom does.
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import { expect as expectNow, test as plainTest } from 'vitest';
 import { wwid } from '../../src/contract/names.ts';
 import type { Address } from '../../src/contract/volume.ts';
@@ -144,4 +145,27 @@ test("a map named by ID_WWN is not the map of the volume that has taken its path
   for (const disk of site.kernel.disksOf(A)) disk.wwid = next;
   expect(await site.detach([{ wwid: next }], { force })).toMatchObject(blockedBy('in-use'));
   expect(site.kernel.removals).toEqual([]);
+});
+
+test.for([
+  ['its address', { addresses: iscsi(1, 1) }],
+  ['its WWID', { wwid: A }],
+])('a disk with no WWID that answers late is waited for, when named by %s', async ([, volume], { site, expect }) => {
+  site.kernel.attach(A, iscsi(1, 1), 'blacklisted');
+  site.kernel.attach(B, iscsi(2, 1));
+  const [disk] = site.kernel.disksOf(A);
+  disk.nameless = true;
+  const { inquire } = site.devices;
+  const answer = new AbortController();
+  site.devices.inquire = async (asked) => {
+    if (asked.name === disk.name && !answer.signal.aborted) await once(answer.signal, 'abort');
+    return inquire(asked);
+  };
+  const run = site.stepwise([volume]);
+  expect(await run('inspect')).toMatchObject({ blocker: { code: 'path-unsure' } });
+  expect(await site.detach([{ wwid: B }])).toMatchObject(DETACHED);
+  expect(site.kernel.disks.has(disk.name)).toBe(true);
+  answer.abort();
+  expect(await site.detach([volume])).toMatchObject(DETACHED);
+  expect(site.kernel.disks.has(disk.name)).toBe(false);
 });

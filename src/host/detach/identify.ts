@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { type Ended, type Held, isFromNova, type Job } from '../../contract/job.ts';
 import type { VolumeRequest } from '../../contract/volume.ts';
+import { LATE } from '../../util/deadline.ts';
 import type { Host } from '../host.ts';
 import type { Pin } from '../state/record-formats.ts';
 import { type Bounds, devicesOf, footprintOf } from '../topology/footprint.ts';
@@ -29,30 +30,52 @@ export function recordName({ records }: Host, { instance }: Job, { volumeId, wwi
 }
 
 /** A snapshot in which the target has been asked to identify each SAN disk that the kernel has no WWID for. */
-export async function identifiedSysfs({ host, patienceMs }: ProbeContext): Promise<Sysfs> {
+export interface IdentifiedDisks {
+  sysfs: Sysfs;
+  /** The disks with no WWID whose target has not answered yet. */
+  unanswered: string[];
+}
+
+export async function identifyDisks({ host, patienceMs }: ProbeContext): Promise<IdentifiedDisks> {
   const cached = new Sysfs(await host.machine.files());
   const unnamed = cached.unnamedDisks();
-  if (unnamed.length === 0) return cached;
+  if (unnamed.length === 0) return { sysfs: cached, unanswered: [] };
   const pages = new Map<string, string>();
+  const unanswered: string[] = [];
   const learn = async (disk: Disk): Promise<void> => {
     // A disk that can't be asked stays unnamed, and must not fail the detach of another volume.
     const page = await transportOfPath(disk)
       .readIdentity(host.machine, disk, patienceMs)
       .catch(() => undefined);
-    if (page !== undefined) pages.set(disk.name, page);
+    if (page === LATE) unanswered.push(disk.name);
+    else if (page !== undefined) pages.set(disk.name, page);
   };
   await Promise.all(unnamed.map(learn));
-  return new Sysfs(await host.machine.files(), pages);
+  return { sysfs: new Sysfs(await host.machine.files(), pages), unanswered };
 }
 
 /** Works out what to pin for a request: the volume's WWID, its record's generation, and its targets. */
-export async function pinOf(context: ProbeContext, sysfs: Sysfs, given: VolumeRequest): Promise<Pin | Ended | Held> {
+export async function pinOf(
+  context: ProbeContext,
+  { sysfs, unanswered }: IdentifiedDisks,
+  given: VolumeRequest,
+): Promise<Pin | Ended | Held> {
   const { host, job } = context;
   const addresses = (await Promise.all(given.addresses.map((address) => sysfs.resolve(address)))).flat();
   const request = { ...given, addresses };
   const disks = addresses.flatMap((address) => sysfs.disksAt(address));
   const volume = recordName(host, job, { ...given, wwid: given.wwid && sysfs.canonicalWwid(given.wwid) });
-  const evidence: IdentityEvidence = { host, sysfs, job, request, disks, volume };
+  const pin = await pinFrom(context, { host, sysfs, job, request, disks, volume });
+
+  // A late answer may still name the volume's disks, so until then the volume is neither refused nor called gone.
+  const foundDevices = !('kind' in pin) && pin.hadDevices;
+  const mayBeItsOwn = (name: string): boolean => addresses.length === 0 || disks.some((disk) => disk.name === name);
+  const awaited = foundDevices || job.leftoversOnly ? [] : unanswered.filter(mayBeItsOwn);
+  return awaited.length > 0 ? pathUnsure(awaited) : pin;
+}
+
+async function pinFrom(context: ProbeContext, evidence: IdentityEvidence): Promise<Pin | Ended | Held> {
+  const { host, sysfs, job, request } = evidence;
   const identity = identifyVolume(evidence);
   if ('kind' in identity) return identity;
 
@@ -66,7 +89,7 @@ export async function pinOf(context: ProbeContext, sysfs: Sysfs, given: VolumeRe
     generation: request.generation ?? currentGeneration,
     hadMap: false,
     hadDevices: false,
-    targets: uniqueTargets(loginTargetsOf(addresses)),
+    targets: uniqueTargets(loginTargetsOf(request.addresses)),
   };
   if (identity.wwid === undefined) return pin;
 

@@ -11,7 +11,8 @@ export const scsiCommands: PathCommands = {
 
   async readIdentity(machine, path, patienceMs) {
     const inquiry = await inquire(machine, path, patienceMs);
-    if (inquiry === LATE || inquiry.kind !== 'answered') return undefined;
+    if (inquiry === LATE) return LATE;
+    if (inquiry.kind !== 'answered') return undefined;
     return presenceOf(inquiry.page83) === 'connected' ? inquiry.page83 : undefined;
   },
 

@@ -1,5 +1,6 @@
 // What a detach needs from a storage transport. To add one, implement `Transport` and list it in registry.ts.
 import type { Address, IscsiTarget } from '../../contract/volume.ts';
+import type { LATE } from '../../util/deadline.ts';
 import type { Audit } from '../../util/log.ts';
 import type { DiskRef, Files, Hold, Machine } from '../machine/machine.ts';
 
@@ -36,7 +37,7 @@ export interface PathCommands {
   /** Asks the target whether the path still leads to this volume. No answer within `patienceMs` is `unsure`. */
   probe(machine: Machine, path: PathDevice, wwid: string, patienceMs: number): Promise<PathVerdict>;
   /** Asks the target for the identity page of a path for which the kernel has none. */
-  readIdentity(machine: Machine, path: PathDevice, patienceMs: number): Promise<string | undefined>;
+  readIdentity(machine: Machine, path: PathDevice, patienceMs: number): Promise<string | typeof LATE | undefined>;
   setPathState(hold: Hold, path: DiskRef, state: 'offline' | 'running'): Promise<void>;
   removePath(hold: Hold, path: DiskRef, options: PathRemoval): Promise<'gone' | 'claimed' | 'unflushed'>;
 }

@@ -177,6 +177,12 @@ takeOut([
     ],
   },
   {
+    guard: 'identity: a late answer is waited for',
+    file: 'src/host/detach/identify.ts',
+    change: ['awaited.length > 0', 'false'],
+    caughtBy: ['test/host/witnesses.test.ts', '-t', 'answers late'],
+  },
+  {
     guard: 'identity: a clash is looked for with no address',
     file: 'src/host/detach/identify.ts',
     change: ['clash.length > 0', 'false'],

@@ -17,7 +17,7 @@ import {
   type Step,
   storedPin,
 } from '../fence.ts';
-import { identifiedSysfs, pinOf, recordName } from '../identify.ts';
+import { identifyDisks, pinOf, recordName } from '../identify.ts';
 
 const found = z.object({ volumes: z.array(volumeRequest) });
 
@@ -37,11 +37,12 @@ export async function inspect(step: Step): Promise<Outcome[]> {
     lockWithin(host, host.records.lockFiles(recordName(host, job, task.volume)), step.patienceMs, step.signal);
   const holds = await Promise.all(job.tasks.map((task) => catchAsBlocker(async () => (await lock(task)) ?? LOCK_BUSY)));
   try {
-    const sysfs = await identifiedSysfs(step);
+    const identified = await identifyDisks(step);
+    const { sysfs } = identified;
     const mountsOf = hostMounts(sysfs.files);
     const pinTask = async (task: Task): Promise<Outcome> => {
       const stored = storedPin(host, job, task);
-      const pin = stored ?? (await pinOf(step, sysfs, task.volume));
+      const pin = stored ?? (await pinOf(step, identified, task.volume));
       if ('kind' in pin) return pin;
       const footprint = pin.wwid === undefined ? undefined : footprintOf(sysfs, pin.wwid, pin);
       const ownedByHost = footprint && hostDiskReason(host, sysfs.files, footprint, mountsOf(footprint));

@@ -12,7 +12,7 @@ import { describeAction, planFlush, planRemoval } from '../actions.ts';
 import { describeUse } from '../blockers.ts';
 import type { RemovalMode } from '../decide.ts';
 import { catchAsBlocker, endingIfReconnected } from '../fence.ts';
-import { identifiedSysfs, pinOf } from '../identify.ts';
+import { identifyDisks, pinOf } from '../identify.ts';
 import { sessionsOf } from './sessions.ts';
 import { decideTask, surveyPins } from './surveys.ts';
 
@@ -29,9 +29,10 @@ export interface VolumePlan {
 
 export async function plan(host: Host, job: Job): Promise<VolumePlan[]> {
   const context = { host, job, patienceMs: 5000 };
-  const sysfs = await identifiedSysfs(context);
+  const identified = await identifyDisks(context);
+  const { sysfs } = identified;
   const pinTask = async (task: Task): Promise<Pin | Result> => {
-    const pin = await pinOf(context, sysfs, task.volume);
+    const pin = await pinOf(context, identified, task.volume);
     // Reading the records here keeps a damaged one from failing the survey of the others.
     if (!('kind' in pin)) endingIfReconnected(host, job, task, pin);
     return pin;
