@@ -11,6 +11,8 @@ import type { FollowedDetach, StepAnswers } from './progress.ts';
 
 /** How often a workflow that makes no progress is described. Its end is noticed at once. */
 const POLL_MS = 1000;
+/** Lets our own time limit pass first, since its message is plainer than gRPC's. */
+const DEADLINE_MARGIN_MS = 50;
 const WATCHES = ['watch', 'watchMany'];
 
 export interface AttendLimits {
@@ -26,18 +28,17 @@ export interface Attended {
   items?: Item[];
 }
 
-/** Calls Temporal. If the call fails or takes longer than `ms`, cancels it, tells `onFailure` why and gives undefined. */
+/** Calls Temporal. If the call fails or takes longer than `ms`, ends it, tells `onFailure` why and gives undefined. */
 export async function ask<T>(
   client: Client,
   ms: number,
   call: () => Promise<T>,
   onFailure: (cause: string) => void,
 ): Promise<T | undefined> {
-  const abort = new AbortController();
   try {
-    const answer = await within(ms, client.withAbortSignal(abort.signal, call));
+    // A deadline, not an abort: the SDK goes on retrying an aborted call, so a start could arrive 20 s later.
+    const answer = await within(ms, client.withDeadline(Date.now() + ms + DEADLINE_MARGIN_MS, call));
     if (answer !== LATE) return answer;
-    abort.abort();
     onFailure(`no answer in ${ms / 1000} s`);
   } catch (error) {
     // The SDK's own message says only which call failed.
