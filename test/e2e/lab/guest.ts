@@ -132,6 +132,8 @@ export async function startGuest() {
     reset.kill();
     inShell = shellPool(spawn);
     await connect();
+    // The RTC counts whole seconds, so a boot can put the clock back, and an earlier connect after its detach.
+    await sh(`date --set @${Date.now() / 1000 + 2}`);
   }
   const boots = () => readFileSync(join(dir, 'console.log'), 'utf8').split('Welcome to').length;
 

@@ -31,7 +31,6 @@ export const leftovers = [
     const synced = holder.fsync();
     await eventually(async () => expect(await rig.stuckTasks()).toContain(holder.command));
 
-    const { findings } = await scan(stage, '--clean', '--dry-run');
     const expected = [
       { kind: 'pathless-map', wwid: pathless.wwid, cleanable: true },
       { kind: 'lun-gone', wwid: gone.wwid, cleanable: true },
@@ -42,10 +41,14 @@ export const leftovers = [
       { kind: 'auto-scan', subject: idle.iqn },
       { kind: 'd-state', subject: `${holder.command} (pid ${holder.pid})` },
     ];
-    for (const finding of expected) {
-      expect(findings).toContainEqual(expect.objectContaining({ ...finding, remedy: expect.stringMatching(/\w/) }));
-    }
-    for (const { wwid } of [busy, local]) expect(JSON.stringify(findings)).not.toContain(wwid);
+    // udev opens a new map for a moment, and the volume is then in use.
+    await eventually(async () => {
+      const { findings } = await scan(stage, '--clean', '--dry-run');
+      for (const finding of expected) {
+        expect(findings).toContainEqual(expect.objectContaining({ ...finding, remedy: expect.stringMatching(/\w/) }));
+      }
+      for (const { wwid } of [busy, local]) expect(JSON.stringify(findings)).not.toContain(wwid);
+    });
     await stage.expectUntouched(gone);
 
     await scan(stage, '--clean', '--wait', '120');
