@@ -1,5 +1,5 @@
 // Follows a detach or a delete on behalf of a rollback.
-import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import { z } from 'zod';
 import { hostName } from '../../src/contract/names.ts';
 import type { Item } from '../../src/contract/report.ts';
@@ -7,7 +7,7 @@ import type { CloudSource } from '../../src/openstack/cinder-check.ts';
 import { required } from '../../src/openstack/cloud.ts';
 import { messageOf } from '../../src/util/errors.ts';
 import type { Logger } from '../../src/util/log.ts';
-import { describeWork } from '../../src/work/work.ts';
+import { describeWork, unlessNotFound } from '../../src/work/work.ts';
 import type { StepContext } from '../context.ts';
 import { stillWaiting, WatchSlots } from '../watch-slots.ts';
 import { stepInput } from './cinder.ts';
@@ -79,14 +79,12 @@ async function isForcedDown(cloud: CloudSource, host: string, log: Logger): Prom
 
 /** Work whose history has passed retention counts as stopped. Starting it again is harmless however it had ended. */
 async function readChild(client: Client, workflowId: string): Promise<{ item: Item; progress: string }> {
-  try {
-    const { items, activity } = await describeWork(client, workflowId);
-    const [item] = items;
-    if (!item) throw new Error(`${workflowId} reports no volume`);
-    return { item, progress: activity.join(', ') || workflowId };
-  } catch (error) {
-    if (!(error instanceof WorkflowNotFoundError)) throw error;
+  const work = await unlessNotFound(describeWork(client, workflowId));
+  if (!work) {
     const message = 'Temporal no longer has its history';
     return { item: { subject: workflowId, state: 'cancelled', message }, progress: workflowId };
   }
+  const [item] = work.items;
+  if (!item) throw new Error(`${workflowId} reports no volume`);
+  return { item, progress: work.activity.join(', ') || workflowId };
 }
