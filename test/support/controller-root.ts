@@ -6,9 +6,9 @@ import { bootstrap, cached } from './debian-root.ts';
 
 const PROJECT = fileURLToPath(new URL('../..', import.meta.url));
 const SUITE = 'trixie';
-const PACKAGES = `base-files bash dash coreutils grep sed hostname libc-bin mariadb-server-core mariadb-server
-  rabbitmq-server uwsgi-plugin-python3 qemu-utils python3-pymysql python3-openstackclient python3-keystone
-  python3-placement python3-glance python3-neutron python3-nova python3-cinder`.split(/\s+/);
+const PACKAGES = `base-files bash dash coreutils findutils grep sed hostname libc-bin mariadb-server rabbitmq-server
+  uwsgi-plugin-python3 qemu-utils python3-pymysql python3-openstackclient python3-keystone python3-placement
+  glance-common neutron-common nova-conductor nova-scheduler cinder-scheduler cinder-volume`.split(/\s+/);
 /** Unpacking alone takes a fraction of an install's time, and these programs need little more. */
 const OPTIONS = [
   '--variant=extract',
