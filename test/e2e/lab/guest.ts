@@ -20,17 +20,17 @@ export const quote = (word: string) => `'${word.replaceAll("'", `'\\''`)}'`;
 
 /**
  * Boots a guest. Where UNMOOR_LAB_GUEST names a directory, the guest is kept there and left running, and the next caller
- * gets it as it was after its boot.
+ * gets it as it was after its boot. With `beside`, it boots compute-2 on that guest's network, and never keeps it.
  */
-export async function startGuest() {
+export async function startGuest({ beside }: { beside?: { dir: string } } = {}) {
   await installTools();
   const [system, runtime] = await Promise.all([systemImage(), runtimeImage()]);
   const scratch = mkdtempSync(join(tmpdir(), 'unmoor-lab-'));
-  const kept = process.env.UNMOOR_LAB_GUEST;
+  const kept = beside ? undefined : process.env.UNMOOR_LAB_GUEST;
   const dir = kept ? resolve(kept) : scratch;
   mkdirSync(dir, { recursive: true });
   const fresh = !runningPid(dir);
-  if (fresh) await startQemu(dir, { system, runtime }, Boolean(kept));
+  if (fresh) await startQemu(dir, { system, runtime }, { outliveUs: Boolean(kept), beside: beside?.dir });
   else await snapshot(dir, 'loadvm');
 
   const sshOptions = Object.entries({
@@ -77,7 +77,12 @@ export async function startGuest() {
 
   const install = (packed: Uint8Array) =>
     sh(
-      `cd /opt/unmoor; tar --extract --gzip --strip-components=1 --touch --exclude=node_modules
+      `mkdir -p /opt/runtime /opt/unmoor /etc/unmoor
+      echo '/dev/vdb /opt/runtime ext4 ro 0 0' >> /etc/fstab; mount /opt/runtime
+      ln -s /opt/runtime/node /usr/local/bin/node
+      ln -s /opt/runtime/node_modules /opt/unmoor/node_modules
+      ln -s /opt/unmoor/bin/unmoor.js /usr/local/bin/unmoor
+      cd /opt/unmoor; tar --extract --gzip --strip-components=1 --touch --exclude=node_modules
       chmod +x bin/unmoor.js; sync -f .`,
       packed,
     );
@@ -149,7 +154,7 @@ export async function startGuest() {
   // A restored guest's clock stands where it was saved.
   await sh(`date --set @${Date.now() / 1000}`);
   await install(packed);
-  return { sh, spawn, write, tunnel, configure, serveHost, reboot, close };
+  return { dir, sh, spawn, write, tunnel, configure, serveHost, reboot, close };
 }
 
 async function pack(dir: string) {

@@ -10,7 +10,7 @@ export const UEVENTS = '/run/lab-uevents';
 const SNAPSHOT = `cd /sys; shopt -s nullglob
   grep -sH '' /dev/null block/sd*/device/{wwid,state} block/dm-*/dm/{name,uuid,suspended} \\
     class/iscsi_session/*/targetname class/iscsi_connection/*/persistent_{address,port} || true
-  printf '%s:\\n' block/{dm-,md}*/slaves/* /etc/iscsi/nodes/*/*`;
+  printf '%s:\\n' block/{dm-,md}*/slaves/* /{etc,var/lib}/iscsi/nodes/*/*`;
 
 const portalOf = (host: string, port: string) =>
   host.includes(':') ? `[${ipaddr.parse(host).toString()}]:${port}` : `${host}:${port}`;
@@ -55,7 +55,7 @@ function parse(snapshot: string): Observation {
       slaves: names(new RegExp(`^block/${name}/slaves/(.+)`)),
     })),
     nodeRecords: lines.flatMap((line) => {
-      const [, iqn, host, port] = /^\/etc\/iscsi\/nodes\/(.+)\/([^,]+),(\d+)/.exec(line) ?? [];
+      const [, iqn, host, port] = /\/iscsi\/nodes\/(.+)\/([^,]+),(\d+)/.exec(line) ?? [];
       return iqn ? [{ iqn, portal: portalOf(host, port) }] : [];
     }),
   };

@@ -1,4 +1,5 @@
 // Starts and stops the virtual machine. Its directory holds the pid, the SSH port and the console's log.
+import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
@@ -20,7 +21,13 @@ export function runningPid(dir: string) {
   }
 }
 
-export async function startQemu(dir: string, images: { system: string; runtime: string }, outliveUs: boolean) {
+type Images = { system: string; runtime: string };
+/** `beside` is the directory of the first guest, whose network this one joins as compute-2. */
+type Placement = { outliveUs: boolean; beside?: string };
+
+export async function startQemu(dir: string, images: Images, { outliveUs, beside }: Placement) {
+  const number = beside ? 2 : 1;
+  const uuid = randomUUID();
   const port = await freePort();
   writeFileSync(join(dir, 'ssh.port'), String(port));
   const options = {
@@ -34,13 +41,16 @@ export async function startQemu(dir: string, images: { system: string; runtime: 
     pidfile: `${dir}/qemu.pid`,
     kernel: `${images.system}/kernel`,
     initrd: `${images.system}/initrd`,
-    append: KERNEL_ARGS,
-    netdev: `user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${port}-:22`,
-    device: 'virtio-net-pci,netdev=net,romfile=',
+    append: `${KERNEL_ARGS} systemd.hostname=compute-${number} systemd.machine_id=${uuid.replaceAll('-', '')}`,
+    uuid,
   };
   const args = [
     '-nodefaults',
     ...Object.entries(options).flatMap(([name, value]) => [`-${name}`, value]),
+    ...['-netdev', `user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${port}-:22`],
+    ...['-device', 'virtio-net-pci,netdev=net,romfile='],
+    ...['-netdev', `stream,id=lan,server=${beside ? 'off' : 'on'},addr.type=unix,addr.path=${beside ?? dir}/lan.sock`],
+    ...['-device', `virtio-net-pci,netdev=lan,romfile=,mac=52:54:00:00:09:0${number}`],
     // Writes go to a throwaway overlay, which lasts through the guest's reboots.
     ...['-drive', `file=${images.system}/root.img,format=raw,if=virtio,snapshot=on`],
     ...['-drive', `file=${images.runtime}/runtime.img,format=raw,if=virtio,readonly=on`],

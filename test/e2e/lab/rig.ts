@@ -15,7 +15,7 @@ export type LabRig = Awaited<ReturnType<typeof labRig>>;
 export async function labRig(guest: Guest) {
   const { stdout: tools } = await execa({ encoding: 'buffer' })`tar -c -C ${join(PROJECT, 'test/e2e/lab/guest')} .`;
   await guest.sh(
-    `mkdir -p /opt/lab; tar -x --touch -C /opt/lab
+    `mkdir -p /opt/lab /var/lib/iscsi; tar -x --touch -C /opt/lab
     cmp -s /opt/lab/multipath.conf /etc/multipath.conf || { cp /opt/lab/multipath.conf /etc; multipathd reconfigure; }
     cp /opt/lab/61-lab.rules /etc/udev/rules.d; udevadm control --reload
     sync -f /etc`,
@@ -35,7 +35,7 @@ export async function labRig(guest: Guest) {
     ...guestUsers(guest),
     async reboot() {
       // Not a whole sync: the product's files must be safe by its own doing.
-      await guest.sh('find /etc/iscsi /etc/multipath /srv/lab -exec sync {} +');
+      await guest.sh('find /etc/iscsi /var/lib/iscsi /etc/multipath /srv/lab -exec sync {} +');
       await guest.reboot();
       await start();
       await guest.sh('iscsiadm -m node --loginall automatic && iscsiadm -m session --rescan; udevadm settle');
