@@ -41,7 +41,7 @@ const RECIPE = [suite, ...packages, ...OPTIONS];
 export const installTools = () => ensurePackages(['qemu-system-x86', 'mmdebstrap', 'e2fsprogs', 'openssh-client']);
 
 /** Cached by itself, so that a change to customize.sh does not install everything again. */
-const installedPackages = () => cached('packages', RECIPE, (dir) => bootstrap(suite, dir, packages, OPTIONS));
+const installedPackages = () => cached('installed', RECIPE, (dir) => bootstrap(suite, dir, packages, OPTIONS));
 
 /** A directory with `root.img`, `kernel`, `initrd` and the SSH `key`. */
 export function systemImage() {
