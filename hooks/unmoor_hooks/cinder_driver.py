@@ -9,11 +9,13 @@ from cinder import exception, version
 from cinder.volume.drivers.dell_emc.powermax import fc, iscsi
 from oslo_log import log as logging
 
-from unmoor_hooks import cinder_fit, cinder_worker
+from unmoor_hooks import cinder_fit, cinder_worker, installer
 
 LOG = logging.getLogger(__name__)
 
 BEING_DELETED = ("deleting", "error_deleting")
+# Taken now, since a later install changes the files but not what this process runs.
+FINGERPRINT = installer.fingerprint("cinder")
 
 
 class _QueuedDeletes:
@@ -27,12 +29,12 @@ class _QueuedDeletes:
         self._misfits = cinder_fit.find_misfits(super(), getattr(self, "common", None))
         if self._misfits:
             reason = self._incompatibility()
-            LOG.error("unmoor: %s. Cinder's own code does every delete. Upgrade unmoor-hooks.", reason)
+            LOG.error("unmoor: %s. Cinder's own code does every delete until unmoor's hook is upgraded.", reason)
 
     def do_setup(self, *args: Any, **kwargs: Any) -> Any:
         # cinder-volume makes the driver before it forks, and calls this afterwards.
         report = {"backend": self.configuration.config_group, "array": self._array(), "misfits": self._misfits}
-        cinder_worker.keep_reporting({**report, "cinder": version.version_string()})
+        cinder_worker.keep_reporting({**report, "cinder": version.version_string(), "hook": FINGERPRINT})
         return super().do_setup(*args, **kwargs)  # type: ignore[misc]
 
     def delete_volume(self, volume: Any, *args: Any, **kwargs: Any) -> None:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import dis
+import importlib
 import inspect
+import pkgutil
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
+
+POWERMAX = "cinder.volume.drivers.dell_emc.powermax"
 
 # The parameters that each method must begin with. The hook passes any later ones through.
 OVERRIDDEN = {
@@ -27,6 +32,31 @@ def find_misfits(stock: Any, common: Any) -> list[str]:
     if not isinstance(failed_over(common), bool):
         misfits.append("it has no flag named failedover or failover")
     return misfits
+
+
+def find_misfits_offline() -> list[str]:
+    """The same check of each of the hook's drivers, on instances whose constructors have not called the array."""
+    pkgutil.resolve_name("cinder.objects:register_all")()
+    mixin = importlib.import_module("unmoor_hooks.cinder_driver")._QueuedDeletes
+    common = _unconnected_common()
+    stocks = [super(mixin, object.__new__(driver)) for driver in mixin.__subclasses__()]
+    return sorted({misfit for stock in stocks for misfit in find_misfits(stock, common)})
+
+
+def _unconnected_common() -> Any:
+    """A PowerMaxCommon with those attributes that the hook reads, if its constructor would have set them."""
+    common_class = pkgutil.resolve_name(f"{POWERMAX}.common:PowerMaxCommon")
+    values = {
+        "utils": pkgutil.resolve_name(f"{POWERMAX}.utils:PowerMaxUtils")(),
+        "rest": pkgutil.resolve_name(f"{POWERMAX}.rest:PowerMaxRest")(),
+        "failover": False,
+        "failedover": False,
+    }
+    common = object.__new__(common_class)
+    for step in dis.get_instructions(inspect.unwrap(common_class.__init__)):
+        if step.opname == "STORE_ATTR" and step.argval in values:
+            setattr(common, step.argval, values[step.argval])
+    return common
 
 
 def _misfits(owner: Any, signatures: dict[str, str]) -> Iterator[str]:

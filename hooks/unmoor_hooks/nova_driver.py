@@ -18,6 +18,7 @@ from oslo_context.context import get_current
 
 from unmoor_hooks.client import FORMAT
 from unmoor_hooks.files import write_json
+from unmoor_hooks.installer import fingerprint
 from unmoor_hooks.nova_fit import check_fit
 from unmoor_hooks.nova_flows import current_flow
 from unmoor_hooks.nova_volumes import ConnectionInfo, Operation, Volumes, is_braked
@@ -142,7 +143,7 @@ class UnmoorDriver(LibvirtDriver):
         check_fit(nova)
         super().__init__(*args, **kwargs)
         LOG.info("unmoor's hook is loaded into Nova %s, in %s mode", nova, "observe" if _observing() else "enforce")
-        loaded = {"format": FORMAT, "nova": nova, "host": CONF.host, "loadedAt": now_ms()}
+        loaded = {"format": FORMAT, "nova": nova, "hook": fingerprint("nova"), "host": CONF.host, "loadedAt": now_ms()}
         try:
             write_json(Path(CONF.unmoor.state_dir, "host", "nova-hook", "loaded.json"), loaded)
         except OSError as error:

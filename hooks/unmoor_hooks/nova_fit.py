@@ -31,14 +31,25 @@ class UnsupportedNova(Exception):
 
 
 def check_fit(nova_version: str) -> None:
-    expected = {f"{owner}.{method}": "" for owner, method, _ in CALLERS + LOCAL_CALLERS} | SIGNATURES
-    checked = (_mismatch(name, parameters.split()) for name, parameters in expected.items())
-    mismatches = [mismatch for mismatch in checked if mismatch]
+    mismatches = _find_misfits()
     if mismatches:
         raise UnsupportedNova(
             f"unmoor's hook does not fit Nova {nova_version}: {'; '.join(mismatches)}. "
-            "Upgrade unmoor-hooks, or set compute_driver = libvirt.LibvirtDriver."
+            'Upgrade unmoor and run "unmoor hook install nova", or set compute_driver = libvirt.LibvirtDriver.'
         )
+
+
+def find_misfits_offline() -> list[str]:
+    """Loads the driver as nova-compute would, but makes no instance of it, which would need libvirt."""
+    pkgutil.resolve_name("nova.objects:register_all")()
+    pkgutil.resolve_name("nova.virt.unmoor:UnmoorDriver")
+    return _find_misfits()
+
+
+def _find_misfits() -> list[str]:
+    expected = {f"{owner}.{method}": "" for owner, method, _ in CALLERS + LOCAL_CALLERS} | SIGNATURES
+    checked = (_mismatch(name, parameters.split()) for name, parameters in expected.items())
+    return [mismatch for mismatch in checked if mismatch]
 
 
 def _mismatch(name: str, leading: list[str]) -> str | None:

@@ -42,6 +42,8 @@ export const hookReport = z.object({
   array: z.string().max(255),
   /** Cinder's version. */
   cinder: z.string().max(255),
+  /** The fingerprint of the hook's files. Version 0.1.0 sends none. */
+  hook: z.string().max(255).optional(),
   misfits: z.array(z.string().max(1000)).max(100),
 });
 const report = message.extend({ action: z.literal('report'), ...hookReport.shape });

@@ -159,6 +159,12 @@ command('doctor', "check this machine's configuration and the services that it n
   .addOption(cinderConfOption())
   .option('--lock-path <dir>', "os-brick's lock directory");
 
+command('hook <action> [service]', "install, check or remove the hook in this machine's Nova or Cinder", [
+  'hook install',
+  'hook check nova',
+  'hook remove cinder --python /opt/cinder/bin/python',
+]).option('--python <path>', "the service's Python (default: the one that nova-compute or cinder-volume uses)");
+
 function exitFor(error: unknown): ExitCode {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.usage;
   const expected = [InputError, RefusedError, UnavailableError].some((kind) => error instanceof kind);

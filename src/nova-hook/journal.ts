@@ -34,7 +34,12 @@ const storedEntry = z.looseObject({
   }),
 });
 
-const loaded = z.looseObject({ nova: z.string().optional(), host: z.string().optional(), loadedAt: z.number() });
+const loaded = z.looseObject({
+  nova: z.string().optional(),
+  hook: z.string().optional(),
+  host: z.string().optional(),
+  loadedAt: z.number(),
+});
 
 export function hookSocketPath({ DEFAULT, nova_hook }: Settings): string {
   return nova_hook.socket ?? join(DEFAULT.state_dir, 'nova-hook.sock');

@@ -1,9 +1,10 @@
-import { accessSync, constants, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { execa } from 'execa';
 import { InputError, messageOf, UnavailableError } from '../util/errors.ts';
 import { expandHome } from '../util/files.ts';
+import { isExecutable, onPath } from '../util/programs.ts';
 
 export function cacheDir(): string {
   return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'unmoor');
@@ -51,20 +52,4 @@ async function fromTemporal(downloadDir: string): Promise<string> {
   });
   await server.teardown();
   return join(downloadDir, readdirSync(downloadDir).find((name) => name.startsWith('temporal')) ?? 'temporal');
-}
-
-function onPath(name: string): string | undefined {
-  return (process.env.PATH ?? '')
-    .split(delimiter)
-    .map((dir) => join(dir, name))
-    .find(isExecutable);
-}
-
-function isExecutable(file: string): boolean {
-  try {
-    accessSync(file, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
 }

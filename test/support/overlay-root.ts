@@ -1,0 +1,34 @@
+// A root directory that a test may change freely: an overlay on a real one, with no network and no other processes.
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { execa } from 'execa';
+
+/** The mounts are in a namespace of the command's own. /mnt is the way in for the test's files. */
+const ENTER = `set -e
+lower=$1 dir=$2; shift 2
+mount -t overlay overlay -o "lowerdir=$lower,upperdir=$dir/upper,workdir=$dir/work" "$dir/root"
+mkdir -p "$dir/root/mnt"
+mount --bind "$dir/shared" "$dir/root/mnt"
+mount --rbind /dev "$dir/root/dev"
+mount -t proc proc "$dir/root/proc"
+exec /usr/sbin/chroot "$dir/root" "$@"`;
+
+export type OverlayRoot = ReturnType<typeof overlayRoot>;
+
+export function overlayRoot(lower: string) {
+  const dir = mkdtempSync(join(tmpdir(), 'unmoor-root-'));
+  for (const name of ['upper', 'work', 'root', 'shared']) mkdirSync(join(dir, name));
+  const unshare = ['--mount', '--net', '--pid', '--fork', '--kill-child', 'sh', '-c', ENTER, 'sh', lower, dir];
+  const env = { PATH: '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin', LC_ALL: 'C.UTF-8' };
+  return {
+    /** Seen inside as /mnt. */
+    shared: join(dir, 'shared'),
+    /** Has every file that was changed inside. */
+    changes: join(dir, 'upper'),
+    /** Runs a shell script inside, and never rejects. One at a time. */
+    sh: (script: string) =>
+      execa('unshare', [...unshare, '/bin/sh', '-ec', script], { env, extendEnv: false, reject: false, all: true }),
+    remove: () => rmSync(dir, { recursive: true, force: true }),
+  };
+}
