@@ -11,10 +11,8 @@ import { notices } from './notices.js';
 const SHIPPED = [
   'hooks/unmoor_hooks',
   'hooks/pyproject.toml',
-  'deploy/systemd',
-  'deploy/monitoring',
-  'deploy/temporal',
-  'deploy/unmoor-control.conf',
+  'deploy',
+  'docker-compose.yml',
   'docs',
   'README.md',
   'CHANGELOG.md',
@@ -35,7 +33,7 @@ export async function stageTree(dir) {
   writeFileSync(join(dir, 'NOTICES'), notices(bundled));
   cpSync(process.execPath, join(dir, 'libexec/node'));
   cpSync('scripts/package/unmoor', join(dir, 'bin/unmoor'));
-  const filter = (path) => basename(path) !== '__pycache__';
+  const filter = (path) => basename(path) !== '__pycache__' && path !== 'deploy/debian';
   for (const path of SHIPPED) cpSync(path, join(dir, path), { recursive: true, filter });
   // Root runs these files, whatever the checkout's modes are.
   execFileSync('chmod', ['-R', 'u=rwX,go=rX', dir]);

@@ -7,7 +7,7 @@ import { cached } from './debian-root.ts';
 
 const PROJECT = fileURLToPath(new URL('../..', import.meta.url));
 const INPUTS = `src workflows activities hooks deploy scripts docs README.md CHANGELOG.md tsconfig.json package.json
-  package-lock.json`.split(/\s+/);
+  package-lock.json docker-compose.yml`.split(/\s+/);
 /** Every edit makes another 100 MB. */
 const KEPT_UNUSED_MS = 3 * 3600_000;
 
