@@ -6,6 +6,11 @@ import type { Urgency } from './server.ts';
 const boolean = z.union([z.boolean(), z.stringbool()]);
 const names = z.array(z.string()).default([]);
 const device = z.string().regex(/^[0-9A-F]+$/);
+/** The SnapVX routes may follow a device's id with a colon and its identifier. */
+const labelledDevice = z
+  .string()
+  .transform((name) => name.replace(/:.*/s, ''))
+  .pipe(device);
 
 const volume = z
   .object({
@@ -63,9 +68,9 @@ const snapshot = z.object({
 
 const sessions = z
   .object({
-    deviceName: device,
+    deviceName: labelledDevice,
     snapshotSrcs: z.array(snapshot).default([]),
-    snapshotLnks: z.array(z.object({ linkSourceName: device })).default([]),
+    snapshotLnks: z.array(z.object({ linkSourceName: labelledDevice })).default([]),
   })
   .transform(({ deviceName: source, snapshotSrcs, snapshotLnks }) => ({
     snapshots: snapshotSrcs.map((reply) => ({
