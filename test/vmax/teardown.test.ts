@@ -186,7 +186,7 @@ describe('storage groups', () => {
   test('a volume stays in if its group is masked meanwhile', async (context) => {
     const { array, unisphere, volume, client, step } = await direct(context);
     const leaving = step(volume());
-    array.views.set('by-hand', { name: 'by-hand', group: DEFAULT_GROUP, host: 'db-1' });
+    array.views.set('by-hand', { name: 'by-hand', group: DEFAULT_GROUP, host: 'db-1', portGroup: 'PG1' });
     expect([await teardown.leaveGroups(client(), leaving), unisphere.writes]).toEqual([CHANGED, []]);
   });
 

@@ -1,13 +1,8 @@
 // A simulated VMAX or PowerMax: its volumes, groups and SnapVX sessions, and the rules for changing them.
-
-/** The array's answer to what it won't do. */
-export class Refusal extends Error {
-  readonly status: number;
-  constructor(message: string, status = 500) {
-    super(message);
-    this.status = status;
-  }
-}
+import { EventEmitter } from 'node:events';
+import { assignLuns, type SimExport } from './luns.ts';
+import { defaultPortGroups, ISCSI_PORT_GROUP, type IscsiTarget, iscsiPorts, type SimPort } from './ports.ts';
+import { found, Refusal } from './refusal.ts';
 
 export interface SimDevice {
   device: string;
@@ -26,6 +21,7 @@ export interface SimGroup {
   name: string;
   devices: Set<string>;
   parent?: string;
+  serviceLevel?: string;
   policies: string[];
 }
 
@@ -33,6 +29,9 @@ export interface SimView {
   name: string;
   group: string;
   host: string;
+  portGroup: string;
+  /** By device. Read it through `exportsOf`. */
+  luns?: Map<string, number>;
 }
 
 export interface SimLink {
@@ -67,6 +66,14 @@ export interface LinkOptions {
   readyInMs?: number;
 }
 
+/** What changes a device's data, for whoever keeps that data. */
+export interface DataEvents {
+  /** It is blank, even if its id has been used before. */
+  created: [device: string];
+  snapshot: [snapshot: SimSnapshot];
+  linked: [snapshot: SimSnapshot, target: string];
+}
+
 export const GENERATIONS = {
   84: { version: 'V8.4.0.6', model: 'VMAX250F', ucode: '5977.1125.1125' },
   90: { version: 'V9.0.0.6', model: 'PowerMax_2000', ucode: '5978.221.221' },
@@ -77,7 +84,12 @@ export const GENERATIONS = {
 };
 export type Api = keyof typeof GENERATIONS;
 
+export const SRP = 'SRP_1';
+export const SERVICE_LEVELS = ['Diamond', 'Platinum', 'Gold', 'Silver', 'Bronze', 'Optimized'];
 export const DEFAULT_GROUP = 'OS-SRP_1-Diamond-NONE-SG';
+
+const FIRST_DEVICE = 0x12a;
+const deviceId = (number: number): string => number.toString(16).toUpperCase().padStart(5, '0');
 
 export class SimArray {
   readonly serial: string;
@@ -85,10 +97,16 @@ export class SimArray {
   volumes = new Map<string, SimDevice>();
   groups = new Map<string, SimGroup>();
   views = new Map<string, SimView>();
+  /** Each host's initiators. */
+  hosts = new Map<string, string[]>();
+  portGroups = defaultPortGroups();
   /** Newest first, so that a snapshot's generation is its index among those of the same name. */
   snapshots: SimSnapshot[] = [];
   allowsSymforce = true;
-  #lastDevice = 0x129;
+  /** How long a link made through the API takes to copy or define. `Infinity` holds it until `finishLink`. */
+  linkMs = 0;
+  readonly events = new EventEmitter<DataEvents>();
+  #lastDevice = FIRST_DEVICE - 1;
   #lastSnapId = 118_749_976_832;
 
   constructor(api: Api = 92, serial = '000197800123') {
@@ -98,16 +116,25 @@ export class SimArray {
 
   /** Gives the device id. An id that is in use passes to the new volume, as if the old one had been deleted. */
   addVolume({ volumeId, groups = [DEFAULT_GROUP], ...given }: VolumeOptions = {}): string {
-    const device = given.device ?? (++this.#lastDevice).toString(16).toUpperCase().padStart(5, '0');
+    const device = given.device ?? deviceId(++this.#lastDevice);
     if (this.volumes.has(device)) this.erase(device);
     const identifier = volumeId && `OS-${volumeId}`;
     this.volumes.set(device, { identifier, gigabytes: 10, allocatedPercent: 40, freeMs: 0, ...given, device });
     for (const name of groups) this.addGroup(name).devices.add(device);
+    this.events.emit('created', device);
     return device;
   }
 
-  addGroup(name: string): SimGroup {
-    const group = this.groups.get(name) ?? { name, devices: new Set(), policies: [] };
+  /** The array gives a deleted volume's id, and so its WWN, to the next new one. */
+  lowestFreeDevice(): string {
+    let number = FIRST_DEVICE;
+    while (this.volumes.has(deviceId(number))) number++;
+    this.#lastDevice = Math.max(this.#lastDevice, number);
+    return deviceId(number);
+  }
+
+  addGroup(name: string, given: Partial<SimGroup> = { serviceLevel: 'Diamond' }): SimGroup {
+    const group = this.groups.get(name) ?? { name, devices: new Set(), policies: [], ...given };
     this.groups.set(name, group);
     return group;
   }
@@ -116,12 +143,14 @@ export class SimArray {
     const name = `temp-${source}-snapshot_for_clone`;
     const snapshot = { source, name, snapId: ++this.#lastSnapId, links: [], ...given };
     this.snapshots.unshift(snapshot);
+    this.events.emit('snapshot', snapshot);
     return snapshot;
   }
 
   link(snapshot: SimSnapshot, target: string, { copy = false, readyInMs = 0 }: LinkOptions = {}): SimLink {
     const link = { target, copy, startedAt: Date.now(), readyAt: Date.now() + readyInMs };
     snapshot.links.push(link);
+    this.events.emit('linked', snapshot, target);
     return link;
   }
 
@@ -140,18 +169,49 @@ export class SimArray {
 
   /** Moves the volume into a host's masking view, under Cinder's names. Gives the view's name. */
   mask(device: string, host = 'compute-1'): string {
-    const view = { name: `OS-${host}-I-PG1-MV`, group: `OS-${host}-I-PG1-SG`, host: `OS-${host}-I-IG` };
-    const child = this.addGroup(`OS-${host}-SRP_1-DiamondNONE-PG1`);
-    child.parent = this.addGroup(view.group).name;
-    this.views.set(view.name, view);
+    const portGroup = ISCSI_PORT_GROUP;
+    const prefix = `OS-${host}-I`;
+    const view = {
+      name: `${prefix}-${portGroup}-MV`,
+      group: `${prefix}-${portGroup}-SG`,
+      host: `${prefix}-IG`,
+      portGroup,
+    };
+    // Cinder cuts "DiamondNONE" to ten letters.
+    const child = this.addGroup(`OS-${host}-${SRP}-DiamodNONE-${portGroup}`);
+    child.parent = this.addGroup(view.group, {}).name;
+    if (!this.hosts.has(view.host)) this.hosts.set(view.host, [`iqn.1993-08.org.debian:${host}`]);
+    if (!this.views.has(view.name)) this.views.set(view.name, view);
     this.groups.get(DEFAULT_GROUP)?.devices.delete(device);
     child.devices.add(device);
+    this.numberLuns();
     return view.name;
   }
 
   unmask(device: string): void {
     for (const group of this.groupsOf(device)) if (this.viewsOf(group).length > 0) group.devices.delete(device);
     this.addGroup(DEFAULT_GROUP).devices.add(device);
+    this.numberLuns();
+  }
+
+  setIscsiPorts(targets: IscsiTarget[]): void {
+    this.portGroups.set(ISCSI_PORT_GROUP, iscsiPorts(targets));
+  }
+
+  /** What each initiator sees now through the masking views. */
+  exports(): SimExport[] {
+    return [...this.views.values()].flatMap((view) => this.exportsOf(view));
+  }
+
+  exportsOf(view: SimView): SimExport[] {
+    const luns = [...this.#lunsOf(view)];
+    const initiators = this.hosts.get(view.host) ?? [];
+    return initiators.flatMap((initiator) => luns.map(([device, lun]) => ({ initiator, lun, device })));
+  }
+
+  /** Call it after each change to what a view shows, because the numbers depend on the order of the changes. */
+  numberLuns(): void {
+    for (const view of this.views.values()) this.#lunsOf(view);
   }
 
   /** Removes a volume with all its sessions, as another administrator might. */
@@ -164,8 +224,9 @@ export class SimArray {
 
   /** A copy that later changes don't reach. */
   frozen(): SimArray {
-    const { volumes, groups, views, snapshots } = this;
-    return Object.assign(new SimArray(this.api, this.serial), structuredClone({ volumes, groups, views, snapshots }));
+    const { volumes, groups, views, hosts, portGroups, snapshots } = this;
+    const state = structuredClone({ volumes, groups, views, hosts, portGroups, snapshots });
+    return Object.assign(new SimArray(this.api, this.serial), state);
   }
 
   volume(device: string): SimDevice {
@@ -175,9 +236,24 @@ export class SimArray {
   }
 
   group(name: string): SimGroup {
-    const group = this.groups.get(name);
-    if (group) return group;
-    throw new Refusal(`Could not find storage group ${name}`, 404);
+    return found(this.groups.get(name), `storage group ${name}`);
+  }
+
+  host(name: string): string[] {
+    return found(this.hosts.get(name), `host ${name}`);
+  }
+
+  portGroup(name: string): SimPort[] {
+    return found(this.portGroups.get(name), `port group ${name}`);
+  }
+
+  childrenOf(name: string): SimGroup[] {
+    return [...this.groups.values()].filter(({ parent }) => parent === name);
+  }
+
+  /** A parent's devices are its children's. */
+  devicesIn(name: string): string[] {
+    return [...new Set([this.group(name), ...this.childrenOf(name)].flatMap(({ devices }) => [...devices]))];
   }
 
   wwn(device: string): string {
@@ -240,11 +316,7 @@ export class SimArray {
     this.#drop(snapshot);
   }
 
-  /** All of the devices leave, or none does. */
-  leaveGroup(name: string, devices: string[]): void {
-    const group = this.group(name);
-    const nonMember = devices.find((device) => !group.devices.has(device));
-    if (nonMember) throw new Refusal(`Device ${nonMember} is not a member of ${name}`);
+  leaveGroup(group: SimGroup, devices: string[]): void {
     for (const device of devices) group.devices.delete(device);
   }
 
@@ -259,6 +331,15 @@ export class SimArray {
     this.#requireNoSession(device);
     if (this.api <= 90 && this.allocation(volume) > 0) throw new Refusal('A free of all allocations is required');
     this.volumes.delete(device);
+  }
+
+  #lunsOf(view: SimView): Map<string, number> {
+    // Two views of one host on the same ports share its numbers.
+    const reserved = [...this.views.values()]
+      .filter((other) => other !== view && other.host === view.host && other.portGroup === view.portGroup)
+      .flatMap(({ luns }) => [...(luns?.values() ?? [])]);
+    view.luns = assignLuns(this.devicesIn(view.group), view.luns ?? new Map(), reserved);
+    return view.luns;
   }
 
   #requireNoSession(device: string): void {

@@ -8,8 +8,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { generate } from 'selfsigned';
 import { messageOf } from '../../util/errors.ts';
 import { closeServer, findRoute, Interceptors, listenOnLoopback, replyWith, type SimulatedReply } from '../http.ts';
-import { type Api, Refusal, SimArray } from './array.ts';
-import type { UnisphereCall, UnisphereRoute } from './call.ts';
+import { type Api, SimArray, SRP } from './array.ts';
+import type { UnisphereCall, UnisphereRoute, UnisphereRoutes } from './call.ts';
+import { ISCSI_PORT_GROUP } from './ports.ts';
+import { found, Refusal } from './refusal.ts';
 import { ROUTES, supportedApis } from './routes.ts';
 
 export interface UnisphereOptions {
@@ -51,7 +53,7 @@ export class Unisphere {
   /** Requests for which there is no route. */
   readonly unknown: string[] = [];
   readonly peak = { reads: 0, writes: 0 };
-  readonly routes: Record<string, UnisphereRoute>;
+  readonly routes: UnisphereRoutes;
   readonly login = 'smc';
   password = 'sim-Secret#1';
   latency: { read: number; write: number; job: number };
@@ -110,9 +112,9 @@ export class Unisphere {
       driver_ssl_cert_verify: 'True',
       driver_ssl_cert_path: this.caFile,
       powermax_array: this.array.serial,
-      powermax_srp: 'SRP_1',
+      powermax_srp: SRP,
       powermax_service_level: 'Diamond',
-      powermax_port_groups: '[PG1]',
+      powermax_port_groups: `[${ISCSI_PORT_GROUP}]`,
       ...options,
     };
     return [`[${name}]`, ...Object.entries(all).map(([option, value]) => `${option} = ${value}`), ''].join('\n');
@@ -181,7 +183,7 @@ export class Unisphere {
     const iterate = (rows: object[]): object => this.#iterate(rows);
     const call: UnisphereCall = { array, params, query: new URLSearchParams(query), body, iterate };
     const asJob = Object(body).executionOption === 'ASYNCHRONOUS' || (this.#options.alwaysJobs && method === 'PUT');
-    return asJob ? { status: 202, body: this.#startJob(() => run(route, call)) } : run(route, call);
+    return asJob ? { status: 202, body: this.#startJob(() => run(route, call, method)) } : run(route, call, method);
   }
 
   #startJob(work: () => { status: number; body?: object }): object {
@@ -194,14 +196,16 @@ export class Unisphere {
       last_modified_date: new Date().toISOString(),
     };
     this.#jobs.set(jobId, job);
-    setTimeout(() => {
+    const finish = (): void => {
       const { status, body } = work();
       const ending =
         status < 300
           ? { status: 'SUCCEEDED', result: 'Succeeded' }
           : { status: 'FAILED', result: Object(body).message };
       this.#jobs.set(jobId, { ...job, ...ending, task: [{ execution_order: 1, description: job.name }] });
-    }, this.latency.job);
+    };
+    if (this.latency.job > 0) setTimeout(finish, this.latency.job);
+    else finish();
     return job;
   }
 
@@ -222,15 +226,11 @@ export class Unisphere {
   }
 }
 
-function found<T>(value: T | undefined, what: string): T {
-  if (value === undefined) throw new Refusal(`Could not find ${what}`, 404);
-  return value;
-}
-
-function run(route: UnisphereRoute, call: UnisphereCall): { status: number; body?: object } {
+function run(route: UnisphereRoute, call: UnisphereCall, method: string): { status: number; body?: object } {
   try {
     const body = route(call);
-    return { status: body ? 200 : 204, body };
+    if (!body) return { status: 204 };
+    return { status: method === 'POST' ? 201 : 200, body };
   } catch (error) {
     return { status: error instanceof Refusal ? error.status : 400, body: { message: messageOf(error) } };
   }

@@ -1,21 +1,22 @@
 // The simulator's per-volume SnapVX routes, which Unisphere keeps under /private.
 import { z } from 'zod';
-import { fractionElapsed, Refusal, type SimArray, type SimLink, type SimSnapshot } from './array.ts';
-import type { UnisphereCall, UnisphereRoute } from './call.ts';
+import { fractionElapsed, type SimArray, type SimLink, type SimSnapshot } from './array.ts';
+import { flag, namesOf, type UnisphereCall, type UnisphereRoutes } from './call.ts';
+import { Refusal } from './refusal.ts';
 
-const boolean = z.union([z.boolean(), z.stringbool()]).default(false);
-const devices = z.array(z.object({ name: z.string() })).transform((list) => list.map(({ name }) => name));
+const devices = z.array(z.object({ name: z.string() })).transform(namesOf);
 
 const snapshotCall = z.object({
   deviceNameListSource: devices,
   snap_id: z.coerce.number().optional(),
   generation: z.coerce.number().default(0),
-  restore: boolean,
+  restore: flag,
 });
-const unlinkCall = snapshotCall.extend({
-  action: z.literal('Unlink'),
+const linkCall = snapshotCall.extend({
+  action: z.enum(['Link', 'Unlink']),
   deviceNameListTarget: devices,
-  symforce: boolean,
+  copy: flag,
+  symforce: flag,
 });
 
 function linkState({ copy, state }: SimLink, restored: boolean, ready: boolean): string {
@@ -53,10 +54,10 @@ function describeSnapshot(array: SimArray, snapshot: SimSnapshot, idField: 'snap
 }
 
 function sessions({ array, params: [device = ''] }: UnisphereCall): object {
-  array.volume(device);
+  const { identifier } = array.volume(device);
   const origin = array.originOf(device);
   return {
-    deviceName: device,
+    deviceName: identifier ? `${device}:${identifier}` : device,
     snapshotSrcs: array.snapshotsOf(device).map((snapshot) => ({
       ...describeSnapshot(array, snapshot, 'snap_id'),
       ...(snapshot.links.length > 0 && { linkedDevices: snapshot.links.map((link) => describeLink(snapshot, link)) }),
@@ -67,8 +68,8 @@ function sessions({ array, params: [device = ''] }: UnisphereCall): object {
   };
 }
 
-/** A row of the private volume list. */
-export function privateVolume(array: SimArray, device: string): object {
+/** The SnapVX part of a row of the private volume list. */
+export function timeFinderInfo(array: SimArray, device: string): object {
   const origin = array.originOf(device);
   const srcSnapshotGenInfo = array.snapshotsOf(device).map((snapshot) => ({
     snapshotHeader: { ...describeSnapshot(array, snapshot, 'snapid'), device },
@@ -83,14 +84,7 @@ export function privateVolume(array: SimArray, device: string): object {
   const snapVXSession: object[] = [];
   if (snapVXSrc) snapVXSession.push({ srcSnapshotGenInfo });
   if (origin) snapVXSession.push({ tgtSrcSnapshotGenInfo });
-  return {
-    volumeHeader: { volumeId: device, userDefinedIdentifier: array.volume(device).identifier },
-    timeFinderInfo: {
-      snapVXSrc,
-      snapVXTgt: Boolean(origin),
-      snapVXSession,
-    },
-  };
+  return { snapVXSrc, snapVXTgt: Boolean(origin), snapVXSession };
 }
 
 function findSnapshot(
@@ -105,12 +99,30 @@ function findSnapshot(
   throw new Refusal(`Could not find snapshot ${name} on ${source}`, 404);
 }
 
-function unlink(call: UnisphereCall): object {
-  const body = unlinkCall.parse(call.body);
+function establish({ array, body, params: [name = ''] }: UnisphereCall): object {
+  if (!/^[\w-]{1,32}$/.test(name)) throw new Refusal(`${name} is not a valid snapshot name`, 400);
+  const sources = snapshotCall.parse(body).deviceNameListSource.map((source) => array.volume(source));
+  for (const { device } of sources) array.addSnapshot(device, { name });
+  return {};
+}
+
+function linkTarget(array: SimArray, snapshot: SimSnapshot, target: string, copy: boolean): void {
+  if (array.originOf(target)) throw new Refusal(`Device ${target} is already a Copy session Target device`);
+  if (target === snapshot.source) throw new Refusal('A snapshot cannot be linked to its source');
+  if (array.volume(target).gigabytes < array.volume(snapshot.source).gigabytes) {
+    throw new Refusal(`Device ${target} is smaller than its source`);
+  }
+  array.link(snapshot, target, { copy, readyInMs: array.linkMs });
+}
+
+function linkOrUnlink(call: UnisphereCall): object {
+  const body = linkCall.parse(call.body);
   const { deviceNameListSource: sources, deviceNameListTarget: targets } = body;
   if (sources.length !== targets.length) throw new Refusal('The number of source and target devices must be equal');
   for (const [at, source] of sources.entries()) {
-    call.array.unlink(findSnapshot(call, source, body), targets[at] ?? '', body.symforce);
+    const [snapshot, target] = [findSnapshot(call, source, body), targets[at] ?? ''];
+    if (body.action === 'Link') linkTarget(call.array, snapshot, target, body.copy);
+    else call.array.unlink(snapshot, target, body.symforce);
   }
   return {};
 }
@@ -124,8 +136,9 @@ function terminate(call: UnisphereCall): undefined {
   }
 }
 
-export const SNAPVX_ROUTES: Record<string, UnisphereRoute> = {
+export const SNAPVX_ROUTES: UnisphereRoutes = {
   'GET /private/{v}/replication/symmetrix/{A}/volume/*/snapshot': sessions,
-  'PUT /private/{v}/replication/symmetrix/{A}/snapshot/*': unlink,
+  'POST /private/{v}/replication/symmetrix/{A}/snapshot/*': establish,
+  'PUT /private/{v}/replication/symmetrix/{A}/snapshot/*': linkOrUnlink,
   'DELETE /private/{v}/replication/symmetrix/{A}/snapshot/*': terminate,
 };

@@ -4,8 +4,7 @@ import pLimit from 'p-limit';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { table } from '../../../src/cli/output.ts';
 import { type Rig, startRig } from '../../support/array-rig.ts';
-import { ensurePackages } from '../../support/debian.ts';
-import { startDriver } from '../openstack/powermax-driver.ts';
+import { startDrivers } from '../openstack/powermax-driver.ts';
 
 const LATENCY = { read: 200, write: 1000, job: 1000 };
 const LINK_MS = 120_000;
@@ -29,7 +28,6 @@ const rows: string[][] = [];
 const notes: string[] = [];
 
 beforeAll(async () => {
-  await ensurePackages(['python3-cinder']);
   rig = await startRig({});
 });
 
@@ -57,8 +55,8 @@ async function measure(site: Site, arrange: Arrange, remove: (devices: string[])
 
 async function prepareCinder(arrange: Arrange) {
   const site = await rig.array();
-  const driver = await startDriver(site.unisphere);
-  return () => measure(site, arrange, driver.remove);
+  const { drivers, stop } = await startDrivers([{ unisphere: site.unisphere }]);
+  return () => measure(site, arrange, drivers[0].remove).finally(stop);
 }
 
 async function unmoor(arrange: Arrange) {

@@ -16,7 +16,6 @@ import { startUnisphere } from '../../../../src/sim/unisphere/server.ts';
 import { freePort } from '../../../../src/util/ports.ts';
 import { ensurePackages } from '../../../support/debian.ts';
 import { copyDatabase } from './databases.ts';
-import { addDriverRoutes } from './driver-routes.ts';
 import { PASSWORD, startKeystone, USERS, WAIT } from './keystone.ts';
 import { cinderPython, PYTHON, type Release } from './releases.ts';
 
@@ -81,7 +80,6 @@ export async function startRealCloud({ release = 'Zed' as Release, withNova = tr
   const [keystonePort, cinderPort, novaPort] = [await freePort(), await freePort(), await freePort()];
   const [cinderUrl, novaUrl] = [`http://127.0.0.1:${cinderPort}/v3`, `http://127.0.0.1:${novaPort}/v2.1`];
   const unisphere = await startUnisphere({ dir });
-  addDriverRoutes(unisphere);
 
   // Nova asks Neutron for a server's security groups whenever it shows one.
   const neutron = createServer((_, response) =>
