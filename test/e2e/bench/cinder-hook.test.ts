@@ -5,8 +5,8 @@ import { listQueue } from '../../../src/work/array-queue.ts';
 import { type Rig, startRig } from '../../support/array-rig.ts';
 import { askHook } from '../../support/cinder-hook-client.ts';
 import { deploy } from '../../support/deployment.ts';
+import { RELEASE } from '../../support/release.ts';
 import { startRealCloud } from '../openstack/services/cloud.ts';
-import { RELEASES } from '../openstack/services/releases.ts';
 import { locationOf, poolOf } from '../openstack/services/world.ts';
 import { median, results } from './measure.ts';
 
@@ -44,8 +44,8 @@ test.for([1, 10, 100])('%i at once', async (count) => {
   expect(unisphere.writes).toEqual([]);
 });
 
-test.for(RELEASES)('from the request to the 404, in Cinder %s', async (release, { onTestFinished }) => {
-  const [real, unmoor] = await Promise.all([startRealCloud({ release, withNova: false }), deploy()]);
+test(`from the request to the 404, in Cinder ${RELEASE}`, async ({ onTestFinished }) => {
+  const [real, unmoor] = await Promise.all([startRealCloud({ withNova: false }), deploy()]);
   onTestFinished(() => unmoor.close().finally(real.close));
   unmoor.configure({ array: { cinder_conf: real.cinderConf }, cinder_hook: { socket: real.hookSocket } });
   await unmoor.serve(['control']);
@@ -65,6 +65,6 @@ test.for(RELEASES)('from the request to the 404, in Cinder %s', async (release, 
     await expect.poll(async () => (await real.volumeApi('GET', `/volumes/${id}`)).status, { interval: 50 }).toBe(404);
     times.push((performance.now() - started) / 1000);
   }
-  addRow(`1, through Cinder ${release}`, median(times), Math.max(...times));
+  addRow(`1, through Cinder ${RELEASE}`, median(times), Math.max(...times));
   expect(real.unisphere.writes).toEqual([]);
 });

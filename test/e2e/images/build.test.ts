@@ -1,9 +1,8 @@
 // Builds what the lab and OpenStack suites would otherwise build on first use, so that CI can do it in the background.
 import { readdirSync } from 'node:fs';
-import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { installTools, runtimeImage, systemImage } from '../lab/image.ts';
-import { cinderPython } from '../openstack/services/releases.ts';
+import { openstackPython } from '../openstack/services/python.ts';
 
 test("the guest's disks are built", async () => {
   await installTools();
@@ -12,7 +11,7 @@ test("the guest's disks are built", async () => {
 });
 
 test("the Debian 13 root has 2025.1's Cinder", async () => {
-  const [command, ...args] = await cinderPython('2025.1');
-  const { stdout } = await execa(command, [...args, '-c', 'import cinder.version as v; print(v.version_string())']);
+  const python = await openstackPython();
+  const { stdout } = await python(['-c', 'import cinder.version as v; print(v.version_string())']);
   expect(stdout).toMatch(/^26\./);
 });

@@ -1,20 +1,19 @@
 // unmoor reads cinder.conf as the real oslo.config and Cinder do.
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { execa } from 'execa';
 import fc from 'fast-check';
-import { beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { parseIni } from '../../../src/config/ini.ts';
 import { CINDER_VOLUME, readSetting } from '../../../src/config/oslo.ts';
 import { readBackends } from '../../../src/openstack/cinder-conf.ts';
 import { directoryWith } from '../../support/config-files.ts';
-import { ensurePackages } from '../../support/debian.ts';
+import { openstackPython } from './services/python.ts';
 
-beforeAll(() => ensurePackages(['python3-cinder']));
+const python = await openstackPython();
 
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 const oslo = async (args: string[], input = '') =>
-  JSON.parse((await execa('/usr/bin/python3', [here('oslo_reader.py'), ...args], { input })).stdout);
+  JSON.parse((await python([here('oslo_reader.py'), ...args], { input })).stdout);
 
 test('whatever oslo.config parses, unmoor parses alike', async () => {
   const soup = fc.string({ unit: fc.constantFrom(...`aB =:#;"'$\\[]\t,é`), maxLength: 6 });
@@ -83,7 +82,7 @@ test.each(['', '--config-file=@cinder.conf', '--config-dir @extra', '--config-di
     ]);
     const HOME = directoryWith(Object.fromEntries(files));
     const args = flags.replaceAll('@', join(HOME, '.cinder/'));
-    const { stdout } = await execa('/usr/bin/python3', ['-c', ORDER, ...args.split(' ').filter(Boolean)], {
+    const { stdout } = await python(['-c', ORDER, ...args.split(' ').filter(Boolean)], {
       env: { HOME },
     });
     const ours = readSetting(CINDER_VOLUME, args || join(HOME, '.cinder/cinder.conf'));

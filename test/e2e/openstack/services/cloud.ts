@@ -6,18 +6,14 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
-import { execa } from 'execa';
-import pLimit from 'p-limit';
 import { expect, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { startUnisphere } from '../../../../src/sim/unisphere/server.ts';
 import { freePort } from '../../../../src/util/ports.ts';
-import { ensurePackages } from '../../../support/debian.ts';
 import { copyDatabase } from './databases.ts';
 import { PASSWORD, startKeystone, USERS, WAIT } from './keystone.ts';
-import { cinderPython, PYTHON, type Release } from './releases.ts';
+import { startScript } from './python.ts';
 
 const here = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 
@@ -32,50 +28,12 @@ const DRIVERS = {
 export type Backend = keyof typeof DRIVERS;
 export type RealCloud = Awaited<ReturnType<typeof startRealCloud>>;
 
-async function startService([python, ...args]: string[], script: string, conf: string) {
-  const child = execa(python, [...args, '-W', 'ignore', here(script), '--config-file', conf], {
-    // These variables would override the array's configured certificate.
-    env: {
-      PYTHONPATH: here('../../../../hooks'),
-      PYTHONDONTWRITEBYTECODE: '1',
-      REQUESTS_CA_BUNDLE: '',
-      CURL_CA_BUNDLE: '',
-    },
-    reject: false,
-  });
-  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
-  async function reply() {
-    const { value, done } = await lines.next();
-    if (done) throw new Error(`${script} ended:\n${(await child).stderr}`);
-    if (!value.startsWith('SEED ')) return reply();
-    const { result, error } = JSON.parse(value.slice(5));
-    if (error) throw new Error(error);
-    return result;
-  }
-  await reply();
-  const oneAtATime = pLimit(1);
-  return {
-    seed: (name: string, args: object = {}) =>
-      oneAtATime(() => {
-        child.stdin.write(`${JSON.stringify([name, args])}\n`);
-        return reply();
-      }),
-    async kill() {
-      child.kill('SIGKILL');
-      await child;
-    },
-  };
-}
-
-/** `release` is Cinder's. Keystone and Nova are always Zed's. */
-export async function startRealCloud({ release = 'Zed' as Release, withNova = true } = {}) {
-  await ensurePackages(['python3-cinder', 'python3-keystone', 'python3-nova']);
-  const python = await cinderPython(release);
+export async function startRealCloud({ withNova = true } = {}) {
   const dir = mkdtempSync(join(tmpdir(), 'unmoor-cloud-'));
   await Promise.all([
-    copyDatabase('keystone', [PYTHON], dir),
-    copyDatabase('cinder', python, dir),
-    withNova && copyDatabase('nova', [PYTHON], dir),
+    copyDatabase('keystone', dir),
+    copyDatabase('cinder', dir),
+    withNova && copyDatabase('nova', dir),
   ]);
   const [keystonePort, cinderPort, novaPort] = [await freePort(), await freePort(), await freePort()];
   const [cinderUrl, novaUrl] = [`http://127.0.0.1:${cinderPort}/v3`, `http://127.0.0.1:${novaPort}/v2.1`];
@@ -125,8 +83,8 @@ volume_service_inithost_offload = true`,
 
   let [keystone, nova, cinder] = await Promise.all([
     startKeystone(dir, keystonePort, { network, compute: novaUrl, volumev3: `${cinderUrl}/$(project_id)s` }),
-    withNova ? startService([PYTHON], 'run_nova.py', novaConf) : undefined,
-    startService(python, 'run_cinder.py', cinderConf),
+    withNova ? startScript('run_nova.py', novaConf) : undefined,
+    startScript('run_cinder.py', cinderConf),
   ]);
   const volumeApi = (method: string, path: string, body?: object) =>
     keystone.asAdmin(method, `${cinderUrl}/${keystone.project}${path}`, body, {
@@ -148,13 +106,13 @@ volume_service_inithost_offload = true`,
     volumeApi,
     computeApi: (method: string, path: string, body?: object) =>
       keystone.asAdmin(method, `${novaUrl}${path}`, body, { 'openstack-api-version': 'compute 2.79' }),
-    seedNova: nova?.seed,
-    seedCinder: (name: string, args?: object) => cinder.seed(name, args),
+    seedNova: nova?.call,
+    seedCinder: (name: string, args?: object) => cinder.call(name, args),
     cinderLog: () => readFileSync(join(dir, 'cinder.log'), 'utf8'),
     /** `kill -9`, and a new start on the same database. */
     async restartCinder() {
       await cinder.kill();
-      cinder = await startService(python, 'run_cinder.py', cinderConf);
+      cinder = await startScript('run_cinder.py', cinderConf);
       await poolsAreUp();
     },
     async close() {

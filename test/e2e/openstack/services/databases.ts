@@ -1,9 +1,8 @@
 // Each service's empty database is migrated once for its installed version, and every cloud starts from a copy.
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { execa } from 'execa';
 import { cached } from '../../../support/debian-root.ts';
-import { PYTHON } from './releases.ts';
+import { openstackPython } from './python.ts';
 
 const MIGRATIONS = {
   keystone: 'from keystone.cmd.manage import main; sys.argv[0] = "keystone-manage"; sys.argv.append("db_sync"); main()',
@@ -18,12 +17,12 @@ config.parse_args(sys.argv); migration.db_sync(database="api"); migration.db_syn
 const NO_QUOTAS = '[DEFAULT]\nquota_volumes = -1\nquota_gigabytes = -1';
 
 /** The services keep a reader open while they write, which SQLite allows only with a write-ahead log. */
-const USE_WAL = `import glob, sqlite3
-for name in glob.glob("*.db"): sqlite3.connect(name).execute("PRAGMA journal_mode = WAL")`;
+const USE_WAL = 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute("PRAGMA journal_mode = WAL")';
 
-/** Puts `<service>.db` into `dir`, and for Nova `nova-api.db` too. `python` is the command that has the service. */
-export async function copyDatabase(service: keyof typeof MIGRATIONS, [python, ...args]: string[], dir: string) {
-  const run = (code: string, ...rest: string[]) => execa(python, [...args, '-W', 'ignore', '-c', code, ...rest]);
+/** Puts `<service>.db` into `dir`, and for Nova `nova-api.db` too. */
+export async function copyDatabase(service: keyof typeof MIGRATIONS, dir: string) {
+  const python = await openstackPython();
+  const run = (code: string, ...rest: string[]) => python(['-c', code, ...rest]);
   const { stdout: version } = await run(`from importlib.metadata import version; print(version("${service}"))`);
   const migrated = await cached(`${service}-db`, [version, MIGRATIONS[service], NO_QUOTAS], async (out) => {
     // A chroot sees `dir`, but not the cache.
@@ -32,9 +31,9 @@ export async function copyDatabase(service: keyof typeof MIGRATIONS, [python, ..
     writeFileSync(conf, `${NO_QUOTAS}\n[database]\n${url(service)}\n[api_database]\n${url(`${service}-api`)}\n`);
     await run(`import sys\n${MIGRATIONS[service]}`, '--config-file', conf);
     for (const name of service === 'nova' ? ['nova.db', 'nova-api.db'] : [`${service}.db`]) {
+      await run(USE_WAL, join(dir, name));
       cpSync(join(dir, name), join(out, name));
     }
-    await execa(PYTHON, ['-c', USE_WAL], { cwd: out });
   });
   cpSync(migrated, dir, { recursive: true });
 }

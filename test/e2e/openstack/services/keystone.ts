@@ -2,9 +2,9 @@
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { execa } from 'execa';
 import { vi } from 'vitest';
 import { isListening } from '../../../../src/util/ports.ts';
+import { openstackPython } from './python.ts';
 
 export const PASSWORD = 'real-Keystone#1';
 export const WAIT = { timeout: 180_000, interval: 200 };
@@ -25,13 +25,13 @@ export async function startKeystone(dir: string, port: number, catalog: Record<s
     '[identity]\npassword_hash_rounds = 4',
   ];
   writeFileSync(conf, [...sections, ...repositories].join('\n'));
-  const manage = (...args: string[]) => execa('keystone-manage', ['--config-file', conf, ...args]);
+  const python = await openstackPython();
+  const manage = (...args: string[]) => python(['/usr/bin/keystone-manage', '--config-file', conf, ...args]);
   const endpoints = ['public', 'internal'].flatMap((kind) => [`--bootstrap-${kind}-url`, url]);
   const names = ['--bootstrap-project-name', 'service', '--bootstrap-region-id', 'RegionOne'];
   await manage('bootstrap', '--bootstrap-password', PASSWORD, ...names, ...endpoints);
-  const server = execa('keystone-wsgi-public', ['--host', '127.0.0.1', '--port', `${port}`], {
+  const server = python(['/usr/bin/keystone-wsgi-public', '--host', '127.0.0.1', '--port', `${port}`], {
     env: { OS_KEYSTONE_CONFIG_FILES: conf },
-    stdio: 'ignore',
     reject: false,
   });
   await vi.waitUntil(() => isListening({ host: '127.0.0.1', port }), WAIT);
@@ -58,7 +58,8 @@ export async function startKeystone(dir: string, port: number, catalog: Record<s
     (await asAdmin('POST', `${url}/${kind}s`, { [kind]: row })).body[kind].id;
 
   const project: string = login.body.token.project.id;
-  await create('role', { name: 'service' });
+  // Later releases than Zed have this role already, and refuse a second.
+  await asAdmin('POST', `${url}/roles`, { role: { name: 'service' } });
   const { roles } = (await asAdmin('GET', `${url}/roles`)).body;
   for (const [name, granted] of Object.entries(USERS).filter(([user]) => user !== 'admin')) {
     const user = await create('user', { name, password: PASSWORD });

@@ -29,7 +29,7 @@ def add_server(vm_state, task_state, launched, actions, host=None):
     flavor = objects.Flavor(
         id=1, flavorid="1", name="small", vcpus=1, memory_mb=512, root_gb=0, ephemeral_gb=0, swap=0, extra_specs={}
     )
-    names = {"uuid": str(uuid.uuid4()), "project_id": PROJECT, "user_id": PROJECT, "host": host, "node": host}
+    names = {"uuid": str(uuid.uuid4()), "project_id": PROJECT, "user_id": PROJECT, "host": host}
     states = {"vm_state": vm_state, "task_state": task_state, "launched_at": timeutils.utcnow() if launched else None}
     ports = objects.InstanceInfoCache(network_info=model.NetworkInfo())
     instance = objects.Instance(owner, flavor=flavor, image_ref="", info_cache=ports, **names, **states)
