@@ -4,7 +4,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { shippedFingerprint } from '../../../src/doctor/shipped-hooks.ts';
 import { controllerRoot } from '../../support/controller-root.ts';
 import { ensurePackages } from '../../support/debian.ts';
-import { type OverlayRoot, overlayRoot } from '../../support/overlay-root.ts';
+import { expectRun, type OverlayRoot, overlayRoot } from '../../support/overlay-root.ts';
 import { packages } from '../../support/packages.ts';
 
 const SITE = '/usr/lib/python3/dist-packages';
@@ -26,12 +26,6 @@ async function withUnmoor(lower: string) {
     rm -rf /usr/bin/nova-compute /usr/bin/cinder-volume /etc/nova /etc/cinder`);
   expect(setUp.exitCode, setUp.all).toBe(0);
   return root;
-}
-
-async function expectRun(root: OverlayRoot, command: string, exitCode: number, output: RegExp | string = '') {
-  const ran = await root.sh(command);
-  expect(ran.all).toMatch(output);
-  expect(ran.exitCode, ran.all).toBe(exitCode);
 }
 
 describe.for([
