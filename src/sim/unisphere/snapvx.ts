@@ -57,7 +57,8 @@ function sessions({ array, params: [device = ''] }: UnisphereCall): object {
   const { identifier } = array.volume(device);
   const origin = array.originOf(device);
   return {
-    deviceName: identifier ? `${device}:${identifier}` : device,
+    // PowerMaxOS 5978.711 dropped the label.
+    deviceName: identifier && array.api < 92 ? `${device}:${identifier}` : device,
     snapshotSrcs: array.snapshotsOf(device).map((snapshot) => ({
       ...describeSnapshot(array, snapshot, 'snap_id'),
       ...(snapshot.links.length > 0 && { linkedDevices: snapshot.links.map((link) => describeLink(snapshot, link)) }),

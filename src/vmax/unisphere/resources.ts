@@ -6,7 +6,7 @@ import type { Urgency } from './server.ts';
 const boolean = z.union([z.boolean(), z.stringbool()]);
 const names = z.array(z.string()).default([]);
 const device = z.string().regex(/^[0-9A-F]+$/);
-/** The SnapVX routes may follow a device's id with a colon and its identifier. */
+/** Before PowerMaxOS 5978.711, the SnapVX routes follow a device's id with a colon and its identifier. */
 const labelledDevice = z
   .string()
   .transform((name) => name.replace(/:.*/s, ''))
