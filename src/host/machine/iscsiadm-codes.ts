@@ -8,3 +8,7 @@ export const ISCSIADM_LATE = 124;
 export const ALREADY_GONE = [2, 21];
 /** The connection failed, it timed out, a PDU timed out, and the session is not connected. */
 export const TARGET_UNREACHABLE = [4, 8, 11, 32];
+/** iscsid is not running. */
+export const NO_ISCSID = 20;
+/** Any other fault. */
+export const ISCSIADM_FAILED = 1;
