@@ -1,20 +1,24 @@
-// The compute host's side: whether unmoor and Nova agree, and the state of multipath, iSCSI and libvirt.
+// The compute host's side: whether unmoor and Nova agree, and the state of multipath, iSCSI, LVM, RAID and libvirt.
 import { existsSync, statSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { basename, dirname } from 'node:path';
 import { isPresent, NOVA_COMPUTE, readSetting } from '../config/oslo.ts';
 import type { Settings } from '../config/settings.ts';
+import type { Host } from '../host/host.ts';
 import type { Files, Machine } from '../host/machine/machine.ts';
+import { exists, findProgram, THIS_PROCESS } from '../host/machine/roots.ts';
 import { askMultipathd } from '../host/topology/multipathd.ts';
 import { Journal } from '../nova-hook/journal.ts';
 import { readLockPath } from '../openstack/nova-conf.ts';
 import { localHost, lockPathOf } from '../roles/local-host.ts';
-import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './check.ts';
+import { lvm, raid } from './activation/checks.ts';
+import { type CheckResult, check, type Diagnosis, fail, ok, warn } from './check.ts';
+import { iscsi } from './iscsi.ts';
+import { generalSetting } from './multipath-config.ts';
 import { novaHook, runningNova } from './nova-hook.ts';
 import { runningSettings } from './running-settings.ts';
 
 const AS_ROOT = 'Run this as root.';
-const PROGRAM_DIRS = ['/usr/sbin', '/sbin', '/usr/bin', '/usr/local/sbin'];
+const BY_HAND = 'Run this as root, or check the settings by hand, as docs/runbook.md describes.';
 const LIBVIRT_SOCKETS = ['/run/libvirt/libvirt-sock', '/run/libvirt/virtqemud-sock'];
 
 const ADVISED_MULTIPATH = [
@@ -22,25 +26,28 @@ const ADVISED_MULTIPATH = [
   { option: 'skip_kpartx', otherwise: "guests' partitions become devices on the host" },
 ];
 
+type Findings = CheckResult | CheckResult[];
+
 export async function examineHost(settings: Settings): Promise<Diagnosis[]> {
-  const onMachine = (examine: (machine: Machine) => Promise<CheckResult | CheckResult[]>) => async () => {
-    const { machine } = await localHost(settings);
-    return examine(machine).finally(() => machine.close());
+  const onHost = (examine: (host: Host, files: Files) => Findings | Promise<Findings>) => async () => {
+    const host = await localHost(settings);
+    try {
+      return await examine(host, await host.machine.files());
+    } finally {
+      host.machine.close();
+    }
   };
+  const ofMultipath = onHost(({ machine }) => multipath(machine));
+  const ofIscsi = onHost((_, files) => iscsi(files, runningNova(settings)?.pid));
+  const ofLibvirt = onHost((_, files) => libvirt(files, settings));
   const findings = await Promise.all([
     check('host name', AS_ROOT, () => hostName(settings)),
     check('lock directory', AS_ROOT, () => lockDirectory(settings)),
-    check('multipath', AS_ROOT, onMachine(multipath)),
-    check(
-      'iscsi',
-      AS_ROOT,
-      onMachine(async (machine) => iscsi(await machine.files())),
-    ),
-    check(
-      'libvirt',
-      AS_ROOT,
-      onMachine(async (machine) => libvirt(await machine.files(), settings)),
-    ),
+    check('multipath', AS_ROOT, ofMultipath),
+    check('iscsi', AS_ROOT, ofIscsi),
+    check('lvm', BY_HAND, onHost(lvm)),
+    check('raid', BY_HAND, onHost(raid)),
+    check('libvirt', AS_ROOT, ofLibvirt),
     check('host settings', AS_ROOT, () => runningSettings(settings, 'host')),
     check('nova hook', AS_ROOT, () => novaHook(settings)),
   ]);
@@ -83,13 +90,13 @@ function lockDirectory(settings: Settings): CheckResult {
   );
 }
 
-async function multipath(machine: Machine): Promise<CheckResult | CheckResult[]> {
+async function multipath(machine: Machine): Promise<Findings> {
   const reply = await askMultipathd(machine, 'show config');
   if (reply.kind === 'absent') {
     return warn('multipathd cannot be reached', 'If volumes have several paths: systemctl start multipathd');
   }
   if (reply.kind !== 'ok') return fail('multipathd does not answer', 'See its log: journalctl -u multipathd');
-  if (!isInstalled(await machine.files(), 'dmsetup')) {
+  if (!findProgram(await machine.files(), THIS_PROCESS, 'dmsetup')) {
     return fail('there is no dmsetup to quarantine with', 'Install it.');
   }
   const off = ADVISED_MULTIPATH.filter(({ option }) => generalSetting(reply.text, option) !== 'yes');
@@ -102,26 +109,6 @@ async function multipath(machine: Machine): Promise<CheckResult | CheckResult[]>
   );
 }
 
-/** An option's last value in the `defaults` and `overrides` sections of `multipathd show config`. */
-function generalSetting(config: string, option: string): string | undefined {
-  const sections = [...config.matchAll(/^(?:defaults|overrides) \{$(.*?)^\}/gms)].map(([, body]) => body);
-  const settings = [...sections.join('').matchAll(new RegExp(`^\\s*${option} "?(\\w+)`, 'gm'))];
-  return settings.at(-1)?.[1];
-}
-
-function iscsi(files: Files): CheckResult {
-  const conf = files.read('/etc/iscsi/iscsid.conf');
-  if (conf === undefined && files.list('/sys/class/iscsi_session').length === 0) return skipped('it is not in use');
-  if (!isInstalled(files, 'iscsiadm')) return fail('there is no iscsiadm', 'Install open-iscsi.');
-  if (/^\s*node\.session\.scan\s*=\s*manual\s*$/m.test(conf ?? '')) {
-    return ok('new sessions are scanned only on request');
-  }
-  return warn(
-    'a session that os-brick did not make scans by itself, which brings detached volumes back',
-    'Set "node.session.scan = manual" in /etc/iscsi/iscsid.conf. "unmoor scan" lists such targets.',
-  );
-}
-
 /** Without libvirt's files, a shut-off guest's volume looks unused. */
 function libvirt(files: Files, { host }: Settings): CheckResult {
   const unseen = host.libvirt_dirs.filter((dir) => !exists(files, dir)).join(' and ');
@@ -131,12 +118,4 @@ function libvirt(files: Files, { host }: Settings): CheckResult {
     `cannot see ${unseen}`,
     "Set [host] libvirt_dirs to libvirt's directories; in a container, mount them.",
   );
-}
-
-function exists(files: Files, path: string): boolean {
-  return files.list(dirname(path)).includes(basename(path));
-}
-
-function isInstalled(files: Files, program: string): boolean {
-  return PROGRAM_DIRS.some((dir) => exists(files, `${dir}/${program}`));
 }

@@ -4,9 +4,11 @@ import { execa } from 'execa';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { examineControl } from '../../../src/doctor/control.ts';
 import { examineHost } from '../../../src/doctor/host.ts';
+import { shippedFingerprint } from '../../../src/doctor/shipped-hooks.ts';
 import { examineTemporal } from '../../../src/doctor/temporal.ts';
 import { askHook } from '../../support/cinder-hook-client.ts';
 import { type Rig, startRig } from '../../support/operator-rig.ts';
+import { ON_THE_HOST, processFiles } from '../../support/process-files.ts';
 
 let rig: Rig;
 let multipathConfig = 'defaults {\n\trecheck_wwid "yes"\n\tskip_kpartx "yes"\n}\ndevices {\n}\n';
@@ -15,7 +17,10 @@ const driver = 'compute_driver = unmoor.UnmoorDriver';
 const novaConf = (lockPath = at('os-brick'), options = driver) =>
   writeFileSync(at('nova.conf'), `[DEFAULT]\nhost = compute-1\n${options}\n[os_brick]\nlock_path = ${lockPath}\n`);
 const hookLoaded = (host: string, loadedAt = Date.now()) =>
-  writeFileSync(at('state/host/nova-hook/loaded.json'), JSON.stringify({ nova: '26.2.2', host, loadedAt }));
+  writeFileSync(
+    at('state/host/nova-hook/loaded.json'),
+    JSON.stringify({ nova: '26.2.2', host, loadedAt, hook: shippedFingerprint('nova') }),
+  );
 
 /** The faults among the findings, by check. */
 const faults = (findings) =>
@@ -30,7 +35,8 @@ const HOOK = 'unmoor_hooks.cinder_driver.PowerMaxISCSIDriver';
 
 /** Reports as the hook in a running cinder-volume does. Gives a function that ends it. */
 function runCinderHook(misfits: string[] = []) {
-  const report = { action: 'report', backend: 'powermax', array: rig.array.serial, cinder: '26.0.0', misfits };
+  const versions = { cinder: '26.0.0', hook: shippedFingerprint('cinder') };
+  const report = { action: 'report', backend: 'powermax', array: rig.array.serial, ...versions, misfits };
   let running = true;
   void (async () => {
     while (running) await askHook(rig.cloud, report);
@@ -47,6 +53,8 @@ beforeAll(async () => {
   for (const path of ['/usr/sbin/iscsiadm', '/sbin/dmsetup', '/etc/libvirt/qemu/networks', '/run/libvirt/qemu/slirp']) {
     rig.kernel.files.set(path, '');
   }
+  const processes = { ...ON_THE_HOST, ...processFiles(50, 'iscsid') };
+  for (const [path, text] of Object.entries(processes)) rig.kernel.files.set(path, text);
   rig.kernel.files.set('/etc/iscsi/iscsid.conf', 'node.session.scan = manual\n');
   rig.unisphere.writeCinderConf({ volume_driver: HOOK });
   mkdirSync(at('os-brick'), { recursive: true });
@@ -64,8 +72,11 @@ test('a sound set-up passes every check', async ({ onTestFinished }) => {
   onTestFinished(runCinderHook());
   await expect.poll(async () => faults(await examineTemporal(rig.cloud.settings(), true))).toEqual({});
   const { exitCode, checks } = await rig.cloud.json(['doctor']);
-  expect(checks.filter(({ state }) => state !== 'ok')).toEqual([]);
-  expect({ exitCode, count: checks.length }).toEqual({ exitCode: 0, count: 15 });
+  expect(checks.filter(({ state }) => state !== 'ok')).toEqual([
+    { check: 'lvm', state: 'skipped', message: 'the host has no LVM' },
+    { check: 'raid', state: 'skipped', message: 'the host has no mdadm' },
+  ]);
+  expect({ exitCode, count: checks.length }).toEqual({ exitCode: 0, count: 17 });
 });
 
 test('a Cinder hook that is selected but has stopped, or that does not fit, fails', async ({ onTestFinished }) => {
