@@ -1,5 +1,5 @@
-# Temporal on PostgreSQL, its Web UI and a control worker, for one controller. See docs/install.md.
-# Everything is published on loopback. `--profile mtls` adds the one way in for other machines.
+# Temporal on PostgreSQL, its Web UI and a control worker, for one controller. Run it in the unpacked package: see
+# docs/containers.md. Everything is published on loopback. `--profile mtls` adds the one way in for other machines.
 name: unmoor
 
 x-service: &service
@@ -13,6 +13,8 @@ services:
   postgres:
     <<: *service
     image: postgres:16
+    # Each of Temporal's four services may open 20 connections, and 10 more for visibility. The default allows 100.
+    command: [postgres, -c, max_connections=200]
     environment:
       POSTGRES_USER: temporal
       POSTGRES_PASSWORD: *password
@@ -117,7 +119,11 @@ services:
       - /etc/group:/etc/group:ro
       - state:/var/lib/unmoor
     healthcheck:
-      test: [CMD, node, -e, "fetch('http://127.0.0.1:9464/healthz').then((reply) => process.exit(+!reply.ok))"]
+      test:
+        - CMD
+        - /usr/lib/unmoor/libexec/node
+        - -e
+        - fetch('http://127.0.0.1:9464/healthz').then((reply) => process.exit(+!reply.ok))
       interval: 15s
       start_period: 1m
     depends_on:

@@ -3,32 +3,25 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { parse, stringify } from 'yaml';
+import { stringify } from 'yaml';
 import { DYNAMIC_CONFIG } from '../../../src/roles/temporal.ts';
-import { cacheDir, temporalBinary } from '../../../src/roles/temporal-binary.ts';
-import { freePort, isListening } from '../../../src/util/ports.ts';
+import { temporalBinary } from '../../../src/roles/temporal-binary.ts';
 import { checkTemporal } from '../../../src/work/connection.ts';
+import { composeBinary, composed } from '../../support/compose.ts';
 import { ensurePackages } from '../../support/debian.ts';
 import { type Deployment, deploy } from '../../support/deployment.ts';
+import { POLLS_PER_HOST, shippedSettings, startGateway } from '../../support/shipped-temporal.ts';
 import { authority } from '../../support/tls.ts';
 
-const COMPOSE = join(cacheDir(), 'docker-compose/bin/docker-compose');
 const read = (file: string) => readFileSync(file, 'utf8');
 
 let cloud: Deployment;
 beforeAll(async () => {
-  await ensurePackages(['haproxy', 'openssl', 'prometheus']);
-  if (!existsSync(COMPOSE)) {
-    await execa`micromamba create --yes --quiet --prefix ${dirname(dirname(COMPOSE))} --channel conda-forge docker-compose`;
-  }
+  await ensurePackages(['prometheus']);
+  await composeBinary();
   cloud = await deploy();
 });
 afterAll(() => cloud.close());
-
-async function composed(file: string, env = { POSTGRES_PASSWORD: 'chosen' }) {
-  const args = ['--file', file, '--env-file', '/dev/null', '--profile', 'mtls', 'config', '--format', 'json'];
-  return JSON.parse((await execa(COMPOSE, args, { env })).stdout);
-}
 
 describe('docker-compose.yml', () => {
   test('has no default password', async () => {
@@ -51,9 +44,11 @@ describe('docker-compose.yml', () => {
     expect(ours.map((source) => existsSync(source))).toEqual([true, true, true, true]);
   });
 
-  test('gives Temporal the settings of the embedded server', () => {
-    const settings = Object.entries(parse(read('deploy/temporal/dynamic-config.yaml')));
-    expect(Object.fromEntries(settings.map(([key, [{ value }]]) => [key, value]))).toEqual(DYNAMIC_CONFIG);
+  test("gives Temporal the embedded server's settings, and room for the polls of 1,000 hosts", () => {
+    expect(shippedSettings()).toMatchObject(DYNAMIC_CONFIG);
+    for (const limit of ['frontend.namespaceCount', 'frontend.rps', 'frontend.namespaceRPS', 'matching.rps']) {
+      expect(shippedSettings()[limit], limit).toBeGreaterThan(1000 * POLLS_PER_HOST);
+    }
   });
 
   test("its namespace script keeps 30 days' history, and may run again", async () => {
@@ -70,23 +65,20 @@ test("the Kolla host container shares the host's namespaces and Nova's state", a
   const { host } = (await composed('deploy/kolla-host.compose.yml')).services;
   expect(host).toMatchObject({ privileged: true, network_mode: 'host', pid: 'host', ipc: 'host' });
   expect(host.volumes.map(({ target }) => target)).toEqual(
-    expect.arrayContaining(['/dev', '/sys', '/run', '/etc/iscsi', '/var/lib/nova', '/var/lib/unmoor']),
+    expect.arrayContaining(['/dev', '/sys', '/run', '/var/lib/nova', '/var/lib/unmoor']),
   );
 });
 
+test('the Kolla host container needs no volume that a host may lack', async () => {
+  const needed = async (env) => Object.keys((await composed('deploy/kolla-host.compose.yml', env)).volumes ?? {});
+  expect(await needed({})).toEqual(['nova_compute', 'nova_libvirt_qemu']);
+  expect(await needed({ NOVA_DATA: '/var/lib/nova', LIBVIRT_QEMU: '/etc/libvirt/qemu' })).toEqual([]);
+});
+
 test('the gateway, on real HAProxy, admits a certificate made as the docs say, and nobody else', async () => {
-  const [, recipe] = /```sh\n(.*?)```/s.exec(read('docs/security.md'));
-  await execa('sh', ['-ec', recipe], { cwd: cloud.dir });
-  const [ca_file, cert_file, key_file] = ['ca.pem', 'compute-1.pem', 'compute-1.key'].map((name) =>
-    join(cloud.dir, name),
-  );
+  const { address, ca_file, cert_file, key_file, stop } = await startGateway(cloud);
+  onTestFinished(stop);
   const theirs = await authority(cloud.dir, 'other');
-  const port = await freePort();
-  const address = `127.0.0.1:${port}`;
-  const env = { GATEWAY_LISTEN: address, GATEWAY_TEMPORAL: `127.0.0.1:${cloud.port}`, GATEWAY_TLS_DIR: cloud.dir };
-  const gateway = execa('/usr/sbin/haproxy', ['-db', '-f', 'deploy/temporal/haproxy.cfg'], { env, reject: false });
-  onTestFinished(() => void gateway.kill());
-  await expect.poll(() => isListening({ host: '127.0.0.1', port })).toBe(true);
 
   const reach = (options: Record<string, string>) => {
     cloud.configure({ temporal: { address, ...options } });
