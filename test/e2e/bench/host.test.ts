@@ -16,6 +16,7 @@ import {
 } from '../../host/scenarios/volumes.ts';
 import { type Deployment, deploy } from '../../support/deployment.ts';
 import { type Guest, type HostWorker, startGuest } from '../lab/guest.ts';
+import { INSTALLED } from '../lab/install.ts';
 import { type LabRig, labRig } from '../lab/rig.ts';
 import { cpuSecondsIn, median, results } from './measure.ts';
 
@@ -39,7 +40,7 @@ beforeAll(async () => {
   [rig, worker] = await Promise.all([labRig(guest), guest.serveHost(), cloud.serve(['control'])]);
   // The worker keeps an eye on nova-compute, and would search every process for it each second.
   await guest.write('/opt/lab/nova-compute', readFileSync(new URL('detach_timer.py', import.meta.url), 'utf8'));
-  const timer = guest.spawn('PYTHONPATH=/opt/unmoor/hooks exec /usr/bin/python3 /opt/lab/nova-compute');
+  const timer = guest.spawn(`PYTHONPATH=${INSTALLED}/hooks exec /usr/bin/python3 /opt/lab/nova-compute`);
   const replies = createInterface(timer.stdout)[Symbol.asyncIterator]();
   ask = async (request) => {
     timer.stdin.write(`${JSON.stringify(request)}\n`);

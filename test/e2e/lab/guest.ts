@@ -1,11 +1,13 @@
-// A Debian guest with a real SAN stack and the packed product, reached over one multiplexed SSH connection.
+// A Debian guest with a real SAN stack and the product's .deb, reached over one multiplexed SSH connection.
 import { mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { execa } from 'execa';
 import { vi } from 'vitest';
 import type { Deployment } from '../../support/deployment.ts';
-import { installTools, PROJECT, runtimeImage, systemImage } from './image.ts';
+import { packages } from '../../support/packages.ts';
+import { installTools, systemImage } from './image.ts';
+import { installAndSave, installDeb } from './install.ts';
 import { runningPid, snapshot, startQemu, stopQemu } from './qemu.ts';
 import { shellPool } from './shells.ts';
 
@@ -24,18 +26,18 @@ export const quote = (word: string) => `'${word.replaceAll("'", `'\\''`)}'`;
  */
 export async function startGuest({ beside }: { beside?: { dir: string } } = {}) {
   await installTools();
-  const [system, runtime] = await Promise.all([systemImage(), runtimeImage()]);
+  const image = await systemImage();
   const scratch = mkdtempSync(join(tmpdir(), 'unmoor-lab-'));
   const kept = beside ? undefined : process.env.UNMOOR_LAB_GUEST;
   const dir = kept ? resolve(kept) : scratch;
   mkdirSync(dir, { recursive: true });
   const fresh = !runningPid(dir);
-  if (fresh) await startQemu(dir, { system, runtime }, { outliveUs: Boolean(kept), beside: beside?.dir });
+  if (fresh) await startQemu(dir, image, { outliveUs: Boolean(kept), beside: beside?.dir });
   else await snapshot(dir, 'loadvm');
 
   const sshOptions = Object.entries({
     Port: readFileSync(join(dir, 'ssh.port'), 'utf8'),
-    IdentityFile: join(system, 'key'),
+    IdentityFile: join(image, 'key'),
     ControlPath: join(scratch, 'ssh'),
     // The quickest under emulation.
     Ciphers: 'chacha20-poly1305@openssh.com',
@@ -74,18 +76,6 @@ export async function startGuest({ beside }: { beside?: { dir: string } } = {}) 
     await sh('chrt --reset-on-fork --rr --pid 1 $PPID; systemctl is-system-running --wait || true');
     for (const port of tunnels) await control('forward', ...forwarding(port));
   }
-
-  const install = (packed: Uint8Array) =>
-    sh(
-      `mkdir -p /opt/runtime /opt/unmoor /etc/unmoor
-      echo '/dev/vdb /opt/runtime ext4 ro 0 0' >> /etc/fstab; mount /opt/runtime
-      ln -s /opt/runtime/node /usr/local/bin/node
-      ln -s /opt/runtime/node_modules /opt/unmoor/node_modules
-      ln -s /opt/unmoor/bin/unmoor.js /usr/local/bin/unmoor
-      cd /opt/unmoor; tar --extract --gzip --strip-components=1 --touch --exclude=node_modules
-      chmod +x bin/unmoor.js; sync -f .`,
-      packed,
-    );
 
   const write = (path: string, text: string) => sh(`install -D -m 644 /dev/stdin ${quote(path)}`, text);
 
@@ -149,15 +139,10 @@ export async function startGuest({ beside }: { beside?: { dir: string } } = {}) 
     rmSync(scratch, { recursive: true, force: true });
   }
 
-  const [packed] = await Promise.all([pack(scratch), connect()]);
-  if (kept && fresh) await snapshot(dir, 'savevm');
+  await Promise.all([packages(), connect()]);
+  if (kept) await installAndSave(sh, dir);
+  else await installDeb(sh);
   // A restored guest's clock stands where it was saved.
   await sh(`date --set @${Date.now() / 1000}`);
-  await install(packed);
   return { dir, sh, spawn, write, tunnel, configure, serveHost, reboot, close };
-}
-
-async function pack(dir: string) {
-  const { stdout } = await execa({ cwd: PROJECT, lines: true })`npm pack --ignore-scripts --pack-destination ${dir}`;
-  return readFileSync(join(dir, stdout.at(-1) as string));
 }

@@ -1,4 +1,4 @@
-// Builds the guest's two disks, each once, into the per-user cache.
+// Builds the guest's disk, once, into the per-user cache.
 import { copyFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -52,16 +52,5 @@ export function systemImage() {
     copyFileSync(join(root, 'root/.ssh/id_ed25519'), join(dir, 'key'));
     for (const name of ['kernel', 'initrd']) copyFileSync(join(root, `boot/lab-${name}`), join(dir, name));
     await execa`mke2fs -q -t ext4 -d ${root} ${dir}/root.img 16G`;
-  });
-}
-
-/** A directory with `runtime.img`: this machine's node and the product's production dependencies. */
-export function runtimeImage() {
-  const recipe = [process.version, readFileSync(join(PROJECT, 'package-lock.json'))];
-  return cached('runtime', recipe, async (dir, root) => {
-    for (const name of ['package.json', 'package-lock.json']) copyFileSync(join(PROJECT, name), join(root, name));
-    await execa({ cwd: root })`npm ci --omit=dev --ignore-scripts --prefer-offline --no-audit`;
-    copyFileSync(process.execPath, join(root, 'node'));
-    await execa`mke2fs -q -t ext4 -O ^has_journal -d ${root} ${dir}/runtime.img 2G`;
   });
 }

@@ -1,10 +1,11 @@
 // Starts and stops the virtual machine. Its directory holds the pid, the SSH port and the console's log.
 import { randomUUID } from 'node:crypto';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { vi } from 'vitest';
+import { cacheDir } from '../../../src/roles/temporal-binary.ts';
 import { freePort } from '../../../src/util/ports.ts';
 
 // With address randomisation, the emulator would translate every program afresh each time that it starts.
@@ -21,14 +22,15 @@ export function runningPid(dir: string) {
   }
 }
 
-type Images = { system: string; runtime: string };
 /** `beside` is the directory of the first guest, whose network this one joins as compute-2. */
 type Placement = { outliveUs: boolean; beside?: string };
 
-export async function startQemu(dir: string, images: Images, { outliveUs, beside }: Placement) {
+export async function startQemu(dir: string, image: string, { outliveUs, beside }: Placement) {
   const number = beside ? 2 : 1;
   const uuid = randomUUID();
   const port = await freePort();
+  // What a guest that was here before had saved has gone with it.
+  rmSync(join(dir, 'installed'), { force: true });
   writeFileSync(join(dir, 'ssh.port'), String(port));
   const options = {
     accel: 'tcg,thread=multi',
@@ -39,10 +41,11 @@ export async function startQemu(dir: string, images: Images, { outliveUs, beside
     serial: `file:${dir}/console.log`,
     monitor: `unix:${dir}/monitor.sock,server,nowait`,
     pidfile: `${dir}/qemu.pid`,
-    kernel: `${images.system}/kernel`,
-    initrd: `${images.system}/initrd`,
+    kernel: `${image}/kernel`,
+    initrd: `${image}/initrd`,
     append: `${KERNEL_ARGS} systemd.hostname=compute-${number} systemd.machine_id=${uuid.replaceAll('-', '')}`,
     uuid,
+    virtfs: `local,path=${cacheDir()},mount_tag=cache,security_model=none,readonly=on`,
   };
   const args = [
     '-nodefaults',
@@ -52,8 +55,7 @@ export async function startQemu(dir: string, images: Images, { outliveUs, beside
     ...['-netdev', `stream,id=lan,server=${beside ? 'off' : 'on'},addr.type=unix,addr.path=${beside ?? dir}/lan.sock`],
     ...['-device', `virtio-net-pci,netdev=lan,romfile=,mac=52:54:00:00:09:0${number}`],
     // Writes go to a throwaway overlay, which lasts through the guest's reboots.
-    ...['-drive', `file=${images.system}/root.img,format=raw,if=virtio,snapshot=on`],
-    ...['-drive', `file=${images.runtime}/runtime.img,format=raw,if=virtio,readonly=on`],
+    ...['-drive', `file=${image}/root.img,format=raw,if=virtio,snapshot=on`],
   ];
   if (outliveUs) {
     await execa('qemu-system-x86_64', [...args, '-daemonize']);

@@ -4,25 +4,35 @@ import { serveGates } from '../../host/scenarios/gates.ts';
 import type { Site } from '../../host/scenarios/site.ts';
 import { deploy } from '../../support/deployment.ts';
 import { type Brick, startBrick } from './brick.ts';
-import { type HostWorker, quote, startGuest } from './guest.ts';
+import { type Guest, type HostWorker, quote, startGuest } from './guest.ts';
+import { INSTALLED } from './install.ts';
 import { labRig } from './rig.ts';
 
-/** Beside the product, so that it finds the same Temporal SDK. */
-const GATE_CLIENT = '/opt/unmoor/gate-client.js';
+const GATED_WORKER = '/opt/lab/gated-worker.mjs';
+const PYTHON = `PYTHONPATH=${INSTALLED}/hooks /usr/bin/python3 -S`;
+
+/** The package exports nothing, so this appends a call to the installed file that creates the workers. */
+async function installGates(guest: Guest, port: number) {
+  await guest.tunnel(port);
+  await guest.write(
+    GATED_WORKER,
+    readFileSync(new URL('../../host/scenarios/gated-worker.js', import.meta.url), 'utf8'),
+  );
+  const [file, worker] = (
+    await guest.sh(`grep -oP '[\\w$.]*Worker(?=\\.create\\()' ${INSTALLED}/dist/worker-*.js`)
+  ).split(':');
+  const call = `import { gateWorkers } from '${GATED_WORKER}'; gateWorkers(${worker}, ${port});`;
+  await guest.sh(`echo ${quote(call)} >> ${file}; sync ${file} ${GATED_WORKER}`);
+}
 
 export async function labSite() {
   const [guest, deployment, gates] = await Promise.all([startGuest(), deploy(), serveGates()]);
   await guest.configure(deployment, '[host]\npark_after = 1');
-  await guest.tunnel(gates.port);
-  await guest.write(GATE_CLIENT, readFileSync(new URL('../../host/scenarios/gate-client.js', import.meta.url), 'utf8'));
+  await installGates(guest, gates.port);
   const [rig] = await Promise.all([labRig(guest), deployment.serve(['control'])]);
 
   const workers: HostWorker[] = [];
-  const env = {
-    NODE_OPTIONS: `--import=${GATE_CLIENT}`,
-    GATE_PORT: gates.port,
-    PATH: '/opt/lab:/usr/local/bin:/usr/sbin:/usr/bin',
-  };
+  const env = { PATH: '/opt/lab:/usr/sbin:/usr/bin' };
   const recordFile = (volume: string) => `/var/lib/unmoor/host/volumes/${volume}.json`;
   const recordRemover = (volume: string) => ({
     release: async () => void (await guest.sh(`rm ${recordFile(volume)}`)),
@@ -44,13 +54,13 @@ from unmoor_hooks.records import Records
 records = Records(Path("/var/lib/unmoor/host"))
 records.connect("${id}", "${instance}", multiattach=${multiattach ? 'True' : 'False'})
 records.claim("${id}", "${wwid}")`;
-      await guest.sh('PYTHONPATH=/opt/unmoor/hooks /usr/bin/python3 -S', script);
+      await guest.sh(PYTHON, script);
     },
     async recordFailedConnect(volume, instance) {
       const script = `from pathlib import Path
 from unmoor_hooks.records import Records
 Records(Path("/var/lib/unmoor/host")).connect("${volume}", "${instance}", multiattach=False)`;
-      await guest.sh('PYTHONPATH=/opt/unmoor/hooks /usr/bin/python3 -S', script);
+      await guest.sh(PYTHON, script);
       return recordRemover(volume);
     },
     async damageRecord(volume) {

@@ -1,13 +1,19 @@
-// The units in deploy/systemd, run by a real systemd.
+// The units as the .deb installs them, run by a real systemd.
+import { copyFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { temporalBinary } from '../../../src/roles/temporal-binary.ts';
 import { devicesOf, loggedIn, newVolume } from '../../host/scenarios/volumes.ts';
+import { cached } from '../../support/debian-root.ts';
 import { type Deployment, deploy } from '../../support/deployment.ts';
 import { type Guest, startGuest } from './guest.ts';
+import { fromCache } from './install.ts';
 import { labRig } from './rig.ts';
 
 const SLOWLY = { timeout: 180_000, interval: 2000 };
 
 let guest: Guest;
+let unitsOnInstall: string;
 let cloud: Deployment;
 let rig: Awaited<ReturnType<typeof labRig>>;
 
@@ -22,21 +28,24 @@ beforeAll(async () => {
   [guest, cloud] = await Promise.all([startGuest(), deploy()]);
   await guest.configure(cloud, '[array]\ncinder_conf = /etc/cinder/cinder.conf\n[cinder_hook]\ngroup = nova');
   await guest.write('/etc/cinder/cinder.conf', '[DEFAULT]\n');
+  unitsOnInstall = await guest.sh('systemctl show --value -p UnitFileState,ActiveState unmoor-{temporal,control,host}');
   await guest.sh(`chown nova /etc/cinder/cinder.conf; chmod 600 /etc/cinder/cinder.conf
-    cp /opt/unmoor/deploy/systemd/* /etc/systemd/system/
     systemctl enable --now unmoor-host unmoor-control`);
   rig = await labRig(guest);
   await ready('host');
   await ready('control');
 });
 afterAll(async () => {
-  await guest.spawn('systemctl disable --now unmoor-host unmoor-control', { input: '' });
   await guest.close();
   await cloud.close();
 });
 
+test('the package enables and starts nothing', () => {
+  expect(new Set(unitsOnInstall.split(/\s+/))).toEqual(new Set(['disabled', 'inactive']));
+});
+
 test('systemd finds no fault in any unit', async () => {
-  expect(await guest.sh('systemd-analyze verify --man=no /etc/systemd/system/unmoor-*.service 2>&1')).toBe('');
+  expect(await guest.sh('systemd-analyze verify --man=no /usr/lib/systemd/system/unmoor-*.service 2>&1')).toBe('');
 });
 
 test("the hooks' sockets are open to their service's group, also from the control worker's sandbox", async () => {
@@ -92,4 +101,23 @@ test('a mistake in the settings fails the unit once, and is in the journal', asy
   await guest.sh('echo "colour = red" >> /etc/unmoor/unmoor.conf; systemctl restart unmoor-host');
   await expect.poll(() => property('host', 'ActiveState'), SLOWLY).toBe('failed');
   expect(await journal('host')).toContain('colour');
+});
+
+/** The Temporal that the other tests run, where the guest can read it. */
+async function lendTemporal() {
+  const binary = await temporalBinary();
+  const dir = await cached('temporal', [binary, `${statSync(binary).mtimeMs}`], async (out) =>
+    copyFileSync(binary, join(out, 'temporal')),
+  );
+  return fromCache(guest.sh, join(dir, 'temporal'));
+}
+
+test('the embedded Temporal answers from inside its sandbox, and a stop ends its server', async () => {
+  await guest.write('/etc/unmoor/unmoor.conf', `[temporal]\nbinary = ${await lendTemporal()}\n`);
+  await guest.sh('systemctl start unmoor-temporal');
+  await vi.waitFor(async () => expect(await journal('temporal')).toContain('temporal is ready'), SLOWLY);
+  expect(JSON.parse(await guest.sh('unmoor status --json'))).toMatchObject({ workflows: [] });
+  await guest.sh('test -s /var/lib/unmoor/temporal/temporal.db; systemctl stop unmoor-temporal');
+  expect(await ending('temporal')).toEqual(['success', '0']);
+  expect(await guest.sh('pgrep --exact temporal || true')).toBe('');
 });

@@ -1,4 +1,4 @@
-// The test's end of gate-client.js.
+// The test's end of gated-worker.js.
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { createInterface } from 'node:readline';

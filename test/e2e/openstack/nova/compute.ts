@@ -49,7 +49,7 @@ export async function installHook(guest: Guest) {
       > /etc/udev/rules.d/61-fc-by-path.rules
     udevadm control --reload
     usermod --append --groups disk nova
-    cp -r /opt/unmoor/hooks/unmoor_hooks /usr/lib/python3/dist-packages
+    cp -r /usr/lib/unmoor/hooks/unmoor_hooks /usr/lib/python3/dist-packages
     /usr/bin/python3 -m unmoor_hooks.nova_link`,
     harness,
   );
