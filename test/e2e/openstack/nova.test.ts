@@ -2,6 +2,7 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { eventually } from '../../host/scenarios/volumes.ts';
 import { type Deployment, deploy } from '../../support/deployment.ts';
+import { RELEASE } from '../../support/release.ts';
 import { type Guest, startGuest } from '../lab/guest.ts';
 import { type Cloud, startCloud } from './nova/cloud.ts';
 import { cinderVolume, startCompute } from './nova/compute.ts';
@@ -33,7 +34,7 @@ afterEach(({ task }) => {
 test("Nova's loader loads the hook, which names a Nova that it does not fit", async () => {
   expect(cloud.nova.driver).toBe('UnmoorDriver');
   await expect(cloud.nova.run('load_changed_nova')).rejects.toThrow(
-    /does not fit Nova 26\.2\.2: LibvirtDriver._cleanup/,
+    new RegExp(`does not fit Nova ${RELEASE === 'Zed' ? 26 : 31}\\.[\\d.]+: LibvirtDriver._cleanup`),
   );
 });
 

@@ -13,15 +13,15 @@ import { endedItems, workflowsOf } from '../../../nova-hook/workflows.ts';
 import type { Deployment } from '../../../support/deployment.ts';
 import type { Guest } from '../../lab/guest.ts';
 import { labRig } from '../../lab/rig.ts';
-import { cinderVolume, installHook, startCompute } from './compute.ts';
+import { cinderVolume, installHarness, startCompute } from './compute.ts';
 
 export type Cloud = Awaited<ReturnType<typeof startCloud>>;
 
 export async function startCloud(guest: Guest, deployment: Deployment) {
   await Promise.all([
     guest.configure(deployment, '[host]\npark_after = 2s\n[nova_hook]\ndirect_after = 8s'),
-    guest.sh('rm -rf /var/lib/unmoor'),
-    installHook(guest),
+    guest.sh('unmoor hook install nova --python /usr/bin/python3'),
+    installHarness(guest),
   ]);
   async function startRig() {
     const rig = await labRig(guest);

@@ -1,4 +1,4 @@
-// Debian's Nova in the lab guest, as the user nova, with the hook installed the way an operator installs it.
+// Debian's Nova in the lab guest, as the user nova, over stubs for libvirtd and the rest of the cloud.
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
@@ -8,9 +8,10 @@ import { connectionInfo, type Volume } from '../../../host/scenarios/volumes.ts'
 import type { Guest } from '../../lab/guest.ts';
 
 const NOVA_CONF = '/etc/nova/nova.conf';
-const settings = (driver: string) => `[DEFAULT]
+/** Where Debian names the driver. Nova reads it after nova.conf. */
+const COMPUTE_CONF = '/etc/nova/nova-compute.conf';
+const SETTINGS = `[DEFAULT]
 host = compute-1
-compute_driver = ${driver}
 instances_path = /var/lib/nova/instances
 use_stderr = true
 [libvirt]
@@ -37,7 +38,8 @@ export function cinderVolume(volume: Volume, { multiattach = false, encryption =
   return { id: volume.id, multiattach, encryption, connectionInfo: info };
 }
 
-export async function installHook(guest: Guest) {
+/** Gives the guest what the stand-in nova-compute needs, but not the hook. */
+export async function installHarness(guest: Guest) {
   const { stdout: harness } = await execa({
     encoding: 'buffer',
   })`tar -c -C ${fileURLToPath(new URL('.', import.meta.url))} .`;
@@ -48,16 +50,15 @@ export async function installHook(guest: Guest) {
     echo 'KERNEL=="sd*", DEVPATH=="*/rport-*", PROGRAM="/opt/nova/fc-by-path %k", SYMLINK+="disk/by-path/%c"' \\
       > /etc/udev/rules.d/61-fc-by-path.rules
     udevadm control --reload
-    usermod --append --groups disk nova
-    cp -r /usr/lib/unmoor/hooks/unmoor_hooks /usr/lib/python3/dist-packages
-    /usr/bin/python3 -m unmoor_hooks.nova_link`,
+    usermod --append --groups disk nova`,
     harness,
   );
 }
 
 export async function startCompute(guest: Guest, computeDriver = 'unmoor.UnmoorDriver') {
-  const configure = (unmoor: string) => guest.write(NOVA_CONF, `${settings(computeDriver)}[unmoor]\n${unmoor}\n`);
+  const configure = (unmoor: string) => guest.write(NOVA_CONF, `${SETTINGS}[unmoor]\n${unmoor}\n`);
   await configure('detach_wait = 120');
+  await guest.write(COMPUTE_CONF, `[DEFAULT]\ncompute_driver = ${computeDriver}\n`);
   const child = guest.spawn(`cd /; exec setpriv --reuid nova --regid nova --init-groups /opt/nova/nova-compute`);
   let log = '';
   child.stderr.on('data', (chunk) => {

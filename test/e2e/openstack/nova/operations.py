@@ -33,6 +33,8 @@ def stub_the_cloud():
     objects.BlockDeviceMappingList.get_by_instance_uuid = lambda context, uuid, **kwargs: SERVERS[uuid].bdms
     objects.InstanceList.get_uuids_by_host = lambda context, host: list(SERVERS)
     objects.VirtualInterfaceList.get_by_instance_uuid = lambda context, uuid: []
+    if hasattr(objects, "ShareMappingList"):
+        objects.ShareMappingList.get_by_instance_uuid = lambda context, uuid: []
 
 
 class Cinder:
@@ -91,8 +93,9 @@ class Manager:
     def _block_device_info_to_legacy(self, info):
         pass
 
-    def _power_off_instance(self, instance, clean_shutdown):
-        self.driver.power_off(instance)
+    def _power_off_instance(self, *args, **kwargs):
+        # After Zed, a context comes before the instance.
+        self.driver.power_off(next(arg for arg in args if isinstance(arg, objects.Instance)))
 
     def _get_power_state(self, instance):
         return 4
@@ -296,7 +299,7 @@ class Operations:
     def start_after_evacuation(self):
         """The instance still names this host, as it does until the destination has rebuilt it."""
         self.manager._get_instances_on_driver = lambda context: [self.instance]
-        self.manager._is_instance_storage_shared = lambda *args: True
+        self.manager._is_instance_storage_shared = lambda *args, **kwargs: True
         migration = mock.Mock(instance_uuid=self.instance.uuid)
         with mock.patch.object(objects.MigrationList, "get_by_filters", return_value=[migration]):
             self.manager._destroy_evacuated_instances(self.context, {})
