@@ -4,7 +4,7 @@ import { closeSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { execa } from 'execa';
 import { pino } from 'pino';
 import { test as base, expect } from 'vitest';
-import { ISCSIADM_LATE } from '../../src/host/machine/iscsiadm-codes.ts';
+import { ISCSIADM_LATE, NO_ISCSID } from '../../src/host/machine/iscsiadm-codes.ts';
 import { threadsOf } from '../../src/host/machine/linux/processes.ts';
 import { run } from '../../src/host/machine/linux/run.ts';
 import { scanHost } from '../../src/host/scan.ts';
@@ -44,6 +44,7 @@ async function retryUntilSettled({ host }: PlainHost) {
 test.for([
   ['whose target has gone', 32],
   ['whose iscsiadm hangs', ISCSIADM_LATE],
+  ['whose iscsid is restarting', NO_ISCSID],
 ] as const)('a logout %s fails no detach, and is reported and retried', async ([, exitCode], { site }) => {
   const message = expect.stringMatching(/192\.0\.2\.1:3260 is left to the host worker.*no luck/);
   expect(await detachOwing(site, exitCode)).toMatchObject([{ outcome: 'detached', message }]);

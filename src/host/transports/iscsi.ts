@@ -4,7 +4,8 @@ import { isIP } from 'node:net';
 import { canonicalPortal } from '../../contract/portal.ts';
 import type { Address, IscsiTarget } from '../../contract/volume.ts';
 import { memoised } from '../lookup.ts';
-import { ALREADY_GONE, ISCSIADM_LATE, ISCSIADM_MS, TARGET_UNREACHABLE } from '../machine/iscsiadm-codes.ts';
+import { ALREADY_GONE, ISCSIADM_LATE, ISCSIADM_MS, NO_ISCSID, TARGET_UNREACHABLE } from '../machine/iscsiadm-codes.ts';
+import { nodeDatabases } from '../machine/iscsid.ts';
 import type { Files } from '../machine/machine.ts';
 import { parsePlace, scsiCommands } from './scsi.ts';
 import type {
@@ -20,7 +21,6 @@ import type {
 type IscsiAddress = Extract<Address, { transport: 'iscsi' }>;
 
 const SESSIONS = '/sys/class/iscsi_session';
-const NODE_DATABASES = ['/etc/iscsi/nodes', '/var/lib/iscsi/nodes'];
 /** RAID controller, enclosure, well-known LUN and no device: a target shows these whether or not it has volumes. */
 const PSEUDO_LUN_TYPES = new Set(['12', '13', '30', '31']);
 
@@ -140,7 +140,7 @@ async function logOutOf({ machine, hold, audit }: LogoutContext, sessions: HostS
     const state = files.read(`${SESSIONS}/${name}/state`)?.trim();
     const timedOut = exitCode === ISCSIADM_LATE;
     // iscsid refuses to log out of a session that it is trying to reconnect.
-    if (timedOut || TARGET_UNREACHABLE.includes(exitCode) || state !== 'LOGGED_IN') {
+    if (timedOut || exitCode === NO_ISCSID || TARGET_UNREACHABLE.includes(exitCode) || state !== 'LOGGED_IN') {
       const cause = output.trim().replaceAll('\n', ' ') || `it is ${state}`;
       return { kind: 'owed', target, cause, timedOut };
     }
@@ -156,6 +156,7 @@ async function deleteNodeRecord({ hold, audit }: LogoutContext, target: IscsiTar
   // There is no exit code if iscsiadm is not installed, and then there is no record either.
   if (!exitCode || ALREADY_GONE.includes(exitCode)) return { kind: 'done' };
   if (exitCode === ISCSIADM_LATE) return { kind: 'owed', target, cause: output, timedOut: true };
+  if (exitCode === NO_ISCSID) return { kind: 'owed', target, cause: output };
   return { kind: 'failed', message: `deleting the node record of ${describeTarget(target)} failed: ${output.trim()}` };
 }
 
@@ -166,7 +167,7 @@ function autoScans(files: Files): ReturnType<Logins['autoScans']> {
     if (entries.length > 0) return entries.some((entry) => hasAutoScan(`${path}/${entry}`));
     return /^node\.session\.scan = auto/m.test(files.read(path) ?? '');
   };
-  const iqns = NODE_DATABASES.flatMap((dir) => files.list(dir).filter((iqn) => hasAutoScan(`${dir}/${iqn}`)));
+  const iqns = nodeDatabases(files).flatMap((dir) => files.list(dir).filter((iqn) => hasAutoScan(`${dir}/${iqn}`)));
   return iqns.map((iqn) => ({
     target: iqn,
     cause: 'iscsid scans this target automatically, which brings detached volumes back',

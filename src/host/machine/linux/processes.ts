@@ -1,5 +1,6 @@
 // The host's processes, each with the threads through which all of its open files can be seen.
 import { libc } from '../libc.ts';
+import { seesHost } from '../roots.ts';
 import { linuxFiles as files } from './files.ts';
 
 const syscall = libc.func('long syscall(long number, long a, long b, long type, long c, long d)');
@@ -15,7 +16,7 @@ export interface Process {
 export const commandOf = (pid: number): string | undefined => files.read(`/proc/${pid}/comm`)?.trim();
 
 export function processes(): Process[] {
-  if (files.read('/proc/2/comm') !== 'kthreadd\n') {
+  if (!seesHost(files)) {
     throw new Error("cannot see the host's processes: the host worker needs the host's PID namespace");
   }
   const kernelThreads = new Set(files.read('/proc/2/task/2/children')?.split(' '));
