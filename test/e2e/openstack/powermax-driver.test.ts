@@ -119,7 +119,10 @@ describe.for(APIS)('on API %i', (api) => {
     await deleteAll(a, b, c);
   });
 
-  test.for([
+  // Zed's driver maps a volume to a second host only if its volume type names a pool, and these have no type.
+  const withTwoHosts = test.skipIf(RELEASE === 'Zed');
+
+  withTwoHosts.for([
     ['the first', ONE, TWO],
     ['the second', TWO, ONE],
   ] as const)('a volume on two hosts keeps its LUNs when %s lets go', async ([, leaving, staying]) => {
@@ -136,7 +139,7 @@ describe.for(APIS)('on API %i', (api) => {
     await deleteAll(other, shared);
   });
 
-  test("a host's only volume moves to another host", async () => {
+  withTwoHosts("a host's only volume moves to another host", async () => {
     const volume = await driver.create();
     for (const host of [ONE, TWO]) await driver.attach(volume, host);
     await driver.detach(volume, ONE);
