@@ -8,6 +8,7 @@ import { type CheckResult, fail } from '../doctor/check.ts';
 import { HOOKED_SERVICES, type HookedService, shippedHooks } from '../doctor/shipped-hooks.ts';
 import { HOOK_DRIVER } from '../nova-hook/nova-process.ts';
 import { InputError, RefusedError, validate } from '../util/errors.ts';
+import { ifReadable } from '../util/files.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print } from './output.ts';
 import { findPython, KOLLA_BIN, namedPython, type Python, runningService } from './service-python.ts';
@@ -68,19 +69,25 @@ function findTargets(services: readonly HookedService[], given: string | undefin
   );
 }
 
-/** Without its driver, the service would not start again. */
-function requireUnselected({ service, args }: Target): void {
-  const { program, driverOption } = SERVICES[service];
+/** The hook's driver class, if the service's configuration names one. */
+function selectedHook({ service, args }: Target): string | undefined {
   const sections = [...mergeFiles(filesOfProcess(SERVICES[service], args)).values()];
-  const drivers = sections.flatMap((options) => options.get(driverOption)?.at(-1) ?? []);
-  const selected = drivers.find((driver) => driver === HOOK_DRIVER || driver.startsWith('unmoor_hooks.'));
+  const drivers = sections.flatMap((options) => options.get(SERVICES[service].driverOption)?.at(-1) ?? []);
+  return drivers.find((driver) => driver === HOOK_DRIVER || driver.startsWith('unmoor_hooks.'));
+}
+
+/** Without its driver, the service would not start again. */
+function requireUnselected(target: Target): void {
+  const { program, driverOption } = SERVICES[target.service];
+  const selected = selectedHook(target);
   if (!selected) return;
   throw new RefusedError(
     `${program} still has ${driverOption} = ${selected}. Put its own driver back and restart it, then run this again.`,
   );
 }
 
-async function act(action: Action, { service, python }: Target): Promise<Outcome> {
+async function act(action: Action, target: Target): Promise<Outcome> {
+  const { service, python } = target;
   const installer = join(shippedHooks(), 'installer.py');
   // Importing the service must leave nothing behind: no bytecode, and no cache of its entry points.
   const args = [...python.options, '-B', installer, action, service];
@@ -92,7 +99,7 @@ async function act(action: Action, { service, python }: Target): Promise<Outcome
     const fix = "Give the service's Python, 3.9 or later, with --python.";
     return { ...about, ...fail(`${python.path} cannot run the hook's installer: ${cause}`, fix) };
   }
-  return { ...about, ...reply, next: action === 'install' && reply.state === 'ok' ? nextStep(service) : undefined };
+  return { ...about, ...reply, next: action === 'install' && reply.state === 'ok' ? nextStep(target) : undefined };
 }
 
 function parseReply(output: string): CheckResult | undefined {
@@ -103,13 +110,15 @@ function parseReply(output: string): CheckResult | undefined {
   }
 }
 
-function nextStep(service: HookedService): string {
+function nextStep(target: Target): string {
+  const { service } = target;
   const novaConf = existsSync(DEBIAN_NOVA_CONF) ? DEBIAN_NOVA_CONF : 'nova.conf';
   const select = {
     nova: `compute_driver = ${HOOK_DRIVER} in ${novaConf}`,
     cinder: "the backend's volume_driver as in docs/cinder-hook.md",
   };
-  return `Run "unmoor hook check ${service}", set ${select[service]}, and restart ${SERVICES[service].program}.`;
+  const configure = ifReadable(() => selectedHook(target)) ? '' : ` set ${select[service]},`;
+  return `Run "unmoor hook check ${service}",${configure} and restart ${SERVICES[service].program}.`;
 }
 
 function describe(outcome: Outcome): string {

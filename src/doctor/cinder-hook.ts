@@ -8,6 +8,7 @@ import { readCinderConf } from '../openstack/cinder-conf.ts';
 import { askWorker } from '../roles/self-report.ts';
 import { type CheckResult, fail, ok, warn } from './check.ts';
 import { socketFault } from './hook-socket.ts';
+import { reinstall, staleHook } from './shipped-hooks.ts';
 
 const HOOKS = 'unmoor_hooks.cinder_driver';
 const CINDERS = 'cinder.volume.drivers.dell_emc';
@@ -44,12 +45,12 @@ export async function cinderHook(settings: Settings, cinderConf: string): Promis
   ];
 }
 
-function running(backend: Backend, { array, cinder, misfits }: HookReport): CheckResult {
+function running(backend: Backend, { array, cinder, misfits, hook: fingerprint }: HookReport): CheckResult {
   const { name, serial } = backend;
   if (misfits.length > 0) {
     return fail(
       `backend ${name} deletes without unmoor, whose hook does not fit Cinder ${cinder}: ${misfits.join('; ')}`,
-      `Upgrade unmoor-hooks, and ${RESTART}.`,
+      `Upgrade unmoor. ${reinstall('cinder')}`,
     );
   }
   if (array !== serial) {
@@ -57,7 +58,8 @@ function running(backend: Backend, { array, cinder, misfits }: HookReport): Chec
   }
   const hook = hookFor(backend);
   if (hook) return warn(`backend ${name} queues its deletes only until cinder-volume restarts`, select(hook));
-  return ok(`backend ${name} queues its deletes, in Cinder ${cinder}`);
+  const stale = staleHook('cinder', `backend ${name}`, fingerprint);
+  return stale ?? ok(`backend ${name} queues its deletes, in Cinder ${cinder}`);
 }
 
 function notRunning(backend: Backend, path: string, socketFault: CheckResult | undefined): CheckResult {
@@ -74,7 +76,7 @@ function notRunning(backend: Backend, path: string, socketFault: CheckResult | u
     socketFault ??
     fail(
       `backend ${name} selects the hook, but no cinder-volume on this machine reports that it has loaded it`,
-      `Install this version of unmoor-hooks, ${RESTART} and read its log. Its [unmoor] socket must point to ${path}.`,
+      `${reinstall('cinder')} Then read its log. Its [unmoor] socket must point to ${path}.`,
     )
   );
 }

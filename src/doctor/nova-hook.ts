@@ -6,6 +6,7 @@ import { hookSocketPath, Journal } from '../nova-hook/journal.ts';
 import { findNova, HOOK_DRIVER, loadsHook, type NovaProcess } from '../nova-hook/nova-process.ts';
 import { type CheckResult, fail, ok, warn } from './check.ts';
 import { socketFault } from './hook-socket.ts';
+import { staleHook } from './shipped-hooks.ts';
 
 /** Any user can give a process nova-compute's name, so only processes of Nova's group count. */
 export function runningNova({ nova_hook: { program, group } }: Settings): NovaProcess | undefined {
@@ -25,7 +26,7 @@ export async function novaHook(settings: Settings): Promise<CheckResult> {
   if (!loadsHook(nova)) {
     return warn(
       'Nova detaches without unmoor',
-      `In nova.conf, set compute_driver = ${HOOK_DRIVER}; see docs/install.md.`,
+      `In nova.conf (on Debian and Ubuntu, nova-compute.conf), set compute_driver = ${HOOK_DRIVER}; see docs/install.md.`,
     );
   }
   const loaded = journal.loaded();
@@ -39,5 +40,6 @@ export async function novaHook(settings: Settings): Promise<CheckResult> {
   const observeFile = join(settings.DEFAULT.state_dir, 'observe');
   if (existsSync(observeFile))
     return warn(`os-brick does the detaches while ${observeFile} exists`, `rm ${observeFile}`);
-  return (await socketFault(hookSocketPath(settings), group, 'nova', 'host')) ?? ok(`loaded into Nova ${loaded.nova}`);
+  const fault = await socketFault(hookSocketPath(settings), group, 'nova', 'host');
+  return fault ?? staleHook('nova', program, loaded.hook) ?? ok(`loaded into Nova ${loaded.nova}`);
 }

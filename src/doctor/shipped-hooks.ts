@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { type CheckResult, warn } from './check.ts';
 
 export const HOOKED_SERVICES = ['nova', 'cinder'] as const;
 export type HookedService = (typeof HOOKED_SERVICES)[number];
@@ -25,4 +26,15 @@ export function shippedFingerprint(service: HookedService): string {
   const hash = createHash('sha256');
   for (const name of readdirSync(dir).filter(isPart).sort()) hash.update(readFileSync(join(dir, name)));
   return hash.digest('hex').slice(0, 12);
+}
+
+export function reinstall(service: HookedService): string {
+  const program = { nova: 'nova-compute', cinder: 'cinder-volume' }[service];
+  return `Run "unmoor hook install ${service}" (for a container, where its image is built), and restart ${program}.`;
+}
+
+/** A hook of another version still works with the worker, so this is only a warning. */
+export function staleHook(service: HookedService, user: string, reported: string | undefined): CheckResult | undefined {
+  if (reported === shippedFingerprint(service)) return undefined;
+  return warn(`${user} runs the hook of another version of unmoor`, reinstall(service));
 }

@@ -143,6 +143,7 @@ describe('with any release', () => {
     await root.sh(`mkdir /etc/nova /etc/cinder
       printf '[DEFAULT]\\ncompute_driver = unmoor.UnmoorDriver' >/etc/nova/nova-compute.conf
       printf '[a]\\nvolume_driver = unmoor_hooks.cinder_driver.PowerMaxFCDriver' >/etc/cinder/cinder.conf`);
+    await expectRun(root, `unmoor hook install nova ${python}`, 0, 'check nova", and restart nova-compute');
     await expectRun(root, `unmoor hook remove nova ${python}`, 4, /still has compute_driver/);
     await expectRun(root, `unmoor hook remove cinder ${python}`, 4, /still has volume_driver/);
     await expectRun(root, `rm -r /etc/nova /etc/cinder; ls ${SITE}/nova/virt/unmoor.py ${SITE}/unmoor_hooks`, 0);
