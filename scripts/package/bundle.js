@@ -67,6 +67,8 @@ export async function bundle(dir) {
   const { output } = await build({
     input,
     platform: 'node',
+    // Modules keep their names even if node_modules is a link.
+    resolve: { symlinks: false },
     external: /\.node$/,
     makeAbsoluteExternalsRelative: false,
     plugins: [plugin],
