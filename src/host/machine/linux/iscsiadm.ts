@@ -14,10 +14,9 @@ let lastFound: Iscsid = { state: 'stopped' };
 export async function iscsiadm(args: string[]): Promise<CommandResult> {
   if (lastFound.state !== 'running' || !isIscsid(files, lastFound.pid)) lastFound = findIscsid(files);
   const isStopped = lastFound.state === 'stopped';
-  // The host's iscsiadm would start the host's iscsid, which would take the socket of one whose container is restarting.
-  if (isStopped && args.includes('--logout')) return NOT_RUNNING;
+  // Its container may be restarting. The host's iscsiadm has other node records, and would start a rival iscsid.
+  if (isStopped && hasUsedIscsi()) return NOT_RUNNING;
   const { pid, program } = iscsiadmHome(files, lastFound);
-  if (!program && isStopped && hasUsedIscsi()) return NOT_RUNNING;
   if (pid === THIS_PROCESS) return runWithLimit('iscsiadm', args);
   if (program) return runAmongFilesOf(pid, [program, ...args]);
   if (isStopped) return { output: 'iscsiadm is not installed' };
