@@ -6,8 +6,17 @@ import { LATE } from '../../util/deadline.ts';
 import type { Host } from '../host.ts';
 import type { Pin } from '../state/record-formats.ts';
 import { type Bounds, devicesOf, footprintOf } from '../topology/footprint.ts';
+import { askForPorts } from '../topology/port-lists.ts';
 import { addressesOf, type Disk, Sysfs } from '../topology/sysfs.ts';
-import { clashAmong, scopeOf, twinsAmong, withDisks } from '../topology/twins.ts';
+import {
+  byPortAlone,
+  clashAmong,
+  onSeveralTargets,
+  scopeOf,
+  twinsAmong,
+  withDisks,
+  withPortsChecked,
+} from '../topology/twins.ts';
 import { isNoLongerExported, judgeDisks, judgedAs } from '../topology/verdicts.ts';
 import { addressKey, loginTargetsOf, targetKey, transportOfPath } from '../transports/registry.ts';
 import type { LoginTarget } from '../transports/transport.ts';
@@ -139,16 +148,22 @@ async function boundsOf(
 
   if (request.addresses.length === 0) {
     if (job.leftoversOnly) return { nameless };
-    const verdicts = await judge(clashAmong(named, isContested));
+    const lists = await askForPorts(host, onSeveralTargets(named), context.patienceMs);
+    if (lists.answers.size === 0 && lists.late.length > 0) return pathUnsure(lists.late);
+    const verdicts = await judge(clashAmong(named, lists, isContested));
     const live = judgedAs({ verdicts }, 'ours', 'not-ready', 'unsure');
     const exported = named.filter(({ name }) => live.includes(name));
-    const clash = clashAmong(exported, isContested);
+    const clash = clashAmong(exported, lists, isContested);
     return clash.length > 0 ? wwidClash(wwid, clash, 'no address') : { nameless };
   }
 
   const strict = scopeOf(request.addresses, named, true);
-  const scope =
+  const presumed =
     twinsAmong(named, strict).length > 0 && isContested() ? strict : scopeOf(request.addresses, named, false);
+  const unproven = byPortAlone(named, presumed);
+  const lists = await askForPorts(host, unproven, context.patienceMs);
+  if (lists.late.length > 0) return pathUnsure(lists.late);
+  const scope = withPortsChecked(presumed, unproven, lists);
   const suspects = twinsAmong(named, scope);
   const verdicts = await judge(suspects);
   const members = new Set(footprintOf(sysfs, wwid, { scope }).map?.slaves);

@@ -35,6 +35,9 @@ export type Inquiry =
   /** A unit that is not `ready` identifies itself but serves no I/O, as through a port in ALUA standby. */
   { kind: 'answered'; page83: string; ready: boolean } | { kind: 'unmapped' } | { kind: 'unreachable' };
 
+/** The relative numbers of the ports through which a logical unit can be reached. */
+export type PortList = { kind: 'listed'; ports: number[] } | { kind: 'no-list' } | { kind: 'unreachable' };
+
 export type User = { devno: string } & (
   | { kind: 'process'; pid: number; command: string; readOnly: boolean; procLink: string }
   | { kind: 'mount'; pid: number; mountPoint: string }
@@ -51,6 +54,8 @@ export interface CommandResult {
 export interface Probes {
   /** Asks the target itself which volume is behind this disk. */
   inquire(disk: BlockDevice): Promise<Inquiry>;
+  /** Asks the volume behind this disk which ports it has. */
+  listPorts(disk: BlockDevice): Promise<PortList>;
   /** Open counts in the order given; 0 for a mapping that has gone, and for an md array, which shows none. */
   openCounts(mappings: MappingRef[]): Promise<number[]>;
   /** Openers in any namespace. `thorough` adds mounts, memory maps and loop devices. */

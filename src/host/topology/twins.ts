@@ -6,6 +6,7 @@ import { indexBy } from '../lookup.ts';
 import type { Scope } from '../state/record-formats.ts';
 import { transportOf } from '../transports/registry.ts';
 import { portOf } from '../transports/vpd.ts';
+import { anyLacks, mayHaveAnyOf, type PortLists } from './port-lists.ts';
 import { addressesOf, type Disk } from './sysfs.ts';
 
 function exportKey(address: Address): string {
@@ -54,15 +55,35 @@ export function twinsAmong(disks: Disk[], { exports, ports }: Scope): Disk[] {
     .flat();
 }
 
+/** Those that only their port number keeps from being twins. */
+export function byPortAlone(disks: Disk[], scope: Scope): Disk[] {
+  const twins = twinsAmong(disks, scope);
+  return twinsAmong(disks, { ...scope, ports: [] }).filter((disk) => !twins.includes(disk));
+}
+
+/** Stops trusting port numbers if one of these disks does not bear its own out, and keeps the disks that do. */
+export function withPortsChecked(scope: Scope, disks: Disk[], lists: PortLists): Scope {
+  const confirmed = disks.filter((disk) => mayHaveAnyOf(lists, disk, scope.ports));
+  return confirmed.length === disks.length ? scope : withDisks({ ...scope, ports: [] }, confirmed);
+}
+
+/**
+ * The disks, if they are on more than one target. Disks on a fabric are left out, since there one volume is normally
+ * seen on several.
+ */
+export function onSeveralTargets(disks: Disk[]): Disk[] {
+  const groups = byExport(disks.filter(({ address }) => address && fabricKey(address) === undefined));
+  return groups.length < 2 ? [] : groups.flat();
+}
+
 /**
  * For a request with no address: the disks, if they can't all be one volume. Two targets that report the same port
- * number prove that, and so does a second record if they report none. Disks on a fabric are left out, since there
- * one volume is normally seen on several targets.
+ * number prove that, and so does a port that a volume's own list lacks, or a second record if they report no ports.
  */
-export function clashAmong(disks: Disk[], isContested: () => boolean): Disk[] {
-  const groups = byExport(disks.filter(({ address }) => address && fabricKey(address) === undefined));
-  if (groups.length < 2) return [];
-  const ports = groups.flatMap(portsOf);
-  const clash = ports.length > 0 ? new Set(ports).size < ports.length : isContested();
-  return clash ? groups.flat() : [];
+export function clashAmong(disks: Disk[], lists: PortLists, isContested: () => boolean): Disk[] {
+  const spread = onSeveralTargets(disks);
+  if (spread.length === 0) return [];
+  const ports = byExport(spread).flatMap(portsOf);
+  if (ports.length === 0) return isContested() ? spread : [];
+  return new Set(ports).size < ports.length || anyLacks(lists, spread, ports) ? spread : [];
 }

@@ -1,6 +1,6 @@
 // What iSCSI and Fibre Channel share: a path is an sd device, which is probed by INQUIRY and removed through sysfs.
 import { LATE, within } from '../../util/deadline.ts';
-import type { DiskRef, Inquiry, Machine } from '../machine/machine.ts';
+import type { BlockDevice, DiskRef, Inquiry, Machine } from '../machine/machine.ts';
 import type { PathCommands, PathDevice, PathVerdict } from './transport.ts';
 import { presenceOf, wwidsOf } from './vpd.ts';
 
@@ -15,6 +15,8 @@ export const scsiCommands: PathCommands = {
     if (inquiry.kind !== 'answered') return undefined;
     return presenceOf(inquiry.page83) === 'connected' ? inquiry.page83 : undefined;
   },
+
+  listPorts: (machine, path, patienceMs) => ask(path, patienceMs, (disk) => machine.probe('listPorts', disk)),
 
   setPathState: (hold, path, state) => hold.act('setDiskState', diskRefOf(path), state),
 
@@ -32,10 +34,18 @@ function diskRefOf({ name, devno, page83, place }: DiskRef): DiskRef {
 }
 
 /** Sends no I/O down a path that the kernel has blocked or set offline. */
-async function inquire(machine: Machine, path: PathDevice, patienceMs: number): Promise<Inquiry | typeof LATE> {
-  if (path.state.includes('offline')) return { kind: 'unreachable' };
-  if (path.state !== 'running') return LATE;
-  return within(patienceMs, machine.probe('inquire', { name: path.name, devno: path.devno }));
+async function ask<Reply>(
+  { name, devno, state }: PathDevice,
+  patienceMs: number,
+  send: (disk: BlockDevice) => Promise<Reply>,
+): Promise<Reply | { kind: 'unreachable' } | typeof LATE> {
+  if (state.includes('offline')) return { kind: 'unreachable' };
+  if (state !== 'running') return LATE;
+  return within(patienceMs, send({ name, devno }));
+}
+
+function inquire(machine: Machine, path: PathDevice, patienceMs: number): Promise<Inquiry | typeof LATE> {
+  return ask(path, patienceMs, (disk) => machine.probe('inquire', disk));
 }
 
 function verdictOn(wwid: string, inquiry: Inquiry | typeof LATE): PathVerdict {

@@ -2,7 +2,7 @@
 import type { Address, IscsiTarget } from '../../contract/volume.ts';
 import type { LATE } from '../../util/deadline.ts';
 import type { Audit } from '../../util/log.ts';
-import type { DiskRef, Files, Hold, Machine } from '../machine/machine.ts';
+import type { DiskRef, Files, Hold, Machine, PortList } from '../machine/machine.ts';
 
 /** One path to a volume, with the kernel's state for it. */
 export interface PathDevice extends DiskRef {
@@ -38,6 +38,8 @@ export interface PathCommands {
   probe(machine: Machine, path: PathDevice, wwid: string, patienceMs: number): Promise<PathVerdict>;
   /** Asks the target for the identity page of a path for which the kernel has none. */
   readIdentity(machine: Machine, path: PathDevice, patienceMs: number): Promise<string | typeof LATE | undefined>;
+  /** Asks the target which ports the path's volume has. */
+  listPorts(machine: Machine, path: PathDevice, patienceMs: number): Promise<PortList | typeof LATE>;
   setPathState(hold: Hold, path: DiskRef, state: 'offline' | 'running'): Promise<void>;
   removePath(hold: Hold, path: DiskRef, options: PathRemoval): Promise<'gone' | 'claimed' | 'unflushed'>;
 }

@@ -5,7 +5,7 @@ import { isMdArray } from '../../host/topology/footprint.ts';
 import { SHOW_PATHS } from '../../host/topology/multipathd.ts';
 import { addressKey, targetKey } from '../../host/transports/registry.ts';
 import { cachedPage83, page83, stateOf } from './files.ts';
-import type { SimDisk, SimKernel, SimMapping } from './kernel.ts';
+import type { SimDisk, SimExport, SimKernel, SimMapping } from './kernel.ts';
 
 const AGENT = { pid: 900, command: 'unmoor-agent' };
 
@@ -19,19 +19,31 @@ export function simulatedDevices(kernel: SimKernel): Devices {
     return disk && cachedPage83(disk) === ref.page83 ? disk : undefined;
   };
 
+  const exportBehind = async (name: string): Promise<SimExport | 'unreachable' | 'unmapped'> => {
+    const disk = kernel.disks.get(name);
+    if (disk) await kernel.sleepIn(AGENT, kernel.timeOut(disk));
+    if (!disk || stateOf(kernel, disk) !== 'running') return 'unreachable';
+    return (disk.address && kernel.exports.get(addressKey(disk.address))) ?? 'unmapped';
+  };
+
   return {
     async inquire({ name }) {
-      const disk = kernel.disks.get(name);
-      if (disk) await kernel.sleepIn(AGENT, kernel.timeOut(disk));
-      if (!disk || stateOf(kernel, disk) !== 'running') return { kind: 'unreachable' };
-      const exported = disk.address && kernel.exports.get(addressKey(disk.address));
-      if (!exported) return { kind: 'unmapped' };
+      const exported = await exportBehind(name);
+      if (typeof exported === 'string') return { kind: exported };
       const { wwid, access } = exported.volume;
       return {
         kind: 'answered',
         page83: page83(wwid, exported.port, access === 'unavailable' ? 1 : 0),
         ready: !access,
       };
+    },
+
+    async listPorts({ name }) {
+      const exported = await exportBehind(name);
+      if (exported === 'unreachable') return { kind: 'unreachable' };
+      if (exported === 'unmapped' || exported.port === undefined) return { kind: 'no-list' };
+      const own = [...kernel.exports.values()].filter(({ volume }) => volume === exported.volume);
+      return { kind: 'listed', ports: own.flatMap(({ port }) => port ?? []) };
     },
 
     openCounts: async (refs) =>

@@ -17,8 +17,14 @@ export interface SimLun {
   access?: 'standby' | 'unavailable';
   /** Another host has reserved it, so writes and cache flushes fail. */
   reserved?: boolean;
-  /** How many port numbers it has given out. Like LIO's, they start at 1 for each volume. Absent if it has none. */
+  /** The last port number that it gave out. Absent if it has none. */
   ports?: number;
+}
+
+export interface SimExport {
+  address: Address;
+  volume: SimLun;
+  port?: number;
 }
 
 /** What multipath calls a volume's map under this policy. */
@@ -77,7 +83,7 @@ function letters(n: number): string {
 export class SimKernel {
   /** By WWID; or, for one that has been given another's WWID, by a name of its own. */
   readonly volumes = new Map<string, SimLun>();
-  readonly exports = new Map<string, { address: Address; volume: SimLun; port?: number }>();
+  readonly exports = new Map<string, SimExport>();
   readonly cutPortals = new Set<string>();
   /** Those of the cut portals that the kernel has yet to give up on. Commands to them wait. */
   readonly silentPortals = new Set<string>();

@@ -96,6 +96,24 @@ takeOut([
     caughtBy: guardTest('no port numbers'),
   },
   {
+    guard: "identity: another port must be in the volume's own list",
+    file: 'src/host/topology/twins.ts',
+    change: ['mayHaveAnyOf(lists, disk, scope.ports)', 'true'],
+    caughtBy: ['test/host/port-lists.test.ts'],
+  },
+  {
+    guard: "identity: with no address, every port must be in the volume's own list",
+    file: 'src/host/topology/twins.ts',
+    change: [' || anyLacks(lists, spread, ports)', ''],
+    caughtBy: ['test/host/port-lists.test.ts'],
+  },
+  {
+    guard: "identity: with no address, a volume's own list is waited for",
+    file: 'src/host/detach/identify.ts',
+    change: ['lists.answers.size === 0 && lists.late.length > 0', 'false'],
+    caughtBy: ['test/host/port-lists.test.ts'],
+  },
+  {
     guard: 'identity: a map that has a twin in it stays',
     file: 'src/host/detach/decide.ts',
     change: ['survey.twins.includes(disk)', 'false'],

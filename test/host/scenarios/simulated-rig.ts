@@ -49,7 +49,8 @@ function array(kernel: SimKernel, policies: Map<string, Policy>): ArraySide {
       return wwid;
     },
     async createTwin(wwid) {
-      kernel.volumes.set(`${wwid}-twin`, { wwid, data: '', policy: 'blacklisted', ports: 0 });
+      // As in Linux 6.12's LIO, no two ports of the array have one number.
+      kernel.volumes.set(`${wwid}-twin`, { wwid, data: '', policy: 'blacklisted', ports: 100 });
       return `${wwid}-twin`;
     },
     async setAccess(wwid, state) {

@@ -4,7 +4,8 @@ import { promisify } from 'node:util';
 import koffi from 'koffi';
 import { codeOf } from '../../../util/errors.ts';
 import { blocking } from '../libc.ts';
-import type { Devices, DiskRef, Inquiry } from '../machine.ts';
+import type { Devices, DiskRef, Inquiry, PortList } from '../machine.ts';
+import { portsInGroups } from '../port-groups.ts';
 import { ioctl, restoreNode, withDevice } from './block-device.ts';
 import { isAbsent, linuxFiles } from './files.ts';
 
@@ -15,6 +16,7 @@ const BLKFLSBUF = 0x1261;
 const WRITE_AND_WAIT = 7;
 const PAGE_BYTES = 1024;
 const INQUIRY_PAGE_83 = [0x12, 1, 0x83, PAGE_BYTES >> 8, PAGE_BYTES & 0xff, 0];
+const REPORT_TARGET_PORT_GROUPS = [0xa3, 0x0a, 0, 0, 0, 0, 0, 0, PAGE_BYTES >> 8, PAGE_BYTES & 0xff, 0, 0];
 const TEST_UNIT_READY = [0, 0, 0, 0, 0, 0];
 /** Sense keys. */
 const NOT_READY = 2;
@@ -88,10 +90,10 @@ async function send({ fd }: FileHandle, command: number[], replyBytes: number): 
 }
 
 /** Retries past unit attentions, each of which a unit reports once in place of an answer. */
-async function testUnitReady(handle: FileHandle): Promise<ScsiReply> {
-  let reply = await send(handle, TEST_UNIT_READY, 0);
+async function sendPastAttentions(handle: FileHandle, command: number[], replyBytes: number): Promise<ScsiReply> {
+  let reply = await send(handle, command, replyBytes);
   for (let tries = 0; reply.senseKey === UNIT_ATTENTION && tries < MAX_ATTENTIONS; tries++) {
-    reply = await send(handle, TEST_UNIT_READY, 0);
+    reply = await send(handle, command, replyBytes);
   }
   return reply;
 }
@@ -102,9 +104,16 @@ async function inquirePage83(handle: FileHandle): Promise<Inquiry> {
   if (!good) return { kind: 'unreachable' };
   const page83 = data.toString('latin1', 0, data.readUInt16BE(2) + 4);
   // Only the unit's own "not ready" counts: another host's reservation refuses this command too.
-  const test = await testUnitReady(handle);
+  const test = await sendPastAttentions(handle, TEST_UNIT_READY, 0);
   const ready = test.senseKey !== NOT_READY;
   return !ready && test.senseCode === PORT_UNAVAILABLE ? { kind: 'unreachable' } : { kind: 'answered', page83, ready };
+}
+
+async function reportPortGroups(handle: FileHandle): Promise<PortList> {
+  const { good, senseKey, data } = await sendPastAttentions(handle, REPORT_TARGET_PORT_GROUPS, PAGE_BYTES);
+  if (!good) return { kind: senseKey === ILLEGAL_REQUEST ? 'no-list' : 'unreachable' };
+  const ports = portsInGroups(data);
+  return ports ? { kind: 'listed', ports } : { kind: 'no-list' };
 }
 
 /** A clean device sees no I/O. */
@@ -137,6 +146,7 @@ async function writeAttribute(
 
 export const scsiDisks = {
   inquire: async (disk) => (await withDevice(disk, 0, inquirePage83)) ?? { kind: 'unreachable' },
+  listPorts: async (disk) => (await withDevice(disk, 0, reportPortGroups)) ?? { kind: 'unreachable' },
 
   async writeBack(device, thorough) {
     const flushed = await withDevice(device, 0, async (handle) => {
