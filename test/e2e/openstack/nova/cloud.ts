@@ -12,8 +12,8 @@ import {
 import { endedItems, workflowsOf } from '../../../nova-hook/workflows.ts';
 import type { Deployment } from '../../../support/deployment.ts';
 import type { Guest } from '../../lab/guest.ts';
-import { labRig } from '../../lab/rig.ts';
-import { cinderVolume, installHarness, startCompute } from './compute.ts';
+import { type LabRig, labRig } from '../../lab/rig.ts';
+import { type Compute, cinderVolume, installHarness, startCompute } from './compute.ts';
 
 export type Cloud = Awaited<ReturnType<typeof startCloud>>;
 
@@ -23,20 +23,27 @@ export async function startCloud(guest: Guest, deployment: Deployment) {
     guest.sh('unmoor hook install nova --python /usr/bin/python3'),
     installHarness(guest),
   ]);
-  async function startRig() {
-    const rig = await labRig(guest);
-    const ports = await loggedIn(rig);
-    // It keeps the sessions, so that no case waits for a login.
-    await newVolume(rig, ports, 0);
-    return { rig, ports };
-  }
-  const [{ rig, ports }, control, worker, nova] = await Promise.all([
-    startRig(),
+  const [san, control, worker, nova] = await Promise.all([
+    startRig(guest),
     deployment.serve(['control']),
     guest.serveHost(),
     startCompute(guest),
   ]);
+  return { ...cloudOf({ guest, deployment, nova, ...san }), services: { control, worker } };
+}
 
+export async function startRig(guest: Guest) {
+  const rig = await labRig(guest);
+  const ports = await loggedIn(rig);
+  // It keeps the sessions, so that no case waits for a login.
+  await newVolume(rig, ports, 0);
+  return { rig, ports };
+}
+
+type Parts = { guest: Guest; deployment: Deployment; nova: Compute; rig: LabRig; ports: Port[] };
+
+/** The usual set-ups and verdicts, whichever version of unmoor is running. */
+export function cloudOf({ guest, deployment, nova, rig, ports }: Parts) {
   let luns = 0;
   async function volume(on: Port[] = ports) {
     const exported = await exportVolume(rig, at(on, ++luns));
@@ -53,7 +60,6 @@ export async function startCloud(guest: Guest, deployment: Deployment) {
     deployment,
     rig,
     nova,
-    services: { control, worker },
     volume,
     mapOf,
     workflowsOf: ({ id }: { id: string }) => workflowsOf(deployment, id),
