@@ -8,7 +8,7 @@ import type { Deployment } from '../../support/deployment.ts';
 import { packages } from '../../support/packages.ts';
 import { installTools, systemImage } from './image.ts';
 import { installAndSave, installDeb } from './install.ts';
-import { runningPid, snapshot, startQemu, stopQemu } from './qemu.ts';
+import { restoreQemu, runningPid, startQemu, stopQemu } from './qemu.ts';
 import { shellPool } from './shells.ts';
 
 const BOOT = { timeout: 300_000, interval: 500 };
@@ -22,7 +22,7 @@ export const quote = (word: string) => `'${word.replaceAll("'", `'\\''`)}'`;
 
 /**
  * Boots a guest. Where UNMOOR_LAB_GUEST names a directory, the guest is kept there and left running, and the next caller
- * gets it as it was after its boot. With `beside`, it boots compute-2 on that guest's network, and never keeps it.
+ * gets it as it was just after the install. With `beside`, it boots compute-2 on that guest's network, and never keeps it.
  */
 export async function startGuest({ beside }: { beside?: { dir: string } } = {}) {
   await installTools();
@@ -31,9 +31,8 @@ export async function startGuest({ beside }: { beside?: { dir: string } } = {}) 
   const kept = beside ? undefined : process.env.UNMOOR_LAB_GUEST;
   const dir = kept ? resolve(kept) : scratch;
   mkdirSync(dir, { recursive: true });
-  const fresh = !runningPid(dir);
-  if (fresh) await startQemu(dir, image, { outliveUs: Boolean(kept), beside: beside?.dir });
-  else await snapshot(dir, 'loadvm');
+  if (runningPid(dir)) await restoreQemu(dir, image);
+  else await startQemu(dir, image, { outliveUs: Boolean(kept), beside: beside?.dir });
 
   const sshOptions = Object.entries({
     Port: readFileSync(join(dir, 'ssh.port'), 'utf8'),

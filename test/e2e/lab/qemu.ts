@@ -22,6 +22,15 @@ export function runningPid(dir: string) {
   }
 }
 
+/** Puts a kept guest back as it was saved. */
+export async function restoreQemu(dir: string, image: string) {
+  const pid = runningPid(dir);
+  if (!readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes(image)) {
+    throw new Error(`the guest in ${dir} is of another release or recipe. End it first: kill ${pid}`);
+  }
+  await snapshot(dir, 'loadvm');
+}
+
 /** `beside` is the directory of the first guest, whose network this one joins as compute-2. */
 type Placement = { outliveUs: boolean; beside?: string };
 
