@@ -6,7 +6,7 @@ import { type CinderVerdict, cinderVerdict, type Released } from '../../src/open
 import type { Release } from '../../src/vmax/delete/guard.ts';
 import type { Target } from '../../src/vmax/delete/identity.ts';
 import { type ArrayFinding, type DevicePlace, inspect } from '../../src/vmax/delete/inspect.ts';
-import type { Urgency } from '../../src/vmax/unisphere/server.ts';
+import type { Urgency } from '../../src/vmax/unisphere/read-slots.ts';
 import type { ArrayAccess } from './access.ts';
 import type { Grounds, Question } from './inputs.ts';
 

@@ -4,8 +4,8 @@ import { GroupBatches } from './delete/group-batches.ts';
 import type { SnapshotRef } from './delete/snapvx.ts';
 import type { Connection } from './unisphere/connection.ts';
 import { Failover, type Servers } from './unisphere/failover.ts';
+import type { Urgency } from './unisphere/read-slots.ts';
 import { type Group, readGroup, readSessions, type Sessions } from './unisphere/resources.ts';
-import type { Urgency } from './unisphere/server.ts';
 import { SharedReads } from './unisphere/shared-reads.ts';
 
 export class VmaxArray {

@@ -1,6 +1,6 @@
 // Each write checks, at the last moment, that it is still safe.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { DEFAULT_GROUP } from '../../src/sim/unisphere/array.ts';
 import { type ArrayStep, CHECK_KEEPS_MS, type StepResult } from '../../src/vmax/delete/guard.ts';
 import * as teardown from '../../src/vmax/delete/teardown.ts';
@@ -196,6 +196,23 @@ describe('storage groups', () => {
     expect(array.group(DEFAULT_GROUP).devices.size).toBe(0);
     // A machine that stalls for seconds has the stale members checked again.
     expect(unisphere.writes.length).toBeLessThan(4);
+  });
+
+  test("volumes that arrive during a lone volume's check leave with it", async (context) => {
+    const { array, unisphere, volume, client, step } = await direct(context);
+    const leave = (device: string) => teardown.leaveGroups(client(), step(device));
+    const [first, ...later] = Array.from({ length: 4 }, () => volume());
+    const joined: Promise<StepResult>[] = [];
+    const join: Parameters<typeof unisphere.intercept>[1] = (_, proceed) => {
+      joined.push(...later.map(leave));
+      return proceed();
+    };
+    unisphere.intercept(new RegExp(first), join, 1);
+    // With the clock stopped, no check is too slow to wait for another.
+    const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now());
+    await leave(first).finally(() => clock.mockRestore());
+    await Promise.all(joined);
+    expect([array.group(DEFAULT_GROUP).devices.size, unisphere.writes.length]).toEqual([0, 1]);
   });
 
   test('one bad member does not fail the rest', async (context) => {

@@ -7,6 +7,7 @@ import type { ArrayVolume } from '../unisphere/resources.ts';
 import { type ArrayStep, auditWrite, CHECK_KEEPS_MS, checkBeforeWrite, DONE, type StepResult } from './guard.ts';
 
 const MAX_BATCH_SIZE = 32;
+const GATHER_WITHIN_MS = CHECK_KEEPS_MS / 6;
 
 interface Member {
   step: ArrayStep;
@@ -44,40 +45,37 @@ export class GroupBatches {
   }
 
   async #drain(group: string, waiting: Member[]): Promise<void> {
-    while (waiting.length > 0) await this.#remove(group, () => waiting.splice(0, MAX_BATCH_SIZE));
+    while (waiting.length > 0) await this.#remove(group, waiting);
     this.#waiting.delete(group);
   }
 
-  /** Resolves or rejects the members that `take` gives. It is called inside the write slot, so that more can join. */
-  async #remove(group: string, take: () => Member[]): Promise<void> {
+  /** Resolves or rejects the first members of `waiting`. They are taken inside the write slot, so that more can join. */
+  async #remove(group: string, waiting: Member[]): Promise<void> {
     let members: Member[] | undefined;
     try {
       await this.#failover.through((connection) =>
         connection.server.writeSlot(async () => {
-          members = take();
-          const leaving = await this.#checkAll(connection, group, members);
+          const leaving = await this.#stillLeaving(group, await takeChecked(connection, group, waiting));
           members = leaving.map(({ member }) => member);
           if (leaving.length > 0) await send(connection, group, leaving);
           for (const member of members) member.resolve(DONE);
         }),
       );
     } catch (error) {
-      const failed = members ?? take();
+      const failed = members ?? waiting.splice(0, MAX_BATCH_SIZE);
       if (failed.length > 1 && error instanceof ArrayFault && error.blocker.code === 'write-refused') {
         // The array refuses a batch for one bad member. Bisecting isolates that one, and lets the rest leave.
         const middle = Math.floor(failed.length / 2);
-        await this.#remove(group, () => failed.slice(0, middle));
-        await this.#remove(group, () => failed.slice(middle));
+        await this.#remove(group, failed.slice(0, middle));
+        await this.#remove(group, failed.slice(middle));
       } else {
         for (const member of failed) member.reject(error);
       }
     }
   }
 
-  /** The members to include in the write. Each of the others has been resolved, rejected or queued again. */
-  async #checkAll(connection: Connection, group: string, members: Member[]): Promise<CheckedMember[]> {
-    const results = await Promise.all(members.map((member) => checkMember(connection, group, member)));
-    const checked = results.filter((result) => result !== undefined);
+  /** The members to include in the write. Each of the others has been rejected or queued again. */
+  async #stillLeaving(group: string, checked: CheckedMember[]): Promise<CheckedMember[]> {
     const mayLeave = await Promise.all(checked.map((each) => this.#mayStillLeave(group, each)));
     return checked.filter((_, index) => mayLeave[index]);
   }
@@ -97,6 +95,22 @@ export class GroupBatches {
       return false;
     }
   }
+}
+
+/**
+ * The first of a burst to arrive would leave alone, and all write slots but one would stay idle until the next batch
+ * had left too. So a small batch also takes those that arrive during its checks, if its own can stay fresh that long.
+ */
+async function takeChecked(connection: Connection, group: string, waiting: Member[]): Promise<CheckedMember[]> {
+  const startedAt = Date.now();
+  const checked: CheckedMember[] = [];
+  const wanted = Math.min(connection.server.settings.max_writes, MAX_BATCH_SIZE);
+  do {
+    const members = waiting.splice(0, MAX_BATCH_SIZE - checked.length);
+    const results = await Promise.all(members.map((member) => checkMember(connection, group, member)));
+    checked.push(...results.filter((result) => result !== undefined));
+  } while (waiting.length > 0 && checked.length < wanted && Date.now() - startedAt < GATHER_WITHIN_MS);
+  return checked;
 }
 
 /** Resolves or rejects a member that has no part in the write, and gives undefined for it. */

@@ -2,8 +2,8 @@
 import { blockers } from '../../contract/array-blockers.ts';
 import type { Connection } from '../unisphere/connection.ts';
 import { ArrayFault } from '../unisphere/fault.ts';
+import { followUp, type Urgency } from '../unisphere/read-slots.ts';
 import { type ArrayVolume, listByIdentifier, readVolume } from '../unisphere/resources.ts';
-import type { Urgency } from '../unisphere/server.ts';
 
 export interface Owner {
   volumeId: string;
@@ -57,7 +57,7 @@ export async function findByIdentifier(connection: Connection, owner: Owner, urg
   const id = owner.nameId ?? owner.volumeId;
   for (const identifier of [`OS-${id}`, id]) {
     const devices = await listByIdentifier(connection, identifier, urgency);
-    const volumes = await Promise.all(devices.map((device) => readVolume(connection, device, urgency)));
+    const volumes = await Promise.all(devices.map((device) => readVolume(connection, device, followUp(urgency))));
     if (volumes.includes(undefined)) {
       throw new ArrayFault(blockers.badReply(connection.server.name, `a device of ${id} is listed, but not found`));
     }

@@ -4,8 +4,8 @@ import { blockers } from '../../contract/array-blockers.ts';
 import type { VmaxArray } from '../array.ts';
 import type { Connection } from '../unisphere/connection.ts';
 import { ArrayFault } from '../unisphere/fault.ts';
+import { followUp, type Urgency } from '../unisphere/read-slots.ts';
 import type { ArrayVolume, Sessions, Snapshot } from '../unisphere/resources.ts';
-import type { Urgency } from '../unisphere/server.ts';
 import { findByIdentifier, identifyDevice, type Owner, ownership } from './identity.ts';
 import { type DeleteDecision, type DeleteTerms, type DeviceSurvey, decide, refusal } from './plan.ts';
 import { findLink, isSafeToUnlink } from './snapvx.ts';
@@ -40,7 +40,7 @@ export async function inspect(arrays: VmaxArray[], question: DeviceQuestion, urg
   if ('kind' in found) return found;
   const { array, volume } = found;
   const survey = await array.failover.through((connection) =>
-    surveyDevice(array, connection, volume, urgency, startedAt),
+    surveyDevice(array, connection, volume, followUp(urgency), startedAt),
   );
   return {
     ...decide(survey, { ...question, symforce: question.symforce ?? array.symforce }),

@@ -3,7 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type ZodType, z } from 'zod';
 import { blockers } from '../../contract/array-blockers.ts';
 import { ArrayFault } from './fault.ts';
-import type { Method, UnisphereReply, UnisphereServer, Urgency } from './server.ts';
+import type { Urgency } from './read-slots.ts';
+import type { Method, UnisphereReply, UnisphereServer } from './server.ts';
 
 export interface Dialect {
   version: string;

@@ -1,7 +1,7 @@
 // What Unisphere says of volumes, storage groups and SnapVX sessions, in one form for every API version.
 import { z } from 'zod';
 import type { Connection } from './connection.ts';
-import type { Urgency } from './server.ts';
+import type { Urgency } from './read-slots.ts';
 
 const boolean = z.union([z.boolean(), z.stringbool()]);
 const names = z.array(z.string()).default([]);

@@ -9,6 +9,7 @@ import type { UnisphereAccount } from '../../contract/backends.ts';
 import { codeOf, messageOf } from '../../util/errors.ts';
 import { dispatcherFor, readAuthorities } from '../../util/http.ts';
 import { ArrayFault } from './fault.ts';
+import { ReadSlots, type Urgency } from './read-slots.ts';
 
 export type ArraySettings = Settings['array'];
 
@@ -19,9 +20,6 @@ export interface UnisphereReply {
   /** Undefined unless the body was JSON. */
   json: unknown;
 }
-
-/** Each has its own queue, so that the check before a write waits behind few reads and polls never take every slot. */
-export type Urgency = 'check' | 'inspection' | 'watch';
 
 export type Observer = (request: { server: string; method: Method; status: string; seconds: number }) => void;
 
@@ -37,8 +35,7 @@ export class UnisphereServer {
   readonly writeSlot: LimitFunction;
   readonly #account: UnisphereAccount;
   readonly #observe: Observer;
-  readonly #readSlot: LimitFunction;
-  readonly #lanes: Record<Urgency, LimitFunction>;
+  readonly #readSlots: ReadSlots;
   #pool: Dispatcher | undefined;
   #rejection: { at: number; until: number } | undefined;
   #outage: { at: number; fault: ArrayFault } | undefined;
@@ -50,22 +47,18 @@ export class UnisphereServer {
     this.settings = settings;
     this.#account = account;
     this.#observe = observe;
-    const { max_reads: reads, max_writes: writes } = settings;
-    this.writeSlot = pLimit(writes);
-    this.#readSlot = pLimit(reads);
-    this.#lanes = { check: pLimit(reads), inspection: pLimit(reads), watch: pLimit(Math.ceil(reads * 0.6)) };
+    this.writeSlot = pLimit(settings.max_writes);
+    this.#readSlots = new ReadSlots(settings.max_reads);
   }
 
   read(path: string, urgency: Urgency): Promise<UnisphereReply> {
     const queuedAt = Date.now();
-    return this.#lanes[urgency](() =>
-      this.#readSlot(async () => {
-        // Otherwise a server that never answers would cost each queued read its own timeout.
-        if (this.#outage && this.#outage.at > queuedAt) throw this.#outage.fault;
-        if (this.#throttledUntil > Date.now()) await sleep(this.#throttledUntil - Date.now());
-        return this.send('GET', path);
-      }),
-    );
+    return this.#readSlots.run(urgency, async () => {
+      // Otherwise a server that never answers would cost each queued read its own timeout.
+      if (this.#outage && this.#outage.at > queuedAt) throw this.#outage.fault;
+      if (this.#throttledUntil > Date.now()) await sleep(this.#throttledUntil - Date.now());
+      return this.send('GET', path);
+    });
   }
 
   /** For `unmoor retry`. The shorter wait counts from the rejection, so that many retries can't lock the account. */
