@@ -1,5 +1,6 @@
 // How activities reach an array and Cinder. They never reach an array while its queue is paused.
 
+import type { FullActivityId } from '@temporalio/client';
 import { blockers } from '../../src/contract/array-blockers.ts';
 import type { BackendFault } from '../../src/contract/backends.ts';
 import type { CloudSource } from '../../src/openstack/cinder-check.ts';
@@ -9,13 +10,15 @@ import type { Arrays } from '../../src/vmax/arrays.ts';
 import { ArrayFault } from '../../src/vmax/unisphere/fault.ts';
 import { SharedReads } from '../../src/vmax/unisphere/shared-reads.ts';
 
-/** What only Temporal knows. */
+/** What only Temporal knows, or can do. */
 export interface Fleet {
   isPaused(serial: string): Promise<boolean>;
   /** The arrays that any control worker has. */
   servedArrays(): Promise<string[]>;
   /** Whether an earlier delete of the volume knew it to be this cloud's. */
   wasSeenInCloud(volumeId: string): Promise<boolean>;
+  /** Ends an activity that is between two attempts. Does nothing to one that has ended. */
+  completeActivity(activity: FullActivityId, result: unknown): Promise<void>;
 }
 
 export class ArrayAccess {

@@ -1,4 +1,5 @@
 // The waits of a delete. They only read, and however long they last they add nothing to the history.
+import { Context } from '@temporalio/activity';
 import { type ZodType, z } from 'zod';
 import type { Blocker } from '../../src/contract/report.ts';
 import { isBeingDeleted } from '../../src/openstack/cinder-check.ts';
@@ -17,13 +18,12 @@ import { stillWaiting, WatchSlots } from '../watch-slots.ts';
 import type { ArrayAccess } from './access.ts';
 import * as inputs from './inputs.ts';
 import { inspectDelete } from './inspection.ts';
+import { type Sleeper, Sleepers } from './sleepers.ts';
 import type { ArrayHeld } from './steps.ts';
 
 /** A wait that keeps its slot costs Temporal a heartbeat every two seconds, so only a few short sleeps do. */
 const SLOTS = 16;
 const LONGEST_SLEEP_IN_SLOT_MS = 10_000;
-/** The others wake this far apart, so that a long queue leaves Temporal time for the deletes that are ready. */
-const STAGGER_MS = 100;
 const FAULTS_TOLERATED = 3;
 
 /** `since` is when the wait began. `flagged` means that it has been reported as overdue already. */
@@ -65,15 +65,7 @@ type Look<Input> = (input: Input, notBefore: number) => Promise<Remaining | unde
 export function watchActivities(log: Logger, access: ArrayAccess): WatchActivities {
   const { settings } = access.arrays;
   const slots = new WatchSlots(SLOTS);
-  let lastWakeAt = 0;
-
-  async function pause(interval: number, { progress }: WaitState, signal: AbortSignal): Promise<void> {
-    if (slots.hasFree && interval <= LONGEST_SLEEP_IN_SLOT_MS) return slots.sleep(interval, signal);
-    const now = Date.now();
-    const staggered = Math.max(lastWakeAt + STAGGER_MS, now);
-    lastWakeAt = Math.min(staggered, now + settings.max_poll_interval);
-    throw stillWaiting(progress, Math.max(interval, lastWakeAt - now));
-  }
+  const sleepers = new Sleepers(settings.max_poll_interval, log);
 
   /** This only ends a delete early. What keeps a live volume safe is the gate before each write. */
   async function inCinder({ volumeId, grounds }: WaitInput): Promise<'offered' | 'forgotten' | 'undecided'> {
@@ -94,10 +86,16 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
     { resumed, report, signal }: StepContext<WaitState>,
     look: Look<Input>,
   ): Promise<WaitResult> {
+    const sleeper = sleeperOf(access, input, look);
+    sleepers.remove(sleeper.workflowId);
     let watched: WaitState = resumed ?? { progress: 'waiting', lookedAt: Date.now(), faults: 0 };
+    const pause = async (interval: number): Promise<void> => {
+      if (slots.hasFree && interval <= LONGEST_SLEEP_IN_SLOT_MS) return slots.sleep(interval, signal);
+      throw stillWaiting(watched.progress, sleepers.add(sleeper, interval));
+    };
     if (!resumed) {
       report(watched);
-      await pause(settings.poll_interval, watched, signal);
+      await pause(settings.poll_interval);
     }
     for (;;) {
       const standing = watched.forgotten ? 'forgotten' : await inCinder(input);
@@ -117,7 +115,7 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
       const waited = Date.now() - input.since;
       if (!input.flagged && waited > (settings.wait_deadline ?? Number.POSITIVE_INFINITY)) return 'overdue';
       const latest = sampleOf(watched.lookedAt, watched.percent);
-      await pause(nextInterval(settings, waited, watched.first, latest), watched, signal);
+      await pause(nextInterval(settings, waited, watched.first, latest));
     }
   }
 
@@ -140,6 +138,17 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
       return found?.code === code ? { progress: found.message } : undefined;
     }),
     isServed: activity(log, arrayQuestion, async ({ array }) => (await access.fleet.servedArrays()).includes(array)),
+  };
+}
+
+/** The running activity, as it can be polled and ended once this attempt is over. */
+function sleeperOf<Input>({ fleet }: ArrayAccess, input: Input, look: Look<Input>): Sleeper {
+  const { workflowExecution, activityId } = Context.current().info;
+  const { workflowId = '', runId } = workflowExecution ?? {};
+  return {
+    workflowId,
+    isOver: async (notBefore) => (await look(input, notBefore)) === undefined,
+    end: () => fleet.completeActivity({ workflowId, runId, activityId }, 'over' satisfies WaitResult),
   };
 }
 

@@ -11,10 +11,13 @@ import { announceArray, servedArrays } from '../work/array-directory.ts';
 import { isPaused } from '../work/array-pause.ts';
 import { wasSeenInCloud } from '../work/array-queue.ts';
 import { lazyClient } from '../work/connection.ts';
+import { completeActivity } from '../work/work.ts';
 import { polling, startWorker } from './worker.ts';
 
 /** Enough to fill Unisphere's slots and a storage-group batch. The rest of a backlog waits in Temporal. */
 const MOST_ACTIVITIES = 64;
+/** After an outage, every wait of a long queue is due at once. */
+const MOST_WAITS_PER_SECOND = 50;
 
 export function startArrayWorkers(context: RoleContext, arrays: Arrays): Service {
   const { settings, log } = context;
@@ -26,6 +29,7 @@ export function startArrayWorkers(context: RoleContext, arrays: Arrays): Service
     isPaused: (serial) => isPaused(client, serial),
     servedArrays: () => servedArrays(client),
     wasSeenInCloud: (volumeId) => wasSeenInCloud(client, volumeId),
+    completeActivity: (activity, result) => completeActivity(client, activity, result),
   });
   const steps = arrayActivities(log, access);
   const waits = watchActivities(log, access);
@@ -34,7 +38,13 @@ export function startArrayWorkers(context: RoleContext, arrays: Arrays): Service
     const limit = { maxConcurrentActivityTaskExecutions: MOST_ACTIVITIES };
     return together([
       startWorker(context, { ...limit, taskQueue: stepQueue(serial), activities: steps }),
-      startWorker(context, { ...limit, taskQueue: watchQueue(serial), activities: waits, shutdownGraceTime: 0 }),
+      startWorker(context, {
+        ...limit,
+        taskQueue: watchQueue(serial),
+        activities: waits,
+        maxActivitiesPerSecond: MOST_WAITS_PER_SECOND,
+        shutdownGraceTime: 0,
+      }),
     ]);
   }
 

@@ -1,6 +1,8 @@
 // Starting unmoor's workflows and reading where they are.
 import {
+  ActivityNotFoundError,
   type Client,
+  type FullActivityId,
   type WorkflowExecutionDescription,
   type WorkflowExecutionInfo,
   WorkflowNotFoundError,
@@ -10,6 +12,10 @@ import { type DetachInput, detachRequest, LATE_AFTER_MS, REPEAT_SIGNAL } from '.
 import { FORCE_SIGNAL, type Heartbeat, type WorkMemo } from '../contract/messages.ts';
 import { type Item, isOpen, overallState } from '../contract/report.ts';
 import { startOptions, type WorkRequest } from '../contract/request.ts';
+
+/** Live progress costs a call for each workflow, so a long listing shows it for only so many. */
+export const MOST_LIVE = 200;
+const ANSWER_WITHIN_MS = 5000;
 
 export interface Work {
   workflowId: string;
@@ -80,6 +86,15 @@ async function startUnlessOpen(client: Client, request: WorkRequest): Promise<bo
   } catch (error) {
     if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
     throw error;
+  }
+}
+
+/** Does nothing to an activity that has ended. */
+export async function completeActivity(client: Client, activity: FullActivityId, result: unknown): Promise<void> {
+  try {
+    await client.withDeadline(Date.now() + ANSWER_WITHIN_MS, () => client.activity.complete(activity, result));
+  } catch (error) {
+    if (!(error instanceof ActivityNotFoundError)) throw error;
   }
 }
 

@@ -1,5 +1,6 @@
 // `unmoor delete` and `unmoor queue` as an operator types them, and waits that are long or many.
 import { randomUUID } from 'node:crypto';
+import pLimit from 'p-limit';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { pause, resume } from '../../../src/work/array-pause.ts';
 import { describeWork } from '../../../src/work/work.ts';
@@ -31,6 +32,27 @@ test('searches every array, and gives a table of mixed results', async ({ expect
   expect(exitCode).toBe(4);
   expect(stdout).toMatch(new RegExp(`${plain} +deleted.*${masked} +refused.*${view}.*${absent} +already-gone`, 's'));
   expect([other.array.volumes.size, one.unisphere.writes]).toEqual([0, []]);
+});
+
+test('in a long queue, a wait that is over ends between two attempts, and the others stay', async ({ expect }) => {
+  const { array, volume, clone, remove } = await rig.array();
+  const source = volume();
+  const devices = Array.from({ length: 40 }, () => clone(source, HELD));
+  const works = await pLimit(4).map(devices, (device) => remove(device));
+  for (const work of works) await expect.poll(work.blocker).toBe('wait-overdue');
+  // Temporal makes up the start of an activity that is completed by its id, and that start has no request id.
+  const endedAsleep = async ({ handle }) =>
+    (await handle.fetchHistory()).events.some((event) => event.activityTaskStartedEventAttributes?.requestId === '');
+
+  let finished = 0;
+  do {
+    const work = works.at(-++finished);
+    array.finishLink(devices.at(-finished));
+    expect(await work.ending()).toMatchObject({ outcome: 'deleted' });
+  } while (finished < 12 && !(await endedAsleep(works.at(-finished))));
+  expect(await endedAsleep(works.at(-finished))).toBe(true);
+  expect([...array.volumes.keys()]).toEqual([source, ...devices.slice(0, -finished)]);
+  for (const { handle } of works.slice(0, -finished)) await handle.terminate();
 });
 
 describe.concurrent('unmoor', () => {
