@@ -3,6 +3,8 @@ import { defineSearchAttributeKey } from '@temporalio/common';
 import type { Status } from './report.ts';
 
 export const CONTROL_QUEUE = 'unmoor-control';
+/** Deletes come in bursts, so their workflows queue apart from the detaches that Nova is waiting for. */
+export const DELETE_QUEUE = 'unmoor-delete';
 
 export function hostQueue(host: string): string {
   return `unmoor-host-${host}`;

@@ -1,5 +1,5 @@
 import type { SearchAttributePair } from '@temporalio/common';
-import { ATTRIBUTES, CONTROL_QUEUE } from './messages.ts';
+import { ATTRIBUTES, CONTROL_QUEUE, DELETE_QUEUE } from './messages.ts';
 import { type Item, type Origin, volumeNames } from './report.ts';
 
 export interface WorkRequest {
@@ -52,7 +52,7 @@ export function startOptions(request: WorkRequest): StartOptions {
   }
   return {
     workflowId: request.workflowId,
-    taskQueue: CONTROL_QUEUE,
+    taskQueue: request.workflowType === 'deleteVmaxVolume' ? DELETE_QUEUE : CONTROL_QUEUE,
     args: [request.input],
     staticSummary: request.summary,
     workflowTaskTimeout: 5000,

@@ -1,9 +1,10 @@
 // The control role: all workflow code, the array and OpenStack activities, and the Cinder hook's socket.
 import { fileURLToPath } from 'node:url';
+import type { NativeConnection } from '@temporalio/worker';
 import { cinderActivities } from '../../activities/openstack/cinder.ts';
 import { rollbackActivities } from '../../activities/openstack/rollback.ts';
 import { serveCinderHook } from '../cinder-hook/server.ts';
-import { CONTROL_QUEUE } from '../contract/messages.ts';
+import { CONTROL_QUEUE, DELETE_QUEUE } from '../contract/messages.ts';
 import { type RoleContext, type Service, together } from '../daemon/service.ts';
 import { timeRequest } from '../monitoring/unisphere-metrics.ts';
 import { readCinderConf } from '../openstack/cinder-conf.ts';
@@ -17,26 +18,34 @@ import { probeAccess } from './control-access.ts';
 import { serveSelfReport } from './self-report.ts';
 import { startWorker } from './worker.ts';
 
+/** What a burst has in flight is what a detach waits behind in Temporal's database. The rest waits in the task queue. */
+const DELETE_TASKS_AT_ONCE = 3;
+
 export async function startControlRole(context: RoleContext): Promise<Service> {
   // The steps and the Cinder hook share one set of limits on each Unisphere.
   const arrays = new Arrays(context.settings.array, readCinderConf, timeRequest);
   // The sockets come first, so that a worker that says it is ready also answers there.
   const hook = await serveCinderHook(context, arrays);
   const selfReport = await serveSelfReport(context, 'control', () => probeAccess(context.settings));
-  const worker = startWorker(
-    context,
-    {
-      taskQueue: CONTROL_QUEUE,
-      workflowBundle: { codePath: fileURLToPath(new URL('../../workflow-bundle.js', import.meta.url)) },
-      activities: openstackActivities(context, arrays),
-      // A long deallocation queue is mostly asleep, and is replayed as it wakes.
-      maxCachedWorkflows: 300,
-      // A killed worker's workflows move to another after this long.
-      stickyQueueScheduleToStartTimeout: '2s',
-    },
-    (connection) => registerSearchAttributes(connection, context.settings.temporal.namespace),
-  );
-  return together([worker, startArrayWorkers(context, arrays), selfReport, hook]);
+  const shared = {
+    workflowBundle: { codePath: fileURLToPath(new URL('../../workflow-bundle.js', import.meta.url)) },
+    activities: openstackActivities(context, arrays),
+    // A long deallocation queue is mostly asleep, and is replayed as it wakes.
+    maxCachedWorkflows: 300,
+    // A killed worker's workflows move to another after this long.
+    stickyQueueScheduleToStartTimeout: '2s',
+  } as const;
+  const prepare = (connection: NativeConnection): Promise<void> =>
+    registerSearchAttributes(connection, context.settings.temporal.namespace);
+  const workers = [
+    startWorker(context, { ...shared, taskQueue: CONTROL_QUEUE }, prepare),
+    startWorker(
+      context,
+      { ...shared, taskQueue: DELETE_QUEUE, maxConcurrentWorkflowTaskExecutions: DELETE_TASKS_AT_ONCE },
+      prepare,
+    ),
+  ];
+  return together([...workers, startArrayWorkers(context, arrays), selfReport, hook]);
 }
 
 function openstackActivities({ settings, log }: RoleContext, own: Arrays): object {

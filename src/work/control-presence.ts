@@ -1,11 +1,12 @@
 // Tells a control worker that is down from one that is only busy, without comparing two machines' clocks.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { CONTROL_QUEUE } from '../contract/messages.ts';
+import { CONTROL_QUEUE, DELETE_QUEUE } from '../contract/messages.ts';
 import { PENDING_WORKFLOW_TASK_STATE, TASK_QUEUE_TYPE } from './temporal-enums.ts';
 
 export const NO_CONTROL = 'no control worker is running. On a controller: systemctl start unmoor-control';
 
+const WORKFLOW_QUEUES = [CONTROL_QUEUE, DELETE_QUEUE];
 const WATCH_MS = 5000;
 const POLL_MS = 200;
 
@@ -20,7 +21,7 @@ export async function controlIsAbsent(client: Client, workflowId: string): Promi
   while (performance.now() - started < WATCH_MS) {
     const { raw } = await client.workflow.getHandle(workflowId).describe();
     if (raw.pendingWorkflowTask?.state !== PENDING_WORKFLOW_TASK_STATE.scheduled) return false;
-    const polls = (await lastPolls(client, CONTROL_QUEUE, 'workflow')).join();
+    const polls = (await Promise.all(WORKFLOW_QUEUES.map((name) => lastPolls(client, name, 'workflow')))).join();
     if (firstSeen === undefined) firstSeen = polls;
     if (polls !== firstSeen) return false;
     await sleep(POLL_MS);

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { deleteRequest } from '../../src/contract/delete-request.ts';
-import { CONTROL_QUEUE } from '../../src/contract/messages.ts';
+import { DELETE_QUEUE } from '../../src/contract/messages.ts';
 import { withClient } from '../../src/work/connection.ts';
 import { controlIsAbsent } from '../../src/work/control-presence.ts';
 import { submit } from '../../src/work/work.ts';
@@ -52,7 +52,7 @@ test('a worker that takes other tasks is busy, not absent', async () => {
   const { client } = rig.cloud;
   // Its task is on a queue of its own, so it waits as if behind an endless backlog.
   const { workflowId } = await client.workflow.start('behind', { workflowId: randomUUID(), taskQueue: 'backlog' });
-  const poll = { namespace: 'default', taskQueue: { name: CONTROL_QUEUE }, identity: 'a busy worker' };
+  const poll = { namespace: 'default', taskQueue: { name: DELETE_QUEUE }, identity: 'a busy worker' };
   let busy = true;
   const absent = controlIsAbsent(client, workflowId).finally(() => {
     busy = false;
