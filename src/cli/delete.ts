@@ -7,7 +7,7 @@ import { uuid } from '../contract/names.ts';
 import { readBackends } from '../openstack/cinder-conf.ts';
 import { InputError, validate } from '../util/errors.ts';
 import { listQueue, type Queued } from '../work/array-queue.ts';
-import { withClient } from '../work/connection.ts';
+import { CALLS_AT_ONCE, withClient } from '../work/connection.ts';
 import { submit } from '../work/work.ts';
 import { follow } from './follow.ts';
 import { operator, type WorkOptions, waitLimitOf } from './options.ts';
@@ -89,7 +89,7 @@ function start(
   queued: Queued[],
   terms: Omit<DeleteInput, keyof DeleteTarget>,
 ): Promise<string[]> {
-  return pLimit(16).map(wanted, (volume) => {
+  return pLimit(CALLS_AT_ONCE).map(wanted, (volume) => {
     const { volumeId, array, device } = volume;
     const same = queued.find(
       (open) =>

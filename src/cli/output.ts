@@ -1,5 +1,4 @@
 // What commands print: results on standard output, progress on standard error.
-import Table from 'cli-table3';
 import { printable } from '../util/terminal.ts';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, waiting: 3, refused: 4 } as const;
@@ -16,12 +15,16 @@ export function print(options: { json?: boolean }, document: object, text: strin
   if (body) process.stdout.write(`${body}\n`);
 }
 
-const BORDERS =
-  'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid';
-
+/** Aligned columns, without borders. A cell may have several lines. */
 export function table(head: string[], rows: string[][]): string {
-  const chars = { ...Object.fromEntries(BORDERS.split(' ').map((name) => [name, ''])), middle: '  ' };
-  const grid = new Table({ head, chars, style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 } });
-  grid.push(...rows.map((row) => row.map(printable)));
-  return grid.toString().replace(/ +$/gm, '');
+  const lines = [head, ...rows].flatMap(linesOf);
+  const widths = head.map((_, column) => lines.reduce((most, line) => Math.max(most, line[column]?.length ?? 0), 0));
+  const padded = (line: string[]): string[] => line.map((cell, column) => cell.padEnd(widths[column] ?? 0));
+  return lines.map((line) => padded(line).join('  ').trimEnd()).join('\n');
+}
+
+function linesOf(row: string[]): string[][] {
+  const cells = row.map((cell) => printable(cell).split('\n'));
+  const height = Math.max(...cells.map(({ length }) => length));
+  return Array.from({ length: height }, (_, line) => cells.map((cell) => cell[line] ?? ''));
 }

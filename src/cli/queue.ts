@@ -6,9 +6,9 @@ import { InputError, validate } from '../util/errors.ts';
 import { note } from '../util/terminal.ts';
 import { isPaused, listPauses, pause, resume } from '../work/array-pause.ts';
 import { listQueue, type Queued } from '../work/array-queue.ts';
-import { withClient } from '../work/connection.ts';
+import { CALLS_AT_ONCE, withClient } from '../work/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
-import { describeWork } from '../work/work.ts';
+import { describeWork, MOST_LIVE } from '../work/work.ts';
 import { age } from './age.ts';
 import { knownArrays, requireKnown } from './known-arrays.ts';
 import { type CommonOptions, operator } from './options.ts';
@@ -81,10 +81,12 @@ async function show(
     if (known.length > 0) await requireKnown(client, array, known);
   }
   const paused = pauses.filter((each) => !array || each.array === array);
-  const volumes = await pLimit(16).map(queue, async ({ fromHook: _, ...queued }) => ({
+  const polling = queue.filter(isPolling).map(({ workflowId }) => workflowId);
+  const live = new Set(options.json ? polling : polling.slice(0, MOST_LIVE));
+  const volumes = await pLimit(CALLS_AT_ONCE).map(queue, async ({ fromHook: _, ...queued }) => ({
     ...queued,
     since: new Date(queued.since),
-    progress: await progressOf(client, queued),
+    progress: live.has(queued.workflowId) ? await progressOf(client, queued) : queued.blocker?.message,
   }));
   const gigabytesOwed = Math.round(100 * volumes.reduce((sum, { gigabytes = 0 }) => sum + gigabytes, 0)) / 100;
   const sizesUnknown = volumes.filter(({ gigabytes }) => gigabytes === undefined).length;
@@ -95,6 +97,11 @@ async function show(
   const head = ['VOLUME', 'ARRAY', 'DEVICE', 'STATE', 'STEP', 'AGE', 'GB', 'PROGRESS'];
   const lines =
     rows.length > 0 ? [table(head, rows), total(rows.length, gigabytesOwed, sizesUnknown)] : ['The queue is empty.'];
+  if (live.size < polling.length) {
+    lines.push(
+      `Progress is shown for the oldest ${live.size} that wait. Add --json to get it for all, which takes longer.`,
+    );
+  }
   for (const each of paused) lines.push(`Array ${each.array} was paused ${age(each.since)} ago by ${each.by}.`);
   const newest = queue.at(-1);
   const warning = newest && (await controlIsAbsent(client, newest.workflowId)) ? NO_CONTROL : undefined;
@@ -109,10 +116,13 @@ function total(queued: number, gigabytes: number, sizesUnknown: number): string 
   return `${queued} queued, at least ${gigabytes} GB owed; the size of ${sizesUnknown} is unknown`;
 }
 
+function isPolling({ state, blocker }: Queued): boolean {
+  return state === 'waiting' || blocker?.code === 'wait-overdue';
+}
+
 /** Copy progress is in the heartbeat of the wait, which only a description of the workflow holds. */
 async function progressOf(client: Client, queued: Omit<Queued, 'fromHook'>): Promise<string | undefined> {
   const { workflowId, state, blocker } = queued;
-  if (state !== 'waiting' && blocker?.code !== 'wait-overdue') return blocker?.message;
   const { activity } = await describeWork(client, workflowId);
   const latest = activity[0] ?? blocker?.message;
   return state === 'waiting' ? latest : `overdue: ${latest}`;

@@ -4,7 +4,7 @@ import pLimit from 'p-limit';
 import { loadSettings } from '../config/settings.ts';
 import { InputError } from '../util/errors.ts';
 import { note } from '../util/terminal.ts';
-import { withClient } from '../work/connection.ts';
+import { CALLS_AT_ONCE, withClient } from '../work/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
 import { canonicalName, type FoundWork, findWork } from '../work/find-work.ts';
 import { requireKnownHost } from '../work/known-hosts.ts';
@@ -53,7 +53,7 @@ export function performAll<Plan extends WorkAction>(
   options: SelectOptions,
   perform: (plan: Plan) => Promise<unknown>,
 ): Promise<WorkAction[]> {
-  return pLimit(16).map(plans, async (plan): Promise<WorkAction> => {
+  return pLimit(CALLS_AT_ONCE).map(plans, async (plan): Promise<WorkAction> => {
     const { workflowId, action, note } = plan;
     try {
       if (!options.dryRun) await perform(plan);

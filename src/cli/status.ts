@@ -6,18 +6,16 @@ import { explain, type Item, isOpen, overallState, type State } from '../contrac
 import { type LocalDetach, localDetaches } from '../nova-hook/journal.ts';
 import { codeOf, InputError, UnavailableError } from '../util/errors.ts';
 import { note } from '../util/terminal.ts';
-import { withClient } from '../work/connection.ts';
+import { CALLS_AT_ONCE, withClient } from '../work/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
 import { canonicalName, type FoundWork, findWork, isRunning, selectItems, withoutChildren } from '../work/find-work.ts';
 import { requireKnownHost } from '../work/known-hosts.ts';
-import { describeWork } from '../work/work.ts';
+import { describeWork, MOST_LIVE } from '../work/work.ts';
 import { age } from './age.ts';
 import { exitOf, stateLabel } from './follow.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print, table, worstExit } from './output.ts';
 
-/** Live progress costs a call for each workflow. */
-const MOST_LIVE = 200;
 const MOST_ENDED_SHOWN = 100;
 
 interface StatusEntry extends Omit<FoundWork, 'selected'> {
@@ -93,7 +91,7 @@ function rank(work: FoundWork): number {
 /** Blocked work first, then other open work, then ended work; newest first within each. */
 async function readEntries(client: Client, what?: string, host?: string): Promise<StatusEntry[]> {
   const works = (await findWork(client, { what, host })).sort((a, b) => rank(a) - rank(b));
-  const described = await pLimit(16).map(works.filter(isRunning).slice(0, MOST_LIVE), ({ workflowId }) =>
+  const described = await pLimit(CALLS_AT_ONCE).map(works.filter(isRunning).slice(0, MOST_LIVE), ({ workflowId }) =>
     describeWork(client, workflowId),
   );
   const waiting = described.find(({ deciding }) => deciding);

@@ -1,17 +1,19 @@
 // Watches workflows until they end or are blocked, the time is up, or Ctrl-C, whether or not Temporal answers.
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from '@temporalio/client';
+import { type Client, WorkflowFailedError } from '@temporalio/client';
 import { createLogUpdate } from 'log-update';
 import pLimit from 'p-limit';
 import { explain, isOpen } from '../contract/report.ts';
 import { sleepUnlessAborted } from '../util/sleep.ts';
 import { note, printable } from '../util/terminal.ts';
-import { isOutage } from '../work/connection.ts';
+import { CALLS_AT_ONCE, isOutage } from '../work/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
 import { describeWork, type LiveWork } from '../work/work.ts';
 
 const POLL_MS = 200;
+/** Keeps a command that follows a thousand workflows from slowing them, and everything else. */
+const POLL_MS_EACH = 20;
 /** A joined workflow may still say "blocked" about a cause that has just gone. */
 const BLOCKED_FOR_MS = 1000;
 /** Temporal counts as silent after this long without an answer. Past the deadline, that ends the watch. */
@@ -29,12 +31,6 @@ export async function watch(client: Client, ids: string[], waitLimit: 'until-blo
   const stop = new AbortController();
   const { signal } = stop;
   try {
-    // With a single workflow, a long poll notices its end at once.
-    const [only] = ids;
-    if (only && ids.length === 1) {
-      const result = client.withAbortSignal(signal, () => client.workflow.getHandle(only).result());
-      result.then(() => watcher.wake()).catch(() => undefined);
-    }
     await Promise.race([
       watcher.poll(signal),
       watcher.untilSilentPastDeadline(signal),
@@ -53,7 +49,8 @@ class Watcher {
   readonly #client: Client;
   readonly #waitLimit: 'until-blocked' | number;
   readonly #deadline: number;
-  readonly #woken = new AbortController();
+  /** Aborts when one of the open workflows ends. */
+  #oneEnded: AbortSignal | undefined;
   #open: string[];
   #answeredAt = performance.now();
   #movedAt = performance.now();
@@ -69,10 +66,6 @@ class Watcher {
     this.#deadline = waitLimit === 'until-blocked' ? Number.POSITIVE_INFINITY : performance.now() + waitLimit;
   }
 
-  wake(): void {
-    this.#woken.abort();
-  }
-
   async poll(stop: AbortSignal): Promise<void> {
     while (!stop.aborted) {
       await this.#describeOpen();
@@ -84,8 +77,9 @@ class Watcher {
       const blocked = this.#waitLimit === 'until-blocked' && performance.now() - this.#movedAt > BLOCKED_FOR_MS;
       const left = this.#deadline - performance.now();
       if (this.#open.length === 0 || blocked || left <= 0) return;
-      const pause = Math.min(POLL_MS + 5 * this.#open.length, left);
-      await sleepUnlessAborted(pause, this.#woken.signal);
+      const pause = Math.min(POLL_MS + POLL_MS_EACH * this.#open.length, left);
+      if (!this.#oneEnded || this.#oneEnded.aborted) this.#oneEnded = this.#whenLastEnds(stop);
+      await sleepUnlessAborted(pause, this.#oneEnded);
     }
   }
 
@@ -104,13 +98,25 @@ class Watcher {
     return this.#controlAbsent ? NO_CONTROL : undefined;
   }
 
+  /** The watch can't end while any one workflow is open, so a long poll of the one that was started last is enough. */
+  #whenLastEnds(stop: AbortSignal): AbortSignal {
+    const ended = new AbortController();
+    const handle = this.#client.workflow.getHandle(this.#open.at(-1) ?? '');
+    void this.#client
+      .withAbortSignal(stop, () => handle.result())
+      // Any other failure is left to the next description, and must not make the polling spin.
+      .catch((error: unknown) => (error instanceof WorkflowFailedError ? undefined : sleep(POLL_MS * 5)))
+      .then(() => ended.abort());
+    return ended.signal;
+  }
+
   #silentFor(): number {
     return this.#askedAt === undefined ? 0 : performance.now() - Math.max(this.#askedAt, this.#answeredAt);
   }
 
   /** `--wait` outlasts a restart of Temporal. Without it, an outage ends the command. */
   async #describeOpen(): Promise<void> {
-    const limit = pLimit(8);
+    const limit = pLimit(CALLS_AT_ONCE);
     if (this.#askedAt === undefined) this.#askedAt = performance.now();
     try {
       await limit.map(this.#open, async (id) => {

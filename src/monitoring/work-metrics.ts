@@ -36,7 +36,7 @@ export function workCollector(client: Client): Collector {
 
 async function listOpen(client: Client): Promise<OpenWork[]> {
   const works: OpenWork[] = [];
-  for await (const info of openExecutions(client)) {
+  for (const info of await openExecutions(client)) {
     const work = toFound(info);
     const entry = queueEntryOf(info);
     works.push({ ...work, array: entry?.array ?? work.array, gigabytes: entry?.gigabytes ?? 0 });

@@ -3,6 +3,7 @@ import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import type { QueueEntry } from '../contract/delete-request.ts';
 import { ATTRIBUTES } from '../contract/messages.ts';
 import type { Blocker, State } from '../contract/report.ts';
+import { listAll } from './listing.ts';
 import { toWork } from './work.ts';
 import { parseWorkflowId } from './workflow-id.ts';
 
@@ -20,7 +21,7 @@ export async function listQueue(client: Client, filter: { volumeId?: string; arr
   if (filter.volumeId) terms.push(`${ATTRIBUTES.volume.name} = '${filter.volumeId}'`);
   if (filter.array) terms.push(`${ATTRIBUTES.array.name} = '${filter.array}'`);
   const queue = new Map<string, Queued>();
-  for await (const info of client.workflow.list({ query: terms.join(' AND '), pageSize: 1000 })) {
+  for (const info of await listAll(client, terms.join(' AND '))) {
     const { workflowId, startedAt, items } = toWork(info);
     const [item] = items;
     const { kind, fromHook } = parseWorkflowId(workflowId);

@@ -14,6 +14,9 @@ import { readText } from '../util/files.ts';
 import { isLoopback } from '../util/ports.ts';
 import { GRPC_STATUS } from './temporal-enums.ts';
 
+/** For a command that makes a call for each of many workflows. More would only queue in Temporal, ahead of other work. */
+export const CALLS_AT_ONCE = 4;
+
 const CONNECT_TIMEOUT_MS = 3000;
 const CHECK_TIMEOUT_MS = 5000;
 

@@ -5,6 +5,7 @@ import { ATTRIBUTES } from '../contract/messages.ts';
 import { hostName, requestId, uuid, wwid } from '../contract/names.ts';
 import type { Item } from '../contract/report.ts';
 import { InputError, validate } from '../util/errors.ts';
+import { listAll } from './listing.ts';
 import { describeIfFound, toWork, type Work } from './work.ts';
 import { parseWorkflowId } from './workflow-id.ts';
 
@@ -61,8 +62,8 @@ export function selectItems(
   return work.items.filter(({ subject, wwid }) => name === subject || name === wwid);
 }
 
-export async function* openExecutions(client: Client): AsyncIterable<WorkflowExecutionInfo> {
-  yield* client.workflow.list({ query: OPEN, pageSize: 1000 });
+export function openExecutions(client: Client): Promise<WorkflowExecutionInfo[]> {
+  return listAll(client, OPEN);
 }
 
 /**
@@ -78,13 +79,12 @@ export async function findWork(client: Client, selection: Selection): Promise<Fo
     if (byWorkflowId) return onHost(byWorkflowId) ? [byWorkflowId] : [];
   }
 
-  // Open work is matched here, not by the server: a search attribute holds only the first few dozen volumes.
   const works = new Map<string, FoundWork>();
-  for await (const info of openExecutions(client)) works.set(info.workflowId, toFound(info, name));
+  for (const info of await listAll(client, openQuery(name, host))) works.set(info.workflowId, toFound(info, name));
   const query = selection.openOnly ? undefined : endedQuery(name, host);
   const endedIds = new Set<string>();
   if (query) {
-    for await (const { workflowId } of client.workflow.list({ query, pageSize: 1000 })) {
+    for (const { workflowId } of await listAll(client, query)) {
       if (!works.has(workflowId)) endedIds.add(workflowId);
     }
   }
@@ -99,13 +99,30 @@ export async function findWork(client: Client, selection: Selection): Promise<Fo
     .sort((a, b) => b.startedAt.getTime() - a.startedAt.getTime());
 }
 
-/** Only a name that has the form of an id, and so holds no quote, ever reaches a query. */
+/**
+ * A search attribute holds only the first few dozen volumes, so open work is matched again by the caller. The server
+ * can match a delete, which has one volume, and that spares a listing of the whole queue.
+ */
+function openQuery(name: string | undefined, host: string | undefined): string {
+  if (name === undefined) return OPEN + onHostTerm(host);
+  const terms = ["WorkflowType != 'deleteVmaxVolume'", ...nameTerms(name)];
+  return `${OPEN} AND (${terms.join(' OR ')})${onHostTerm(host)}`;
+}
+
 function endedQuery(name: string | undefined, host: string | undefined): string | undefined {
-  const onHost = host === undefined ? '' : ` AND ${ATTRIBUTES.host.name} = '${host}'`;
-  if (name === undefined) return STOPPED_QUERY + onHost;
-  if (!requestId.safeParse(name).success && !wwid.safeParse(name).success) return undefined;
-  const terms = [ATTRIBUTES.instance, ATTRIBUTES.volume, ATTRIBUTES.requestId].map((key) => `${key.name} = '${name}'`);
-  return `${OURS} AND (${terms.join(' OR ')})${onHost}`;
+  if (name === undefined) return STOPPED_QUERY + onHostTerm(host);
+  const terms = nameTerms(name);
+  return terms.length > 0 ? `${OURS} AND (${terms.join(' OR ')})${onHostTerm(host)}` : undefined;
+}
+
+/** Only a name that has the form of an id, and so holds no quote, ever reaches a query. */
+function nameTerms(name: string): string[] {
+  if (!requestId.safeParse(name).success && !wwid.safeParse(name).success) return [];
+  return [ATTRIBUTES.instance, ATTRIBUTES.volume, ATTRIBUTES.requestId].map((key) => `${key.name} = '${name}'`);
+}
+
+function onHostTerm(host: string | undefined): string {
+  return host === undefined ? '' : ` AND ${ATTRIBUTES.host.name} = '${host}'`;
 }
 
 async function latestRun(client: Client, workflowId: string, name?: string): Promise<FoundWork | undefined> {
