@@ -2,11 +2,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { type DeleteRig, INSTANT_ARRAY, idsOf, SLOW_ARRAY, startDeleteRig, times } from './delete-rig.ts';
-import { alternating, median, peakMegabytes, ratioWithSpread, results, secondsOf, withSpread } from './measure.ts';
+import {
+  alternating,
+  FEW_ROUNDS,
+  median,
+  peakMegabytes,
+  ratioWithSpread,
+  results,
+  secondsOf,
+  withSpread,
+} from './measure.ts';
 
 const BURST = Number(process.env.BENCH_BURST ?? 500);
 const WAITING = Number(process.env.BENCH_WAITING ?? 10_000);
-const BURSTS = Number(process.env.BENCH_ROUNDS ?? 3);
 /** On a slow array only the start of a burst is hard on Temporal. The rest is run without latency, and not timed. */
 const SLOW_FOR_MS = 30_000;
 
@@ -58,7 +66,7 @@ test.for([
     return median(samples);
   }
 
-  const samples = await alternating({ usual, inBurst }, BURSTS);
+  const samples = await alternating({ usual, inBurst }, FEW_ROUNDS);
   row('a detach, usually (s)', withSpread(samples.usual), '');
   row(`  during ${BURST} deletes on ${name} (s)`, withSpread(samples.inBurst), '');
   row('  times its usual time', ratioWithSpread(samples.inBurst, samples.usual), 'at most 2');
@@ -89,7 +97,8 @@ test('accepting 100 and 1,000 ids', async () => {
 test('a long queue of waiting deletes', async () => {
   const rig = await startDeleteRig();
   const volumes = rig.copying(WAITING);
-  for (let at = 0; at < WAITING; at += 1000) await rig.run(['delete', '--no-wait', ...idsOf(volumes.slice(at, at + 1000))]);
+  for (let at = 0; at < WAITING; at += 1000)
+    await rig.run(['delete', '--no-wait', ...idsOf(volumes.slice(at, at + 1000))]);
   await rig.untilOpen(WAITING, "UnmoorState = 'waiting'");
   rig.unisphere.latency = SLOW_ARRAY;
 
@@ -117,7 +126,8 @@ test('a long queue of waiting deletes', async () => {
   row('  unmoor queue (s)', withSpread(samples.queue), 'at most 3');
   row('  unmoor status VOLUME (s)', withSpread(samples.one), '');
   row('  unmoor detach (s)', withSpread(samples.detach), '');
-  for (const command of ['status', 'queue']) row(`  unmoor ${command} --json, once (s)`, await rig.timed([command, '--json']), '');
+  for (const command of ['status', 'queue'])
+    row(`  unmoor ${command} --json, once (s)`, await rig.timed([command, '--json']), '');
 
   const finished = times(5, (at) => volumes[Math.floor(((at + 0.5) * WAITING) / 5)]);
   expect(rig.unisphere.writes).toEqual([]);

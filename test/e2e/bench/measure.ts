@@ -38,6 +38,8 @@ export function results(...head: string[]) {
 
 /** How many runs each median is of. */
 export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
+/** For a run that takes minutes. */
+export const FEW_ROUNDS = Math.min(ROUNDS, 3);
 
 /**
  * Runs each side once a round, and gives each side's figures. The order turns round every time, so that neither a
