@@ -20,6 +20,11 @@ import { startWorker } from './worker.ts';
 
 /** What a burst has in flight is what a detach waits behind in Temporal's database. The rest waits in the task queue. */
 const DELETE_TASKS_AT_ONCE = 3;
+const DELETE_LIMITS = {
+  maxConcurrentWorkflowTaskExecutions: DELETE_TASKS_AT_ONCE,
+  // A poll holds a slot. With more polls than slots, those for cached workflows can hold them all, and none can start.
+  maxConcurrentWorkflowTaskPolls: DELETE_TASKS_AT_ONCE,
+};
 
 export async function startControlRole(context: RoleContext): Promise<Service> {
   // The steps and the Cinder hook share one set of limits on each Unisphere.
@@ -39,11 +44,7 @@ export async function startControlRole(context: RoleContext): Promise<Service> {
     registerSearchAttributes(connection, context.settings.temporal.namespace);
   const workers = [
     startWorker(context, { ...shared, taskQueue: CONTROL_QUEUE }, prepare),
-    startWorker(
-      context,
-      { ...shared, taskQueue: DELETE_QUEUE, maxConcurrentWorkflowTaskExecutions: DELETE_TASKS_AT_ONCE },
-      prepare,
-    ),
+    startWorker(context, { ...shared, taskQueue: DELETE_QUEUE, ...DELETE_LIMITS }, prepare),
   ];
   return together([...workers, startArrayWorkers(context, arrays), selfReport, hook]);
 }
