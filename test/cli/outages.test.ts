@@ -1,5 +1,6 @@
 // What the commands say while the control worker or Temporal is away.
 import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import pLimit from 'p-limit';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { deleteRequest } from '../../src/contract/delete-request.ts';
@@ -94,8 +95,10 @@ test('with Temporal frozen, Ctrl-C works, --wait ends, and so does every call', 
   const { command: brief } = await following(['--host', 'absent', '--wait', '6'], 'detach:absent:');
   const server = rig.cloud.temporal.serverPid();
   onTestFinished(() => void process.kill(server, 'SIGCONT'));
-  const call = withClient(rig.cloud.settings(), (client) => {
+  const call = withClient(rig.cloud.settings(), async (client) => {
     process.kill(server, 'SIGSTOP');
+    // On a busy machine, its other threads run on until one of them has taken the signal.
+    await expect.poll(() => readFileSync(`/proc/${server}/status`, 'utf8')).toContain('(stopped)');
     return client.workflow.count();
   });
   await expect(call).rejects.toThrow('stopped answering');
