@@ -7,5 +7,5 @@ test('--help loads no library but the argument parser and the table printer', as
   const { stdout, stderr } = await execa(process.execPath, [UNMOOR, '--help'], { env: { NODE_DEBUG: 'esm' } });
   expect(stdout).toContain('Exit codes');
   const imported = new Set([...stderr.matchAll(/Storing file:.*node_modules\/([^/]+)/g)].map(([, name]) => name));
-  expect([...imported].sort()).toEqual(['cli-table3', 'commander']);
+  expect([...imported].sort()).toEqual(['commander']);
 });
