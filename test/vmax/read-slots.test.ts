@@ -11,11 +11,12 @@ test('checks go first, then follow-ups, then the rest in turn, and a failed read
     read('inspection', 'first').then(() => read('follow-up', "the first's follow-up")),
     read('inspection', 'second'),
     read('follow-up', 'follow-up'),
+    read('batch', 'batch'),
     read('check', 'check'),
   ];
   await expect(failing).rejects.toThrow('no reply');
   await Promise.all(reads);
-  expect(order).toEqual(['check', 'follow-up', 'first', "the first's follow-up", 'second']);
+  expect(order).toEqual(['check', 'batch', 'follow-up', 'first', "the first's follow-up", 'second']);
 });
 
 test('polls that hang leave two of five slots free', async () => {

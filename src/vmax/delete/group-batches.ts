@@ -116,7 +116,7 @@ async function takeChecked(connection: Connection, group: string, waiting: Membe
 /** Resolves or rejects a member that has no part in the write, and gives undefined for it. */
 async function checkMember(connection: Connection, group: string, member: Member): Promise<CheckedMember | undefined> {
   try {
-    const result = await checkBeforeWrite(connection, member.step);
+    const result = await checkBeforeWrite(connection, member.step, 'batch');
     if ('kind' in result) member.resolve(result);
     else if (!result.groups.includes(group)) member.resolve(DONE);
     else return { member, volume: result, checkedAt: Date.now() };

@@ -31,8 +31,12 @@ export const DONE: StepResult = { kind: 'done' };
 export const CHANGED: StepResult = { kind: 'changed' };
 
 /** Gives the volume if it is still ours, still given up, and still as harmless to delete as when it was inspected. */
-export async function checkBeforeWrite(connection: Connection, step: ArrayStep): Promise<ArrayVolume | StepResult> {
-  const [seen, release] = await bothFresh(() => identifyDevice(connection, step.target, 'check'), step.askCinder);
+export async function checkBeforeWrite(
+  connection: Connection,
+  step: ArrayStep,
+  urgency: 'check' | 'batch' = 'check',
+): Promise<ArrayVolume | StepResult> {
+  const [seen, release] = await bothFresh(() => identifyDevice(connection, step.target, urgency), step.askCinder);
   if (seen.kind === 'gone') return seen;
   if (!release) return CHANGED;
   const { volume } = seen;

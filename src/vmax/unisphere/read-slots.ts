@@ -2,11 +2,13 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 
 /**
- * A `check` is made inside a write slot, which is idle until it is answered. A `follow-up` belongs to an inspection
- * that has begun, so the first volumes of a burst are ready for their writes before the last are looked up. Neither can
- * starve the rest, since both only follow from them.
+ * A `check` is made inside a write slot, which is idle until it is answered. Many of a `batch` keep only one slot idle.
+ * A `follow-up` belongs to an inspection that has begun, so the first volumes of a burst are ready for their writes
+ * before the last are looked up. None of these can starve the rest, since they only follow from them.
  */
-export type Urgency = 'check' | 'follow-up' | 'inspection' | 'watch';
+const RANKS = { check: 0, batch: 1, 'follow-up': 2, inspection: 3, watch: 3 };
+
+export type Urgency = keyof typeof RANKS;
 
 /** The share of the slots that polls may take. */
 const WATCH_SHARE = 0.6;
@@ -16,12 +18,9 @@ export function followUp(urgency: Urgency): Urgency {
   return urgency === 'inspection' ? 'follow-up' : urgency;
 }
 
-type Turn = () => void;
-
 export class ReadSlots {
-  readonly #checks: Turn[] = [];
-  readonly #followUps: Turn[] = [];
-  readonly #others: Turn[] = [];
+  /** In the order in which they get a slot. */
+  readonly #waiting: { rank: number; start(): void }[] = [];
   readonly #watches: LimitFunction;
   #free: number;
 
@@ -31,21 +30,12 @@ export class ReadSlots {
   }
 
   run<T>(urgency: Urgency, read: () => Promise<T>): Promise<T> {
-    switch (urgency) {
-      case 'check':
-        return this.#inTurn(this.#checks, read);
-      case 'follow-up':
-        return this.#inTurn(this.#followUps, read);
-      case 'inspection':
-        return this.#inTurn(this.#others, read);
-      case 'watch':
-        return this.#watches(() => this.#inTurn(this.#others, read));
-    }
+    const inTurn = (): Promise<T> => this.#inTurn(RANKS[urgency], read);
+    return urgency === 'watch' ? this.#watches(inTurn) : inTurn();
   }
 
-  async #inTurn<T>(queue: Turn[], read: () => Promise<T>): Promise<T> {
-    if (this.#free > 0) this.#free--;
-    else await new Promise<void>((turn) => queue.push(turn));
+  async #inTurn<T>(rank: number, read: () => Promise<T>): Promise<T> {
+    await this.#take(rank);
     try {
       return await read();
     } finally {
@@ -54,9 +44,18 @@ export class ReadSlots {
     }
   }
 
+  async #take(rank: number): Promise<void> {
+    if (this.#free > 0) {
+      this.#free--;
+      return;
+    }
+    const place = this.#waiting.findLastIndex((ahead) => ahead.rank <= rank) + 1;
+    await new Promise<void>((start) => this.#waiting.splice(place, 0, { rank, start }));
+  }
+
   #passOn(): void {
-    const next = this.#checks.shift() ?? this.#followUps.shift() ?? this.#others.shift();
-    if (next) next();
+    const next = this.#waiting.shift();
+    if (next) next.start();
     else this.#free++;
   }
 }
