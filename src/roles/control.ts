@@ -1,6 +1,7 @@
 // The control role: all workflow code, the array and OpenStack activities, and the Cinder hook's socket.
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import type { NativeConnection } from '@temporalio/worker';
+import type { NativeConnection, WorkerOptions } from '@temporalio/worker';
 import { cinderActivities } from '../../activities/openstack/cinder.ts';
 import { rollbackActivities } from '../../activities/openstack/rollback.ts';
 import { serveCinderHook } from '../cinder-hook/server.ts';
@@ -15,16 +16,14 @@ import { lazyClient } from '../work/connection.ts';
 import { registerSearchAttributes } from '../work/search-attributes.ts';
 import { startArrayWorkers } from './array-workers.ts';
 import { probeAccess } from './control-access.ts';
+import { PacedSlots } from './paced-slots.ts';
 import { serveSelfReport } from './self-report.ts';
 import { startWorker } from './worker.ts';
 
-/** What a burst has in flight is what a detach waits behind in Temporal's database. The rest waits in the task queue. */
-const DELETE_TASKS_AT_ONCE = 3;
-const DELETE_LIMITS = {
-  maxConcurrentWorkflowTaskExecutions: DELETE_TASKS_AT_ONCE,
-  // A poll holds a slot. With more polls than slots, those for cached workflows can hold them all, and none can start.
-  maxConcurrentWorkflowTaskPolls: DELETE_TASKS_AT_ONCE,
-};
+/** What a burst of deletes has in flight is what a detach waits behind in Temporal's database. */
+const DELETE_TASKS_AT_ONCE = 4;
+/** With Temporal on the same machine, this takes under half of each core. It is more than an array can keep up with. */
+const DELETE_TASKS_PER_CORE_SECOND = 12;
 
 export async function startControlRole(context: RoleContext): Promise<Service> {
   // The steps and the Cinder hook share one set of limits on each Unisphere.
@@ -44,9 +43,24 @@ export async function startControlRole(context: RoleContext): Promise<Service> {
     registerSearchAttributes(connection, context.settings.temporal.namespace);
   const workers = [
     startWorker(context, { ...shared, taskQueue: CONTROL_QUEUE }, prepare),
-    startWorker(context, { ...shared, taskQueue: DELETE_QUEUE, ...DELETE_LIMITS }, prepare),
+    startWorker(context, { ...shared, taskQueue: DELETE_QUEUE, ...deletePace() }, prepare),
   ];
   return together([...workers, startArrayWorkers(context, arrays), selfReport, hook]);
+}
+
+function deletePace(): Pick<WorkerOptions, 'tuner' | 'maxConcurrentWorkflowTaskPolls'> {
+  const perSecond = DELETE_TASKS_PER_CORE_SECOND * Math.max(availableParallelism(), 2);
+  const usual = { type: 'fixed-size', numSlots: 100 } as const;
+  return {
+    tuner: {
+      workflowTaskSlotSupplier: new PacedSlots(DELETE_TASKS_AT_ONCE, perSecond),
+      activityTaskSlotSupplier: usual,
+      localActivityTaskSlotSupplier: usual,
+      nexusTaskSlotSupplier: usual,
+    },
+    // With more polls than slots, those for cached workflows could hold every slot, and no delete would begin.
+    maxConcurrentWorkflowTaskPolls: DELETE_TASKS_AT_ONCE,
+  };
 }
 
 function openstackActivities({ settings, log }: RoleContext, own: Arrays): object {
