@@ -1,12 +1,11 @@
 // unmoor beside Cinder's own PowerMax driver, on the same simulator. BENCH_QUEUE=100 shortens the longest cases.
-import { readFileSync } from 'node:fs';
 import pLimit from 'p-limit';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { table } from '../../../src/cli/output.ts';
 import { type Rig, startRig } from '../../support/array-rig.ts';
 import { startDrivers } from '../openstack/powermax-driver.ts';
+import { SLOW_ARRAY, times } from './delete-rig.ts';
+import { alternating, FEW_ROUNDS, peakMegabytes, ratioWithSpread, results, secondsOf, withSpread } from './measure.ts';
 
-const LATENCY = { read: 200, write: 1000, job: 1000 };
 const LINK_MS = 120_000;
 const QUEUE = Number(process.env.BENCH_QUEUE ?? 1000);
 
@@ -14,49 +13,41 @@ type Site = Awaited<ReturnType<Rig['array']>>;
 /** Gives the devices to delete. `kept` is their source, and keeps their group from emptying. */
 type Arrange = (site: Site, kept: string) => string[];
 
-const times = (count: number, make: () => string) => Array.from({ length: count }, make);
+const plain =
+  (count: number): Arrange =>
+  ({ volume }) =>
+    times(count, () => volume());
 const CASES: Record<string, Arrange> = {
-  'one plain volume': ({ volume }) => [volume()],
+  'one plain volume': plain(1),
   'one ready clone': ({ clone }, source) => [clone(source)],
-  '30 plain volumes of one group': ({ volume }) => times(30, () => volume()),
   '10 ready clones of one source': ({ clone }, source) => times(10, () => clone(source)),
 };
 const slowLink: Arrange = ({ clone }, source) => [clone(source, { readyInMs: LINK_MS })];
 
-let rig: Rig;
-const rows: string[][] = [];
-const notes: string[] = [];
+const row = results('CASE', 'CINDER (s)', 'REQUESTS', 'UNMOOR (s)', 'REQUESTS', 'TIMES SOONER');
+const fact = results('MEASURE', 'VALUE');
 
+let rig: Rig;
 beforeAll(async () => {
   rig = await startRig({});
 });
-
-afterAll(async () => {
-  await rig.close();
-  const head = ['CASE', 'CINDER', 'REQUESTS', 'UNMOOR', 'REQUESTS', 'TIMES SOONER'];
-  process.stdout.write(`\n${table(head, rows)}\n\n${notes.join('\n')}\n\n`);
-});
-
-const seconds = (ms: number) => `${(ms / 1000).toFixed(1)} s`;
-const peakMegabytes = (pid: number) =>
-  Math.round(Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024);
+afterAll(() => rig.close());
 
 /** Start-up and discovery are left out, for both. */
 async function measure(site: Site, arrange: Arrange, remove: (devices: string[]) => Promise<unknown>) {
   const { array, unisphere } = site;
   const kept = site.volume();
   unisphere.requests.length = 0;
-  unisphere.latency = LATENCY;
-  const started = Date.now();
-  await remove(arrange(site, kept));
+  unisphere.latency = SLOW_ARRAY;
+  const seconds = await secondsOf(() => remove(arrange(site, kept)));
   const clean = array.volumes.size === 1 && array.volumes.has(kept) && array.snapshots.length === 0;
-  return { ms: Date.now() - started, requests: unisphere.requests.length, refused: site.refusedWrites().length, clean };
+  return { seconds, requests: unisphere.requests.length, refused: site.refusedWrites().length, clean };
 }
 
-async function prepareCinder(arrange: Arrange) {
+async function cinder(arrange: Arrange) {
   const site = await rig.array();
   const { drivers, stop } = await startDrivers([{ unisphere: site.unisphere }]);
-  return () => measure(site, arrange, drivers[0].remove).finally(stop);
+  return measure(site, arrange, drivers[0].remove).finally(stop);
 }
 
 async function unmoor(arrange: Arrange) {
@@ -70,35 +61,29 @@ async function unmoor(arrange: Arrange) {
   return result;
 }
 
-test('beside the driver', async () => {
-  // The driver only sleeps and waits for replies, so its cases run side by side, each on an array of its own.
-  const runs = await Promise.all([slowLink, ...Object.values(CASES)].map(prepareCinder));
-  const [ourLink, theirLink, ...theirs] = await Promise.all([unmoor(slowLink), ...runs.map((run) => run())]);
-  for (const [at, [name, arrange]] of Object.entries(CASES).entries()) {
-    const [cinder, ours] = [theirs[at], await unmoor(arrange)];
-    expect(cinder.clean).toBe(true);
-    const ratio = (cinder.ms / ours.ms).toFixed(1);
-    rows.push([name, seconds(cinder.ms), `${cinder.requests}`, seconds(ours.ms), `${ours.requests}`, ratio]);
-  }
-  const ending = `${theirLink.clean ? 'done' : 'gave up'} at ${seconds(theirLink.ms)}`;
-  rows.push([
-    'a link that needs 120 s',
-    ending,
-    `${theirLink.requests}`,
-    seconds(ourLink.ms),
-    `${ourLink.requests}`,
-    '',
-  ]);
-  notes.push(`Refused writes on that link: Cinder ${theirLink.refused}, unmoor ${ourLink.refused}.`);
+test.for(Object.keys(CASES))('beside the driver: %s', async (name) => {
+  const requests: Record<string, number> = {};
+  const side = (remove: typeof unmoor) => async () => {
+    const result = await remove(CASES[name]);
+    expect(result.clean).toBe(true);
+    requests[remove.name] = result.requests;
+    return result.seconds;
+  };
+  const { theirs, ours } = await alternating({ theirs: side(cinder), ours: side(unmoor) }, FEW_ROUNDS);
+  row(name, withSpread(theirs), requests.cinder, withSpread(ours), requests.unmoor, ratioWithSpread(theirs, ours));
+});
+
+test('beside the driver: a link that needs 120 s', async () => {
+  // Both only sleep and wait for replies, so they run side by side, each on an array of its own.
+  const [theirs, ours] = await Promise.all([cinder(slowLink), unmoor(slowLink)]);
+  const ending = `${theirs.clean ? 'done' : 'gave up'} at ${Math.round(theirs.seconds)}, ${theirs.refused} refused`;
+  row('a link that needs 120 s, once', ending, theirs.requests, ours.seconds, ours.requests, '');
 });
 
 test('a long queue', async () => {
-  const queue = (count: number) => unmoor(({ volume }) => times(count, () => volume()));
-  const [short, long] = [await queue(QUEUE / 10), await queue(QUEUE)];
-  const growth = `${(long.ms / short.ms).toFixed(1)} times the ${seconds(short.ms)} of ${QUEUE / 10}`;
-  notes.push(
-    `${QUEUE} queued deletes: ${seconds(long.ms)}, ${growth}; control worker at most ${peakMegabytes(rig.control.pid)} MB.`,
-  );
+  for (const count of [QUEUE / 10, QUEUE])
+    fact(`${count} queued deletes, once (s)`, (await unmoor(plain(count))).seconds);
+  fact('  the control worker, at most (MB)', peakMegabytes(rig.control.pid));
 });
 
 test('a ready delete behind a long queue of waiting ones', async () => {
@@ -107,16 +92,8 @@ test('a ready delete behind a long queue of waiting ones', async () => {
   const clones = sources.flatMap((source) => times(10, () => clone(source, { readyInMs: Number.POSITIVE_INFINITY })));
   const waiting = await pLimit(30).map(clones, (device) => remove(device));
   for (const { blocker } of waiting) await expect.poll(blocker, { timeout: 600_000 }).toBe('link-unfinished');
-  unisphere.latency = LATENCY;
-  const timings: number[] = [];
-  for (const device of times(5, () => volume())) {
-    const started = Date.now();
-    await (await remove(device)).ending();
-    timings.push(Date.now() - started);
-  }
+  unisphere.latency = SLOW_ARRAY;
+  const { ready } = await alternating({ ready: () => secondsOf(async () => (await remove(volume())).ending()) });
   expect(array.volumes.size).toBe(sources.length + clones.length);
-  const median = seconds(timings.sort((a, b) => a - b)[2]);
-  notes.push(
-    `One plain volume while ${QUEUE} wait: ${median}; control worker at most ${peakMegabytes(rig.control.pid)} MB.`,
-  );
+  fact(`one plain volume while ${QUEUE} wait (s)`, withSpread(ready));
 });

@@ -61,7 +61,6 @@ test.for([
     cpu.push(used());
     rig.expectGone(volumes);
     slowest.push(Math.max(...samples));
-    if (process.env.SHOW) console.log(samples.map((each) => each.toFixed(2)).join(' '));
     await rig.untilOpen(0);
     return median(samples);
   }
