@@ -8,9 +8,8 @@ import { freePort, isListening } from '../../src/util/ports.ts';
 import { ensurePackages } from './debian.ts';
 import type { Deployment } from './deployment.ts';
 
-/** test/e2e/bench/fleet.test.ts measures these on a real host worker. */
-export const POLLS_PER_HOST = 10;
-export const CONNECTIONS_PER_HOST = 2;
+/** test/e2e/bench/fleet.test.ts measures this on a real host worker. */
+export const POLLS_PER_HOST = 5;
 
 export function shippedSettings(): Record<string, unknown> {
   const settings = Object.entries(parse(readFileSync('deploy/temporal/dynamic-config.yaml', 'utf8')));
