@@ -10,7 +10,8 @@ import { EXIT, type ExitCode, print, table } from './output.ts';
 export async function run(options: CommonOptions): Promise<ExitCode> {
   const settings = loadSettings(options);
   const isHost = isComputeHost(settings);
-  const notHost: Diagnosis = { check: 'host', ...skipped(`no ${settings.host.nova_conf}, so this is no compute host`) };
+  const reason = `no compute_driver is set in ${settings.host.nova_conf}, so this is no compute host`;
+  const notHost: Diagnosis = { check: 'host', ...skipped(reason) };
   const groups = await Promise.all([
     examineTemporal(settings, isHost),
     isHost ? examineHost(settings) : [notHost],
