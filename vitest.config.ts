@@ -1,14 +1,14 @@
 import { defineConfig } from 'vitest/config';
 
 const MINUTE = 60_000;
-const HEAVY = ['lab', 'openstack', 'system', 'bench', 'soak', 'guards', 'histories', 'images', 'container'];
+const HEAVY = ['lab', 'openstack', 'system', 'bench', 'soak', 'guards', 'histories', 'images', 'container', 'cloud'];
 
 const filesOf = (name: string) => `test/${name === 'histories' ? 'compat' : 'e2e'}/${name}/**/*.test.ts`;
 
 /** These mostly wait, and at most one of their files boots a guest. The others run one file at a time. */
 const TWO_AT_A_TIME = ['system', 'openstack'];
 
-const LONG = ['bench', 'soak', 'guards', 'images', 'container'];
+const LONG = ['bench', 'soak', 'guards', 'images', 'container', 'cloud'];
 
 const heavy = (name: string) => ({
   test: {

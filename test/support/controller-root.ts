@@ -6,7 +6,8 @@ import { bootstrap, cached } from './debian-root.ts';
 
 const PROJECT = fileURLToPath(new URL('../..', import.meta.url));
 const SUITE = 'trixie';
-const PACKAGES = `base-files bash dash coreutils findutils grep sed hostname libc-bin mariadb-server rabbitmq-server
+const PACKAGES =
+  `base-files bash dash coreutils findutils grep sed tar gzip hostname libc-bin mariadb-server rabbitmq-server
   uwsgi-plugin-python3 qemu-utils python3-pymysql python3-openstackclient python3-keystone python3-placement
   glance-common neutron-common nova-conductor nova-scheduler cinder-scheduler cinder-volume`.split(/\s+/);
 /** Unpacking alone takes a fraction of an install's time, and these programs need little more. */

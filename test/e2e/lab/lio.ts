@@ -4,7 +4,7 @@ import { mapIdOf } from '../../../src/sim/host/kernel.ts';
 import { type Address, type ArraySide, type IscsiPort, type Port, portName } from '../../host/scenarios/rig.ts';
 import type { Guest } from './guest.ts';
 
-const LIO = '/sys/kernel/config/target';
+export const LIO = '/sys/kernel/config/target';
 const STORE = '/srv/lab';
 const VOLUME_BYTES = 32 << 20;
 /** Where openers write: past any label or header. */

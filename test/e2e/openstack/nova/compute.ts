@@ -5,6 +5,7 @@ import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
 import { connectionInfo, type Volume } from '../../../host/scenarios/volumes.ts';
+import { linkFcByPath } from '../../lab/fc-by-path.ts';
 import type { Guest } from '../../lab/guest.ts';
 
 const NOVA_CONF = '/etc/nova/nova.conf';
@@ -47,12 +48,10 @@ export async function installHarness(guest: Guest) {
     `mkdir -p /opt/nova; tar -x --touch -C /opt/nova
     install -d -o nova /var/lib/nova/instances /etc/libvirt/qemu /run/libvirt/qemu
     echo 'nova ALL = (root) NOPASSWD: ALL' > /etc/sudoers.d/nova
-    echo 'KERNEL=="sd*", DEVPATH=="*/rport-*", PROGRAM="/opt/nova/fc-by-path %k", SYMLINK+="disk/by-path/%c"' \\
-      > /etc/udev/rules.d/61-fc-by-path.rules
-    udevadm control --reload
     usermod --append --groups disk nova`,
     harness,
   );
+  await linkFcByPath(guest);
 }
 
 export async function startCompute(guest: Guest, computeDriver = 'unmoor.UnmoorDriver') {
