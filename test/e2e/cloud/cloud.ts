@@ -9,7 +9,7 @@ import { packages } from '../../support/packages.ts';
 import { type Guest, startGuest } from '../lab/guest.ts';
 import { bootDisk } from './boot-disk.ts';
 import { cloudClient, type Volume } from './client.ts';
-import { type ComputeHost, prepareComputeHost } from './compute-host.ts';
+import { prepareComputeHost } from './compute-host.ts';
 import { startController } from './controller/services.ts';
 import { cinderSettings } from './controller/settings.ts';
 import { startFrontEnd } from './front-end.ts';
@@ -61,13 +61,6 @@ export async function startCloud(closing: (() => Promise<unknown>)[], backends: 
     await until(() => expect(started(), controller.log('cinder-volume').slice(-4000)).toBe(before + backends.length));
   }
 
-  async function startNova(on: ComputeHost) {
-    await on.startNova();
-    await until(async () => {
-      expect(await controller.query(`SELECT id FROM nova_api.host_mappings WHERE host = '${on.name}'`)).not.toEqual([]);
-    });
-  }
-
   /** The steps of docs/install.md for the tarball, but for systemd and the restart of cinder-volume. */
   async function installOnController() {
     controller.write('/root/unmoor.tar.gz', readFileSync((await packages()).tarball));
@@ -84,10 +77,7 @@ export async function startCloud(closing: (() => Promise<unknown>)[], backends: 
   let hooked: Promise<void> | undefined;
   async function installAndRestart() {
     await Promise.all([host.stopNova(), controller.stop('cinder-volume')]);
-    await Promise.all([
-      host.installUnmoor().then(() => startNova(host)),
-      installOnController().then(startCinderVolume),
-    ]);
+    await Promise.all([host.installUnmoor().then(host.startNova), installOnController().then(startCinderVolume)]);
   }
 
   const hostsThatSee = ({ device }: Volume) => [
@@ -102,14 +92,13 @@ export async function startCloud(closing: (() => Promise<unknown>)[], backends: 
     array,
     frontEnd,
     host,
-    startNova,
-    startStock: () => Promise.all([startNova(host), startCinderVolume()]),
+    startStock: () => Promise.all([host.startNova(), startCinderVolume()]),
     startWithHooks: () => (hooked ??= installAndRestart()),
     hostsThatSee,
     async addHost() {
       const second = await startGuest({ beside: host.guest }).then(prepare);
       await second.installUnmoor();
-      await startNova(second);
+      await second.startNova();
       return second;
     },
     /** Runs one of unmoor's commands on the controller. */

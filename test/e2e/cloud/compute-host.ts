@@ -49,16 +49,24 @@ export async function prepareComputeHost(guest: Guest, controller: Controller, d
     guest.write('/etc/multipath.conf', MULTIPATH),
     guest.write('/etc/libvirt/libvirtd.conf', 'auth_tcp = "none"\n'),
   ]);
-  await guest.sh('multipathd reconfigure; systemctl start libvirtd-tcp.socket libvirtd');
+  await guest.sh(`install -D -o nova /dev/null ${NOVA_LOG}; chown nova /var/log/nova
+    multipathd reconfigure; systemctl start libvirtd-tcp.socket libvirtd`);
 
   const novaLog = () => guest.sh(`cat ${NOVA_LOG}`);
 
-  /** It is up once it has reported its resources, and the scheduler knows it. */
+  async function heartbeats() {
+    const [row] = await controller.query(`SELECT report_count FROM nova.services WHERE host = '${name}'`);
+    return Number(row?.report_count ?? 0);
+  }
+
+  /** Its first heartbeat comes once it has reported its resources and listens for work. */
   async function startNova() {
-    await guest.sh(
-      `install -d -o nova /var/log/nova; install -o nova /dev/null ${NOVA_LOG}; systemctl start nova-compute`,
-    );
-    await until(async () => expect(await novaLog()).toMatch(/Compute_service record|Compute node record created/));
+    const before = await heartbeats();
+    await guest.sh('systemctl start nova-compute');
+    await until(async () => {
+      expect(await heartbeats(), `the heartbeats of ${name}`).toBeGreaterThan(before);
+      expect(await controller.query(`SELECT id FROM nova_api.host_mappings WHERE host = '${name}'`)).not.toEqual([]);
+    });
   }
   const stopNova = () => guest.sh('systemctl kill --signal KILL nova-compute || true; systemctl stop nova-compute');
 

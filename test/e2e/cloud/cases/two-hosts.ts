@@ -55,11 +55,13 @@ export function twoHosts(cloud: () => Cloud) {
     expect(await user.deleteServer(deleted)).toBe('Success');
     await user.expectErased(roots[1]);
 
-    await user.startNova(second);
+    await second.startNova();
     for (const root of roots) await second.untilGone(root);
     await until(async () => expect((await second.rig.observe()).sessions).toEqual([]));
     await user.expectAttached(roots[0], [kept], first);
-    expect(await user.act('reboot --hard', kept, 'reboot_instance')).toBe('Success');
-    await until(async () => expect(await frontEnd.boots(roots[0].device)).toBeGreaterThan(1));
+    // An evacuation leaves its server stopped.
+    const boots = await frontEnd.boots(roots[0].device);
+    expect(await user.act('start', kept, 'start_instance')).toBe('Success');
+    await until(async () => expect(await frontEnd.boots(roots[0].device)).toBe(boots + 1));
   });
 }
