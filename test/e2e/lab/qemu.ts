@@ -8,9 +8,15 @@ import { vi } from 'vitest';
 import { cacheDir } from '../../../src/roles/temporal-binary.ts';
 import { freePort } from '../../../src/util/ports.ts';
 
-// With address randomisation, the emulator would translate every program afresh each time that it starts.
-const KERNEL_ARGS =
-  'root=/dev/vda rw console=ttyS0 net.ifnames=0 loglevel=4 norandmaps noautogroup mitigations=off audit=0 apparmor=0';
+const KERNEL_ARGS = [
+  'root=/dev/vda rw console=ttyS0 net.ifnames=0 loglevel=4 noautogroup',
+  // With address randomisation, the emulator would translate every program afresh each time that it starts.
+  'norandmaps',
+  // Hardening and accounting are dear under emulation.
+  'mitigations=off audit=0 apparmor=0 init_on_alloc=0 randomize_kstack_offset=off psi=0',
+  // Or a stall of the emulator would send the kernel to a clock that is far slower to read.
+  'tsc=reliable',
+].join(' ');
 
 /** QEMU removes its pid file as it exits, unless it is killed outright. */
 export function runningPid(dir: string) {

@@ -17,7 +17,7 @@ export async function labRig(guest: Guest) {
   await guest.sh(
     `mkdir -p /opt/lab /var/lib/iscsi; tar -x --touch -C /opt/lab
     cmp -s /opt/lab/multipath.conf /etc/multipath.conf || { cp /opt/lab/multipath.conf /etc; multipathd reconfigure; }
-    cp /opt/lab/61-lab.rules /etc/udev/rules.d; udevadm control --reload
+    cp /opt/lab/*.rules /etc/udev/rules.d; udevadm control --reload
     sync -f /etc`,
     tools,
   );

@@ -76,5 +76,5 @@ rm -f /etc/libvirt/qemu/networks/default.xml /etc/libvirt/qemu/networks/autostar
 version=$(ls /lib/modules)
 mktirfs -o /boot/lab-initrd -m no -M no --include-modules=virtio_pci,virtio_blk,crc32c_generic,ext4 "$version"
 cp "/boot/vmlinuz-$version" /boot/lab-kernel
-# Or each boot would build the linker's cache and udev's hardware database again.
-/usr/lib/systemd/systemd-update-done
+# Or each boot of Debian 13 would build the linker's cache and udev's hardware database again.
+if [ -x /lib/systemd/systemd-update-done ]; then /lib/systemd/systemd-update-done; fi
