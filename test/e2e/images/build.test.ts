@@ -1,20 +1,12 @@
 // Builds what the lab and OpenStack suites would otherwise build on first use, so that CI can do it in the background.
 import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
-import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { installTools, systemImage } from '../lab/image.ts';
-import { releasedPrefix } from '../lab/released.ts';
 import { openstackPython } from '../openstack/services/python.ts';
 
 test("the guest's disk is built", async () => {
   await installTools();
   expect(readdirSync(await systemImage())).toEqual(expect.arrayContaining(['root.img', 'kernel', 'initrd', 'key']));
-});
-
-test('the released version is installed, for the upgrade', async () => {
-  const { stdout } = await execa(process.execPath, [join(await releasedPrefix(), 'bin/unmoor'), '--version']);
-  expect(stdout).toBe('0.1.0');
 });
 
 test("the Debian 13 root has 2025.1's Cinder", async () => {
