@@ -13,7 +13,7 @@ const COMMIT = '168e285';
 export const NPM_COPY = '/usr/local/lib/node_modules/unmoor';
 
 /** What `npm pack` and `npm install -g` leave in /usr/local, with a Node. The guest has no npm and no network. */
-function releasedPrefix() {
+export function releasedPrefix() {
   return cached('npm-prefix', [COMMIT, process.version], async (prefix, checkout) => {
     const archive = join(checkout, 'source.tar');
     await execa({ cwd: PROJECT })`git archive --output ${archive} ${COMMIT}`;
