@@ -1,12 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, WorkflowFailedError } from '@temporalio/client';
-import { rootCause } from '@temporalio/common';
+import type { Client } from '@temporalio/client';
 import type { planDetach } from '../../workflows/detach/dry-run.ts';
 import type { DetachInput } from '../contract/detach-request.ts';
 import { CONTROL_QUEUE } from '../contract/messages.ts';
 import { formatPlan, type VolumePlan } from '../host/detach/steps/plan.ts';
-import { UnavailableError } from '../util/errors.ts';
-import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
+import { answerOf } from '../work/answer.ts';
 import { exitOf } from './follow.ts';
 import type { CommonOptions } from './options.ts';
 import { EXIT, type ExitCode, print, worstExit } from './output.ts';
@@ -27,21 +24,5 @@ export async function askPlan(client: Client, input: DetachInput): Promise<Volum
     args: [input],
     workflowExecutionTimeout: '1m',
   });
-  const answered = new AbortController();
-  async function failWithoutControl(): Promise<never> {
-    const { signal } = answered;
-    for (;;) {
-      await sleep(1000, undefined, { signal });
-      const absent = await client.withAbortSignal(signal, () => controlIsAbsent(client, workflowId));
-      if (absent) throw new UnavailableError(NO_CONTROL);
-    }
-  }
-  try {
-    return await Promise.race([handle.result(), failWithoutControl()]);
-  } catch (error) {
-    if (error instanceof WorkflowFailedError) throw new UnavailableError(rootCause(error.cause) ?? error.message);
-    throw error;
-  } finally {
-    answered.abort();
-  }
+  return answerOf(client, handle);
 }

@@ -10,14 +10,16 @@ export interface Following extends CommonOptions {
   waitLimit: WaitLimit;
   /** Results that were decided without a workflow. */
   settled?: Item[];
+  /** More fields for the JSON document. */
+  also?: object;
 }
 
 export async function follow(client: Client, workflowIds: string[], options: Following): Promise<ExitCode> {
-  const { waitLimit, settled = [] } = options;
+  const { waitLimit, settled = [], also } = options;
   if (waitLimit === 'none') {
     const lines = [...workflowIds.map((id) => `accepted: ${id}`), formatItems(settled)];
     const workflows = workflowIds.map((workflowId) => ({ workflowId }));
-    print(options, { state: 'accepted', workflows, items: settled }, lines.filter(Boolean).join('\n'));
+    print(options, { state: 'accepted', workflows, items: settled, ...also }, lines.filter(Boolean).join('\n'));
     return worstExit(settled.map(exitOf));
   }
 
@@ -30,7 +32,7 @@ export async function follow(client: Client, workflowIds: string[], options: Fol
   const items = [...reported, ...settled];
   const open = workflows.filter(({ status }) => status === 'RUNNING');
   const state = workflowIds.every((id) => works.has(id)) ? overallState(items) : 'accepted';
-  print(options, { state, workflows, items, warning }, formatItems(items));
+  print(options, { state, workflows, items, warning, ...also }, formatItems(items));
   if (warning) note(warning);
   for (const { workflowId } of open) note(`The workflow is still open. Follow it with: unmoor status ${workflowId}`);
   return worstExit([...items.map(exitOf), open.length > 0 ? EXIT.waiting : EXIT.done]);

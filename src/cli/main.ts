@@ -1,17 +1,13 @@
 // The command line's grammar. Each command's code loads only when it runs, which keeps --help quick.
-import { readFileSync } from 'node:fs';
 import { Command, CommanderError, Option } from 'commander';
 import { InputError, messageOf, RefusedError, UnavailableError } from '../util/errors.ts';
+import { ownVersion } from '../util/installation.ts';
 import { note } from '../util/terminal.ts';
 import { EXIT, type ExitCode, print } from './output.ts';
 
-const manifest: { version: string } = JSON.parse(
-  readFileSync(new URL('../../../package.json', import.meta.url), 'utf8'),
-);
-
 const program = new Command('unmoor')
   .description('Durable, safe teardown of SAN volumes for OpenStack')
-  .version(manifest.version)
+  .version(ownVersion())
   .addHelpText(
     'after',
     '\nExit codes: 0 done or already gone, 1 failure, 2 bad input, 3 still waiting or blocked, 4 refused or superseded',
@@ -146,10 +142,21 @@ withSelectOptions(
 );
 
 withWaitOptions(
-  command('scan', 'list leftover devices and sessions on this host', ['scan', 'scan --clean'])
+  command('scan', 'list leftover devices and sessions on this host, on another, or on all', [
+    'scan',
+    'scan --clean',
+    'scan --host compute-1',
+    'scan --all',
+  ])
     .option('--clean', 'remove the leftovers that are unused and provably dead')
-    .option('--host <name>', "this host's name in Nova"),
+    .option('--host <name>', "the host's name in Nova (default: this one)")
+    .option('--all', "all of Nova's compute hosts"),
 );
+
+command('hosts [names...]', "show each compute host's worker, version, hook, mode and leftovers", [
+  'hosts',
+  'hosts compute-1 compute-2',
+]);
 
 command('doctor', "check this machine's configuration and the services that it needs", [
   'doctor',

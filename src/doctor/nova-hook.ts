@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { Settings } from '../config/settings.ts';
 import { groupId } from '../daemon/hook-socket.ts';
 import { hookSocketPath, Journal } from '../nova-hook/journal.ts';
+import { wasLoadedBy } from '../nova-hook/loaded-hook.ts';
 import { findNova, HOOK_DRIVER, loadsHook, type NovaProcess } from '../nova-hook/nova-process.ts';
 import { type CheckResult, fail, ok, warn } from './check.ts';
 import { socketFault } from './hook-socket.ts';
@@ -30,8 +31,7 @@ export async function novaHook(settings: Settings): Promise<CheckResult> {
     );
   }
   const loaded = journal.loaded();
-  // A process's start is known only to about a second.
-  if (!loaded || loaded.loadedAt < nova.startedAt - 2000) {
+  if (!loaded || !wasLoadedBy(nova, loaded)) {
     return fail(
       `nova.conf selects the hook, but ${program} has not reported loading it`,
       `Restart it, and see that it can write to ${settings.DEFAULT.state_dir}/host/nova-hook.`,

@@ -1,20 +1,15 @@
 // The hooks that came with this unmoor. Nova and Cinder run copies of them, which an upgrade leaves as they were.
 import { createHash } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { shippedFile } from '../util/installation.ts';
 import { type CheckResult, warn } from './check.ts';
 
 export const HOOKED_SERVICES = ['nova', 'cinder'] as const;
 export type HookedService = (typeof HOOKED_SERVICES)[number];
 
-/** It is looked for upwards, because this module's depth differs in the source, the build and the packages. */
 export function shippedHooks(): string {
-  for (let dir = fileURLToPath(new URL('.', import.meta.url)); dir !== dirname(dir); dir = dirname(dir)) {
-    const hooks = join(dir, 'hooks/unmoor_hooks');
-    if (existsSync(hooks)) return hooks;
-  }
-  throw new Error('this unmoor has no hooks directory. Install its package again.');
+  return shippedFile('hooks/unmoor_hooks');
 }
 
 /** What a running hook of this version reports, from `fingerprint` in installer.py. */

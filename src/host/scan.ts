@@ -1,9 +1,11 @@
 // What is left over on a host, with its cause and remedy. It changes nothing.
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { HostInventory, HostVolume } from '../contract/host-report.ts';
 import { messageOf } from '../util/errors.ts';
 import { describeUse } from './detach/blockers.ts';
 import { decide } from './detach/decide.ts';
 import type { Host } from './host.ts';
+import { initiatorsOf } from './initiators.ts';
 import type { Files } from './machine/machine.ts';
 import type { VolumeRecord } from './state/record-formats.ts';
 import { type Footprint, footprintOf, mappingsOf, nameOf } from './topology/footprint.ts';
@@ -38,16 +40,44 @@ export const INQUIRY_MS = 3000;
 /** Ordinary I/O is in D state too, but not for this long. */
 const STUCK_MS = 300;
 
-export async function scanHost(host: Host): Promise<Leftover[]> {
-  // Start the device agent first, so that its start-up time does not count against the INQUIRY timeout.
-  await host.machine.probe('openCounts', []);
-  const sysfs = new Sysfs(await host.machine.files());
+/** With `fromElsewhere`, the commands in the remedies name the host. */
+export async function scanHost(host: Host, { fromElsewhere = false } = {}): Promise<Leftover[]> {
+  const sysfs = await readSysfs(host);
   const { present, damaged } = volumesOn(host, sysfs);
   const [surveys, stuck] = await Promise.all([survey(host, sysfs, present, INQUIRY_MS), stuckTasks(host)]);
+  const hostFlag = fromElsewhere ? ` --host ${host.name}` : '';
   const volumes = surveys
-    .map((seen, at) => findingOn(seen, present[at]?.record))
+    .map((seen, at) => findingOn(seen, present[at]?.record, hostFlag))
     .filter((found) => found !== undefined);
   return [...volumes, ...damaged, ...idleSessions(sysfs), ...autoScans(sysfs.files), ...stuck];
+}
+
+/** Every volume that has a device here, healthy or not. */
+export async function inventoryOf(host: Host): Promise<HostInventory> {
+  const sysfs = await readSysfs(host);
+  const surveys = await survey(host, sysfs, volumesOn(host, sysfs).present, INQUIRY_MS);
+  const byWwid = new Map(surveys.map((seen) => [seen.wwid, seen]));
+  const volumes = sysfs.wwids().map((wwid): HostVolume => {
+    const seen = byWwid.get(wwid);
+    return seen ? { wwid, use: kindOfUse(seen), instance: instanceOf(seen) } : { wwid, use: 'own' };
+  });
+  return { volumes, initiators: initiatorsOf(sysfs.files) };
+}
+
+/** Starts the device agent first, so that its start-up time does not count against the INQUIRY timeout. */
+async function readSysfs({ machine }: Host): Promise<Sysfs> {
+  await machine.probe('openCounts', []);
+  return new Sysfs(await machine.files());
+}
+
+function instanceOf({ instances, domains }: Survey): string | undefined {
+  return instances[0] ?? domains[0]?.instance;
+}
+
+function kindOfUse(seen: Survey): HostVolume['use'] {
+  if (isCleanable(seen)) return 'dead';
+  if (seen.domains.some(({ running }) => running)) return 'guest';
+  return describeUse(seen) ? 'open' : 'idle';
 }
 
 export interface Present extends Subject {
@@ -97,12 +127,12 @@ export function isCleanable(seen: Survey): boolean {
   return kind === 'remove' || kind === 'release';
 }
 
-function findingOn(seen: Survey, record: VolumeRecord | undefined): Leftover | undefined {
+function findingOn(seen: Survey, record: VolumeRecord | undefined, hostFlag: string): Leftover | undefined {
   const { wwid } = seen;
   const verdicts = Object.values(seen.verdicts);
   const cleanable = isCleanable(seen);
-  const instance = seen.instances[0] ?? seen.domains[0]?.instance;
-  const detach = `unmoor detach ${instance ? `${instance} ` : ''}--wwid ${wwid}`;
+  const instance = instanceOf(seen);
+  const detach = `unmoor detach ${instance ? `${instance} ` : ''}--wwid ${wwid}${hostFlag}`;
   const users = describeUse(seen);
   const use = users || (instance && `instance ${instance} has it`);
   const found = (kind: Leftover['kind'], cause: string, remedy: string): Leftover => ({
@@ -111,7 +141,7 @@ function findingOn(seen: Survey, record: VolumeRecord | undefined): Leftover | u
     wwid,
     devices: [...mappingsOf(seen), ...seen.paths].map(nameOf),
     cause: use ? `${cause}; ${use}` : cause,
-    remedy: cleanable ? 'unmoor scan --clean' : remedy,
+    remedy: cleanable ? `unmoor scan --clean${hostFlag}` : remedy,
     cleanable,
   });
   const detachLater = `Once nothing needs it: ${detach}${users ? ' --force' : ''}`;

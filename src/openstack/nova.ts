@@ -1,5 +1,6 @@
 // Nova's API, as far as unmoor uses it. Nothing here changes anything.
 import { z } from 'zod';
+import type { ComputeHost } from '../contract/host-report.ts';
 import { uuid } from '../contract/names.ts';
 import type { ApiAnswer, ApiCall, KeystoneSession } from './keystone.ts';
 
@@ -25,10 +26,22 @@ const serverSchema = z
   }));
 
 const actionSchema = z.object({ action: z.string(), request_id: z.string() });
-const serviceSchema = z.object({ host: z.string(), forced_down: z.boolean().default(false) });
+const serviceSchema = z.object({
+  host: z.string(),
+  forced_down: z.boolean().default(false),
+  // A service in an unreachable cell has no state.
+  state: z.string().default('down'),
+  status: z.string().optional(),
+});
 
 export type NovaServer = z.infer<typeof serverSchema>;
 export type InstanceAction = z.infer<typeof actionSchema>;
+
+function conditionOf({ forced_down, state, status }: z.infer<typeof serviceSchema>): ComputeHost['nova'] {
+  if (forced_down) return 'forced-down';
+  if (state !== 'up') return 'down';
+  return status === 'disabled' ? 'disabled' : 'up';
+}
 
 export class Nova {
   readonly #session: KeystoneSession;
@@ -54,6 +67,13 @@ export class Nova {
   async computeHosts(host?: string): Promise<z.infer<typeof serviceSchema>[]> {
     const answer = await this.#call('/os-services', { query: { binary: 'nova-compute', host } });
     return answer.read(z.object({ services: z.array(serviceSchema) })).services;
+  }
+
+  /** Each compute host once, in the order of their names. */
+  async fleet(): Promise<ComputeHost[]> {
+    const hosts = new Map((await this.computeHosts()).map((service) => [service.host, conditionOf(service)]));
+    const byName = new Intl.Collator('en', { numeric: true });
+    return [...hosts].map(([host, nova]) => ({ host, nova })).sort((a, b) => byName.compare(a.host, b.host));
   }
 
   async isForcedDown(host: string): Promise<boolean> {

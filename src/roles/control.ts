@@ -3,6 +3,7 @@ import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import type { NativeConnection, WorkerOptions } from '@temporalio/worker';
 import { cinderActivities } from '../../activities/openstack/cinder.ts';
+import { fleetActivities } from '../../activities/openstack/fleet.ts';
 import { rollbackActivities } from '../../activities/openstack/rollback.ts';
 import { serveCinderHook } from '../cinder-hook/server.ts';
 import { CONTROL_QUEUE, DELETE_QUEUE } from '../contract/messages.ts';
@@ -10,9 +11,11 @@ import { type RoleContext, type Service, together } from '../daemon/service.ts';
 import { timeRequest } from '../monitoring/unisphere-metrics.ts';
 import { readCinderConf } from '../openstack/cinder-conf.ts';
 import { cloudSource } from '../openstack/cloud-source.ts';
+import { ownVersion } from '../util/installation.ts';
 import { Arrays } from '../vmax/arrays.ts';
 import { servedArrays } from '../work/array-directory.ts';
 import { lazyClient } from '../work/connection.ts';
+import { controlIdentity } from '../work/fleet.ts';
 import { registerSearchAttributes } from '../work/search-attributes.ts';
 import { startArrayWorkers } from './array-workers.ts';
 import { probeAccess } from './control-access.ts';
@@ -32,6 +35,7 @@ export async function startControlRole(context: RoleContext): Promise<Service> {
   const hook = await serveCinderHook(context, arrays);
   const selfReport = await serveSelfReport(context, 'control', () => probeAccess(context.settings));
   const shared = {
+    identity: controlIdentity(ownVersion()),
     workflowBundle: { codePath: fileURLToPath(new URL('../../workflow-bundle.js', import.meta.url)) },
     activities: openstackActivities(context, arrays),
     // A long deallocation queue is mostly asleep, and is replayed as it wakes.
@@ -70,5 +74,9 @@ function openstackActivities({ settings, log }: RoleContext, own: Arrays): objec
     const ownSerials = own.all().map(({ serial }) => serial);
     return [...new Set([...ownSerials, ...(await servedArrays(client))])];
   };
-  return { ...cinderActivities(cloud, log), ...rollbackActivities({ cloud, arrays, client, log }) };
+  return {
+    ...cinderActivities(cloud, log),
+    ...fleetActivities(cloud, log),
+    ...rollbackActivities({ cloud, arrays, client, log }),
+  };
 }

@@ -1,4 +1,5 @@
 // The host role: this host's detach steps, its tombstone sweep, and the Nova hook's socket.
+import { reportActivities } from '../../activities/host/report.ts';
 import { hostActivities } from '../../activities/host/steps.ts';
 import { rememberHostName } from '../config/this-machine.ts';
 import { hostQueue } from '../contract/messages.ts';
@@ -13,6 +14,7 @@ import { startLogoutRetries } from './logout-retries.ts';
 import { serveSelfReport } from './self-report.ts';
 import { startSweeper } from './sweeper.ts';
 import { startWorker } from './worker.ts';
+import { workerFacts } from './worker-facts.ts';
 
 export async function startHostRole(context: RoleContext): Promise<Service> {
   const { settings, log } = context;
@@ -30,7 +32,10 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
     await serveSelfReport(context, 'host'),
     startWorker(context, {
       taskQueue: hostQueue(host.name),
-      activities: hostActivities(host, log, progress.note),
+      activities: {
+        ...hostActivities(host, log, progress.note),
+        ...reportActivities(host, log, workerFacts(settings)),
+      },
       // Each blocked volume keeps a slot for its watch, and must leave room for the steps of others.
       maxConcurrentActivityTaskExecutions: 4 * MAX_VOLUMES,
     }),

@@ -111,6 +111,12 @@ export function apiCases(current: () => World) {
     await current().setForcedDown('compute-9', true);
     const hosts = ['compute-9', 'compute-1', 'compute-none'];
     expect(await Promise.all(hosts.map((host) => nova.isForcedDown(host)))).toEqual([true, false, false]);
+    expect(await nova.fleet()).toEqual(
+      expect.arrayContaining([
+        { host: 'compute-1', nova: 'up' },
+        { host: 'compute-9', nova: 'forced-down' },
+      ]),
+    );
   });
 
   test('an attachment that Nova lists is deleted only with a service token, and deleting it again is harmless', async () => {

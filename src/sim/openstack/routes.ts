@@ -134,9 +134,11 @@ export const ROUTES: Record<string, CloudRoute> = {
 
   'GET /compute/v2.1/os-services': adminOnly(({ cloud, query }) => {
     const hosts = [...cloud.computeHosts].filter((host) => !query.has('host') || host === query.get('host'));
-    return ok({
-      services: hosts.map((host) => ({ host, binary: 'nova-compute', forced_down: cloud.forcedDown.has(host) })),
+    const services = hosts.map((host) => {
+      const forced_down = cloud.forcedDown.has(host);
+      return { host, binary: 'nova-compute', status: 'enabled', state: forced_down ? 'down' : 'up', forced_down };
     });
+    return ok({ services });
   }),
   'GET /compute/v2.1/servers/*': withRow(
     'Instance',

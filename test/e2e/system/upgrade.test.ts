@@ -23,8 +23,8 @@ const runReleased = (...args: string[]) =>
   execa(process.execPath, [released, ...args], { env: rig.deployment.env, extendEnv: false, reject: false });
 
 /** Gives a function that stops it. */
-async function serveReleased(role: string) {
-  const worker = runReleased('serve', role);
+async function serveReleased(role: string, ...flags: string[]) {
+  const worker = runReleased('serve', role, ...flags);
   onTestFinished(() => void worker.kill('SIGKILL'));
   let log = '';
   worker.stderr.on('data', (chunk) => {
@@ -108,4 +108,15 @@ test('a detach, a delete and a rollback that the released version began all fini
   ] as const) {
     expect([await work.endings(), await work.state()], work.workflowId).toMatchObject([[ending], state]);
   }
+});
+
+test('a host that has not been upgraded is listed as old', async () => {
+  const name = 'not-upgraded';
+  rig.deployment.configure({ DEFAULT: { state_dir: join(rig.deployment.dir, name) } });
+  const [control] = await Promise.all([rig.deployment.serve(['control']), serveReleased('host', '--host', name)]);
+  onTestFinished(control.kill);
+  expect(await rig.deployment.json(['hosts', name])).toMatchObject({
+    exitCode: 0,
+    hosts: [{ host: name, worker: 'old', version: '0.1' }],
+  });
 });
