@@ -133,17 +133,22 @@ services:
   gateway:
     <<: *service
     profiles: [mtls]
-    image: haproxy:3.2
-    # Root reads the key; HAProxy then drops to nobody.
-    user: root
+    # The control service builds it.
+    image: unmoor
+    pull_policy: never
+    command: [serve, gateway]
+    init: true
     network_mode: host
-    environment:
-      GATEWAY_LISTEN: ${GATEWAY_LISTEN:-:7443}
-      GATEWAY_TEMPORAL: 127.0.0.1:7233
-      GATEWAY_TLS_DIR: /tls
+    # Root only to read its key. It faces the network, so it writes nothing and can't see the cloud's credentials.
+    cap_drop: [ALL]
+    read_only: true
+    security_opt: [no-new-privileges:true]
+    ulimits:
+      # Each host has up to three connections.
+      nofile: 65536
     volumes:
-      - ./deploy/temporal/haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro
-      - /etc/unmoor/tls:/tls:ro
+      - /etc/unmoor/unmoor.conf:/etc/unmoor/unmoor.conf:ro
+      - /etc/unmoor/tls:/etc/unmoor/tls:ro
     depends_on:
       temporal:
         condition: service_healthy

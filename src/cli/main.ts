@@ -60,10 +60,11 @@ command('demo', 'watch unmoor handle four teardown failures on a simulated host 
   'demo --exit',
 ]).option('--exit', 'exit at the end, instead of keeping the Web UI up');
 
-command('serve [roles...]', 'run the roles named: temporal, control, host (default: all three)', [
+command('serve [roles...]', 'run the roles named: temporal, control, host, gateway (default: the first three)', [
   'serve',
   'serve control --cinder-conf /etc/cinder/cinder.conf',
   'serve host --lock-path /var/lib/nova/tmp',
+  'serve gateway',
 ])
   .option('--host <name>', "this host's name in Nova")
   .addOption(cinderConfOption())

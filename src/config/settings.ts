@@ -8,6 +8,7 @@ import { InputError, validate } from '../util/errors.ts';
 import { readOptions } from './options-file.ts';
 import { arraySection } from './sections/array.ts';
 import { cinderHookSection } from './sections/cinder-hook.ts';
+import { gatewaySection } from './sections/gateway.ts';
 import { hostSection } from './sections/host.ts';
 import { monitoringSection } from './sections/monitoring.ts';
 import { novaHookSection } from './sections/nova-hook.ts';
@@ -33,6 +34,7 @@ const schema = z.strictObject({
     })
     .prefault({}),
   temporal: temporalSection.prefault({}),
+  gateway: gatewaySection.prefault({}),
   host: hostSection.prefault({}),
   array: arraySection.prefault({}),
   openstack: openstackSection.prefault({}),

@@ -5,6 +5,7 @@ import { isLoopback } from '../util/ports.ts';
 import { checkTemporal, connectionOptions, readCertificate, withClient } from '../work/connection.ts';
 import { missingSearchAttributes } from '../work/search-attributes.ts';
 import { INDEXED_VALUE_TYPE } from '../work/temporal-enums.ts';
+import { certificateFits, certifiedRole } from './certificate.ts';
 import { type CheckResult, check, type Diagnosis, fail, ok, skipped, warn } from './check.ts';
 import { examineWorkers } from './workers.ts';
 
@@ -21,13 +22,25 @@ export async function examineTemporal(settings: Settings, isHost: boolean): Prom
   const { host } = settings.DEFAULT;
   const rest = await withClient(settings, (client) =>
     Promise.all([
+      cert_file && isHost ? check('host certificate', ACCESS, () => certificateFits(client, cert_file, host)) : [],
       check('search attributes', ACCESS, () => searchable(client)),
-      examineWorkers(client, host, isHost).catch((error: unknown): Diagnosis[] => [
-        { check: 'workers', ...fail(messageOf(error), ACCESS) },
-      ]),
+      workers(client, settings, isHost),
     ]),
   );
   return [...server, ...certificate, ...rest.flat()];
+}
+
+async function workers(client: Client, { DEFAULT, temporal }: Settings, isHost: boolean): Promise<Diagnosis[]> {
+  if (temporal.cert_file && certifiedRole(temporal.cert_file) === 'read-only') {
+    return [{ check: 'workers', ...skipped('a read-only certificate cannot give them a task to try') }];
+  }
+  try {
+    return await examineWorkers(client, DEFAULT.host, isHost);
+  } catch (error) {
+    // The SDK's own message says only which call failed.
+    const cause = error instanceof Error && error.cause ? `: ${messageOf(error.cause)}` : '';
+    return [{ check: 'workers', ...fail(messageOf(error) + cause, ACCESS) }];
+  }
 }
 
 async function reachable(settings: Settings): Promise<CheckResult> {

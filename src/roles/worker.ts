@@ -4,6 +4,7 @@ import type { RoleContext, Service } from '../daemon/service.ts';
 import { messageOf } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
 import { connectionOptions } from '../work/connection.ts';
+import { TASK_QUEUE_TYPE } from '../work/temporal-enums.ts';
 
 const RECONNECT_MS = 1000;
 
@@ -52,6 +53,12 @@ export function startWorker(
       try {
         connection = await NativeConnection.connect(target);
         await connection.workflowService.describeNamespace({ namespace });
+        // A refused poll would end the process, and the hook's socket with it. The gateway refuses this call too.
+        await connection.workflowService.describeTaskQueue({
+          namespace,
+          taskQueue: { name: taskQueue },
+          taskQueueType: TASK_QUEUE_TYPE.activity,
+        });
         await prepare?.(connection);
         return connection;
       } catch (error) {

@@ -66,13 +66,15 @@ export function connectionOptions({ temporal }: Settings): ConnectionOptions {
 function tlsConfig({ ca_file, cert_file, key_file, server_name }: TemporalSettings): TLSConfig {
   const config: TLSConfig = { serverNameOverride: server_name };
   if (ca_file) config.serverRootCACertificate = readCertificate(ca_file).pem;
-  if (cert_file && key_file) {
-    const cert = readCertificate(cert_file);
-    const key = readPem(key_file, 'an unencrypted private key', createPrivateKey);
-    if (!cert.parsed.checkPrivateKey(key.parsed)) throw new InputError(`${key_file} is not the key of ${cert_file}`);
-    config.clientCertPair = { crt: cert.pem, key: key.pem };
-  }
+  if (cert_file && key_file) config.clientCertPair = readKeyPair(cert_file, key_file);
   return config;
+}
+
+export function readKeyPair(certFile: string, keyFile: string): { crt: Buffer; key: Buffer } {
+  const cert = readCertificate(certFile);
+  const key = readPem(keyFile, 'an unencrypted private key', createPrivateKey);
+  if (!cert.parsed.checkPrivateKey(key.parsed)) throw new InputError(`${keyFile} is not the key of ${certFile}`);
+  return { crt: cert.pem, key: key.pem };
 }
 
 export function readCertificate(file: string): { pem: Buffer; parsed: X509Certificate } {
@@ -125,7 +127,8 @@ export async function checkTemporal(settings: Settings): Promise<void> {
     const fault = (message: string): Error => new UnavailableError(message, { cause });
     if (code === GRPC_STATUS.notFound) throw fault(`Temporal at ${address.address} has no namespace "${namespace}"`);
     if (code === GRPC_STATUS.unauthenticated || code === GRPC_STATUS.permissionDenied) {
-      throw fault(`Temporal at ${address.address} does not admit this client. Check its API key or certificate.`);
+      const why = details.trim() ? ` (${details.trim()})` : '';
+      throw fault(`Temporal at ${address.address} does not admit this client${why}. Check its API key or certificate.`);
     }
     const advice = options.tls
       ? ` over TLS (${details.trim()}). Check the address and the TLS files in [temporal].`
@@ -169,6 +172,11 @@ export async function withClient<T>(settings: Settings, work: (client: Client) =
   } finally {
     await connection.close();
   }
+}
+
+/** Whether a call failed because this client may not make it. */
+export function isDenied(error: unknown): boolean {
+  return grpcStatusOf(error)?.code === GRPC_STATUS.permissionDenied;
 }
 
 /** Whether a call failed because Temporal did not answer it. */

@@ -1,16 +1,24 @@
-// The values of Temporal's and gRPC's wire enums that unmoor uses. The packages that define them, @temporalio/proto and
-// @grpc/grpc-js, are not direct dependencies, and the SDK does not export them.
+// The values of Temporal's and gRPC's wire enums that unmoor uses. The SDK does not export them, and
+// @temporalio/proto and @grpc/grpc-js, which do, are slow to load.
 
 export const GRPC_STATUS = {
   cancelled: 1,
+  invalidArgument: 3,
   deadlineExceeded: 4,
   notFound: 5,
   permissionDenied: 7,
+  resourceExhausted: 8,
+  unimplemented: 12,
+  internal: 13,
   unavailable: 14,
   unauthenticated: 16,
 } as const;
 
 export const TASK_QUEUE_TYPE = { workflow: 1, activity: 2 } as const;
+
+export const ID_REUSE_POLICY = { allowDuplicate: 1 } as const;
+
+export const ID_CONFLICT_POLICY = { fail: 1, useExisting: 2 } as const;
 
 export const DESCRIBE_TASK_QUEUE_MODE = { enhanced: 1 } as const;
 

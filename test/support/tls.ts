@@ -18,15 +18,20 @@ export async function authority(dir: string, name: string) {
     writeFileSync(join(dir, file), text);
     return join(dir, file);
   };
+  let issued = 0;
   return {
     ca_file: save(`${name}.pem`, root.cert),
-    async issue(host: string) {
-      const leaf = await generate([{ name: 'commonName', value: host }], {
+    /** `unit` is the certificate's OU. */
+    async issue(host: string, { unit, notAfterDate }: { unit?: string; notAfterDate?: Date } = {}) {
+      const subject = [{ name: 'commonName', value: host }, ...(unit ? [{ shortName: 'OU', value: unit }] : [])];
+      const leaf = await generate(subject, {
         ...common,
+        notAfterDate,
         ca: { key: root.private, cert: root.cert },
         extensions: [{ name: 'subjectAltName', altNames: [{ type: 2, value: host }] }],
       });
-      return { cert_file: save(`${name}-${host}.pem`, leaf.cert), key_file: save(`${name}-${host}.key`, leaf.private) };
+      const file = `${name}-${host}-${++issued}`;
+      return { cert_file: save(`${file}.pem`, leaf.cert), key_file: save(`${file}.key`, leaf.private) };
     },
   };
 }

@@ -7,9 +7,10 @@ import { expect, onTestFinished, test } from 'vitest';
 import { temporalBinary } from '../../../src/roles/temporal-binary.ts';
 import { startSimulatedHost } from '../../../src/sim/host/server.ts';
 import { freePort } from '../../../src/util/ports.ts';
+import { gatewayRig } from '../../gateway/rig.ts';
 import { deploy } from '../../support/deployment.ts';
 import { iscsi, wwidOf } from '../../support/plain-host.ts';
-import { POLLS_PER_HOST, shippedSettings, startGateway } from '../../support/shipped-temporal.ts';
+import { POLLS_PER_HOST, shippedSettings } from '../../support/shipped-temporal.ts';
 import { cpuSeconds, median, peakMegabytes, results, secondsOf } from './measure.ts';
 import { CONNECTIONS_PER_HOST, startPollers } from './pollers.ts';
 
@@ -26,9 +27,10 @@ async function serverWith(settings: Record<string, unknown>) {
   const script = `#!/bin/sh\nexec ${await temporalBinary()} "$@" --metrics-port ${metricsPort} ${flags.join(' ')}\n`;
   writeFileSync(join(dir, 'temporal'), script, { mode: 0o755 });
   const cloud = await deploy({ temporal: { binary: join(dir, 'temporal') } });
-  const gateway = await startGateway(cloud);
+  const gateway = await gatewayRig(cloud);
+  const { pid: gatewayPid } = await cloud.serve(['gateway'], { waitFor: 'gateway is ready' });
   onTestFinished(async () => {
-    gateway.stop();
+    await gateway.close();
     await cloud.close();
     rmSync(dir, { recursive: true });
   });
@@ -39,7 +41,7 @@ async function serverWith(settings: Record<string, unknown>) {
     const polls = /^service_requests\{.*namespace="default",operation="Poll.*service_name="frontend".* (\d+)$/gm;
     return [...metrics.matchAll(polls)].reduce((sum, [, count]) => sum + Number(count), 0);
   }
-  return { cloud, gateway, pollsBegun };
+  return { cloud, gateway, gatewayPid, pollsBegun };
 }
 
 function connectionsOf(pid: number, port: number) {
@@ -65,7 +67,7 @@ test('what a real host worker keeps open', async () => {
 });
 
 test("Temporal's default limits refuse most of the polls", async () => {
-  const pollers = startPollers(HOSTS, (await serverWith({})).gateway);
+  const pollers = await startPollers(HOSTS, (await serverWith({})).gateway);
   onTestFinished(pollers.stop);
   const overLimit = () => pollers.refusals['namespace concurrent poller limit exceeded'] ?? 0;
   await expect.poll(overLimit).toBeGreaterThan((HOSTS * POLLS_PER_HOST - 1200) / 2);
@@ -73,33 +75,33 @@ test("Temporal's default limits refuse most of the polls", async () => {
 });
 
 test('the shipped settings hold every poll, and detaches go on beside them', async () => {
-  const { cloud, gateway } = await serverWith(shippedSettings());
+  const { cloud, gateway, gatewayPid } = await serverWith(shippedSettings());
   const host = await startSimulatedHost(join(cloud.dir, 'host.sock'));
   onTestFinished(host.close);
   await cloud.serve(['control']);
-  const pollers = startPollers(HOSTS, gateway);
+  const pollers = await startPollers(HOSTS, gateway);
   onTestFinished(pollers.stop);
   // It comes last, and so is the one that a limit would shut out.
-  const { stop: _, ...throughGateway } = gateway;
-  cloud.configure({ temporal: { ...throughGateway, server_name: 'controller-1' } });
+  const own = await gateway.holder('compute-1');
   await sleep(20_000);
-  await cloud.serve(['host']);
+  await cloud.serve(['host'], { env: own.env });
 
   const times = [];
   for (const lun of [1, 2, 3]) {
     host.kernel.attach(wwidOf(lun), iscsi(lun));
-    const detach = async () =>
-      expect(await cloud.json(['detach', '--wwid', wwidOf(lun)])).toMatchObject({ exitCode: 0 });
+    const detach = async () => expect(await own.json('detach', '--wwid', wwidOf(lun))).toMatchObject({ exitCode: 0 });
     times.push(await secondsOf(detach));
     expect([host.kernel.disks.size, host.kernel.mappings.size, host.kernel.sessions.size]).toEqual([0, 0, 0]);
   }
   await expect.poll(pollers.served, { timeout: 120_000 }).toBe(HOSTS * POLLS_PER_HOST);
 
   const server = cloud.temporal.serverPid();
-  const before = cpuSeconds(server);
+  const [before, gatewayBefore] = [cpuSeconds(server), cpuSeconds(gatewayPid)];
   await sleep(60_000);
   fact(`Temporal with ${HOSTS} idle hosts (cores)`, (cpuSeconds(server) - before) / 60);
   fact('its memory (MB)', peakMegabytes(server));
+  fact('the gateway with them (cores)', (cpuSeconds(gatewayPid) - gatewayBefore) / 60);
+  fact("the gateway's memory (MB)", peakMegabytes(gatewayPid));
   fact('unmoor detach beside them (s)', median(times));
   expect(pollers.refusals).toEqual({});
 });

@@ -1,11 +1,12 @@
 // The units as the .deb installs them, run by a real systemd.
-import { copyFileSync, statSync } from 'node:fs';
+import { copyFileSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { temporalBinary } from '../../../src/roles/temporal-binary.ts';
 import { devicesOf, loggedIn, newVolume } from '../../host/scenarios/volumes.ts';
 import { cached } from '../../support/debian-root.ts';
 import { type Deployment, deploy } from '../../support/deployment.ts';
+import { authority } from '../../support/tls.ts';
 import { type Guest, startGuest } from './guest.ts';
 import { fromCache } from './install.ts';
 import { labRig } from './rig.ts';
@@ -95,6 +96,24 @@ test('a stop drains the host worker, and spares a device agent that cannot end y
   expect(await ending('host')).toEqual(['success', '0']);
   await guest.sh(`systemctl start unmoor-host; kill -CONT ${agent}`);
   await expect.poll(() => guest.sh(`[ -e /proc/${agent} ] || echo gone`), SLOWLY).toBe('gone');
+});
+
+test('the gateway answers from inside its sandbox, with a key that only root can read', async () => {
+  const ca = await authority(cloud.dir, 'ca');
+  const { cert_file, key_file } = await ca.issue('controller-1');
+  const [trusted, cert, key] = [ca.ca_file, cert_file, key_file].map((file) => readFileSync(file, 'utf8'));
+  await guest.write('/etc/unmoor/tls/ca.pem', trusted);
+  await guest.write('/etc/unmoor/tls/gateway.pem', `${cert}\n${key}`);
+  const pair = 'cert_file = /etc/unmoor/tls/gateway.pem\nkey_file = /etc/unmoor/tls/gateway.pem';
+  const trust = 'server_name = controller-1\nca_file = /etc/unmoor/tls/ca.pem';
+  await guest.write('/root/through-gateway.conf', `[temporal]\naddress = 127.0.0.1:7443\n${trust}\n${pair}\n`);
+  await guest.configure(cloud, '[gateway]\nlisten = 127.0.0.1:7443');
+  await guest.sh('chmod 600 /etc/unmoor/tls/gateway.pem; systemctl start unmoor-gateway');
+  await vi.waitFor(async () => expect(await journal('gateway')).toContain('gateway is ready'), SLOWLY);
+  const status = await guest.sh('unmoor status --json --config /root/through-gateway.conf');
+  expect(JSON.parse(status)).toMatchObject({ workflows: [] });
+  await guest.sh('systemctl stop unmoor-gateway');
+  expect(await ending('gateway')).toEqual(['success', '0']);
 });
 
 test('a mistake in the settings fails the unit once, and is in the journal', async () => {

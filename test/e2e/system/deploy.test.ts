@@ -2,16 +2,14 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { execa } from 'execa';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { DYNAMIC_CONFIG } from '../../../src/roles/temporal.ts';
 import { temporalBinary } from '../../../src/roles/temporal-binary.ts';
-import { checkTemporal } from '../../../src/work/connection.ts';
 import { composeBinary, composed } from '../../support/compose.ts';
 import { ensurePackages } from '../../support/debian.ts';
 import { type Deployment, deploy } from '../../support/deployment.ts';
-import { POLLS_PER_HOST, shippedSettings, startGateway } from '../../support/shipped-temporal.ts';
-import { authority } from '../../support/tls.ts';
+import { POLLS_PER_HOST, shippedSettings } from '../../support/shipped-temporal.ts';
 
 const read = (file: string) => readFileSync(file, 'utf8');
 
@@ -41,7 +39,13 @@ describe('docker-compose.yml', () => {
     for (const name of ['postgres', 'temporal', 'ui', 'control']) expect(services[name].healthcheck).toBeDefined();
     const mounted = Object.values(services).flatMap(({ volumes = [] }) => volumes.map(({ source }) => source));
     const ours = mounted.filter((source) => source.startsWith(resolve('deploy')));
-    expect(ours.map((source) => existsSync(source))).toEqual([true, true, true, true]);
+    expect(ours.map((source) => existsSync(source))).toEqual([true, true, true]);
+  });
+
+  test("runs the gateway from the control worker's image, without the cloud's credentials", async () => {
+    const { gateway, control } = (await composed('docker-compose.yml')).services;
+    expect(gateway).toMatchObject({ image: control.image, command: ['serve', 'gateway'], profiles: ['mtls'] });
+    expect(gateway.volumes.map(({ source }) => source)).toEqual(['/etc/unmoor/unmoor.conf', '/etc/unmoor/tls']);
   });
 
   test("gives Temporal the embedded server's settings, and room for the polls of 1,000 hosts", () => {
@@ -73,22 +77,6 @@ test('the Kolla host container needs no volume that a host may lack', async () =
   const needed = async (env) => Object.keys((await composed('deploy/kolla-host.compose.yml', env)).volumes ?? {});
   expect(await needed({})).toEqual(['nova_compute', 'nova_libvirt_qemu']);
   expect(await needed({ NOVA_DATA: '/var/lib/nova', LIBVIRT_QEMU: '/etc/libvirt/qemu' })).toEqual([]);
-});
-
-test('the gateway, on real HAProxy, admits a certificate made as the docs say, and nobody else', async () => {
-  const { address, ca_file, cert_file, key_file, stop } = await startGateway(cloud);
-  onTestFinished(stop);
-  const theirs = await authority(cloud.dir, 'other');
-
-  const reach = (options: Record<string, string>) => {
-    cloud.configure({ temporal: { address, ...options } });
-    return checkTemporal(cloud.settings());
-  };
-  await expect(reach({})).rejects.toThrow('no Temporal answers');
-  await expect(reach({ ca_file, server_name: 'controller-1' })).rejects.toThrow('over TLS');
-  await expect(reach(await theirs.issue('compute-1'))).rejects.toThrow('over TLS');
-  await reach({ cert_file, key_file });
-  expect(await (await cloud.serve(['control'])).stop()).toBe(0);
 });
 
 test('promtool accepts the alert rules, and each fires when it should', async () => {

@@ -7,6 +7,7 @@ import { execa } from 'execa';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { glibcNeeded } from '../../../scripts/package/binaries.js';
 import { agentMachine } from '../../../src/host/machine/agent-client.ts';
+import { gatewayRig } from '../../gateway/rig.ts';
 import { controllerRoot } from '../../support/controller-root.ts';
 import { type Rig, startRig } from '../../support/operator-rig.ts';
 import { expectRun, overlayRoot } from '../../support/overlay-root.ts';
@@ -85,7 +86,7 @@ describe('the contents', () => {
   });
 });
 
-describe('both roles', () => {
+describe('the workers and the gateway', () => {
   let rig: Rig;
   beforeAll(async () => {
     rig = await startRig();
@@ -102,10 +103,14 @@ describe('both roles', () => {
     const { volumeId, device, wwid, paths } = rig.volume();
     const [bystander, config] = [rig.volume(), rig.cloud.env.UNMOOR_CONFIG];
     rig.openstack.state.volumes.get(volumeId).status = 'error_deleting';
+    const gateway = await gatewayRig(rig.cloud);
+    onTestFinished(gateway.close);
+    const asHost = (await gateway.holder('compute-1')).env.UNMOOR_CONFIG;
     const script = `export UNMOOR_CONFIG=${config}
-      unmoor serve control host & worker=$!
+      unmoor serve control host gateway & worker=$!
       unmoor detach --wwid ${wwid} --wait 90
       unmoor delete ${volumeId} --wait 90
+      unmoor detach --wwid ${wwid} --wait 90 --config ${asHost}
       kill $worker; wait $worker`;
     const { exitCode, all } = await root.sh(script, { beside: rig.cloud.dir });
     expect(exitCode, all).toBe(0);
@@ -129,7 +134,7 @@ describe("the .deb's scripts", () => {
         .split('\n');
     await expectRun(root, `${NOTING_SYSTEMD}; ${INSTALL_DEB}; rm /mnt/asked; dpkg --verify unmoor`, 0);
     await expectRun(root, `${INSTALL_DEB}; test -z "$(find ${UNITS} -name 'unmoor*')"`, 0, 'unmoor hook check');
-    const restarts = ['temporal', 'host', 'control'].map((role) => `try-restart unmoor-${role}.service`);
+    const restarts = ['temporal', 'gateway', 'host', 'control'].map((role) => `try-restart unmoor-${role}.service`);
     expect(asked().filter((call) => /unmoor/.test(call))).toEqual(restarts);
     expect(asked()[0]).toBe('daemon-reload');
 

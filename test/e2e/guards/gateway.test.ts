@@ -1,0 +1,242 @@
+import { takeOut } from './mutant.ts';
+
+// These tests run the gateway from its source, so no mutant needs a build.
+const refusals = (name: string) => ['test/gateway/refusals.test.ts', '-t', name];
+const certificates = (name: string) => ['test/gateway/certificates.test.ts', '-t', name];
+
+takeOut([
+  {
+    guard: 'a call that is not listed is refused',
+    file: 'src/gateway/calls.ts',
+    change: ['if (!allowed) throw new Refusal(refusal)', 'if (!allowed) return undefined'],
+    caughtBy: refusals('a workflow task'),
+  },
+  {
+    guard: 'read-only is not full',
+    file: 'src/gateway/calls.ts',
+    change: ["role === 'full'", "role !== 'host'"],
+    caughtBy: refusals('changes none'),
+  },
+  {
+    guard: 'only what was checked is sent on',
+    file: 'src/gateway/calls.ts',
+    change: ['path, message, headers', 'path, message: asked, headers'],
+    caughtBy: refusals('a repeated key'),
+  },
+  {
+    guard: 'one namespace',
+    file: 'src/gateway/rules.ts',
+    change: ['fields.namespace !== namespace', 'false'],
+    caughtBy: refusals('another namespace'),
+  },
+  {
+    guard: 'a host starts only detaches',
+    file: 'src/gateway/host-requests.ts',
+    change: ["type !== 'detachInstance' && type !== 'planDetach'", "type === ''"],
+    caughtBy: refusals('another type'),
+  },
+  {
+    guard: 'a start has an id of the host',
+    file: 'src/gateway/host-requests.ts',
+    change: ['requireOwnWorkflow(host, asked.workflowId, ID_KINDS[type]);', ''],
+    caughtBy: refusals("a delete's id"),
+  },
+  {
+    guard: 'the input names the host',
+    file: 'src/gateway/host-requests.ts',
+    change: ['input.host !== host', 'false'],
+    caughtBy: refusals('another host in its input'),
+  },
+  {
+    guard: 'a start has one input',
+    file: 'src/gateway/host-requests.ts',
+    change: ['args.length !== 1', 'false'],
+    caughtBy: refusals('a second input'),
+  },
+  {
+    guard: 'a start goes to the control queue',
+    file: 'src/gateway/host-requests.ts',
+    change: ['z.literal(CONTROL_QUEUE)', 'z.string()'],
+    caughtBy: refusals('another task queue'),
+  },
+  {
+    guard: 'a start ends no open work',
+    file: 'src/gateway/host-requests.ts',
+    change: ['ID_CONFLICT_POLICY.useExisting]', 'ID_CONFLICT_POLICY.useExisting, 3]'],
+    caughtBy: refusals('terminate-existing'),
+  },
+  {
+    guard: "a host's own memo and attributes are not used",
+    file: 'src/gateway/host-requests.ts',
+    change: [': detachOptions(input))', ': { ...detachOptions(input), searchAttributes: fields.searchAttributes })'],
+    caughtBy: refusals('whatever memo'),
+  },
+  {
+    guard: 'an origin ends with the host',
+    file: 'src/gateway/host-requests.ts',
+    change: ['vouched(host, input.origin.by)', 'input.origin.by'],
+    caughtBy: refusals('whatever memo'),
+  },
+  {
+    guard: 'a signal is for an own detach',
+    file: 'src/gateway/host-requests.ts',
+    change: ['requireOwnWorkflow(host, asked.workflowExecution.workflowId);', ''],
+    caughtBy: refusals('cannot be read, signalled'),
+  },
+  {
+    guard: 'a mistyped force is not widened',
+    file: 'src/gateway/host-requests.ts',
+    change: ['z.strictObject', 'z.object'],
+    caughtBy: refusals('only the three signals'),
+  },
+  {
+    guard: 'a read is of an own detach',
+    file: 'src/gateway/host-calls.ts',
+    change: ['requireOwnWorkflow(name, asked.execution.workflowId);', ''],
+    caughtBy: refusals('cannot be read, signalled'),
+  },
+  {
+    guard: 'a cancel is of an own detach',
+    file: 'src/gateway/host-calls.ts',
+    change: ['requireOwnWorkflow(name, asked.workflowExecution.workflowId);', ''],
+    caughtBy: refusals('cannot be read, signalled'),
+  },
+  {
+    guard: 'a described queue is its own',
+    file: 'src/gateway/host-calls.ts',
+    change: ['!CONTROL_QUEUES.includes(asked.taskQueue.name)', 'false'],
+    caughtBy: refusals('cannot be described'),
+  },
+  {
+    guard: "an id has the host's whole name",
+    file: 'src/gateway/own-work.ts',
+    change: ['}:`))', '}`))'],
+    caughtBy: refusals("a neighbour's id"),
+  },
+  {
+    guard: "a queue has the host's whole name",
+    file: 'src/gateway/own-work.ts',
+    change: ['queue === hostQueue(host)', 'queue.startsWith(hostQueue(host))'],
+    caughtBy: refusals('cannot be described'),
+  },
+  {
+    guard: 'a poll is of its own queue',
+    file: 'src/gateway/host-tasks.ts',
+    change: ['requireOwnQueue(name, asked.taskQueue.name);', ''],
+    caughtBy: refusals('unmoor-control cannot be polled'),
+  },
+  {
+    guard: 'a token is signed',
+    file: 'src/gateway/token-seal.ts',
+    change: [' && timingSafeEqual(signature, this.#sign(kind, token))', ''],
+    caughtBy: refusals('answered only by'),
+  },
+  {
+    guard: 'a token is signed for one client',
+    file: 'src/gateway/token-seal.ts',
+    change: ['[kind, this.#owner]', '[kind]'],
+    caughtBy: refusals('a page token'),
+  },
+  {
+    guard: 'a result is JSON',
+    file: 'src/gateway/payloads.ts',
+    change: ['ENCODINGS.includes(Buffer.from(payload.metadata.encoding).toString())', 'true'],
+    caughtBy: refusals('answered only by'),
+  },
+  {
+    guard: "a result has a report's shape",
+    file: 'src/gateway/host-tasks.ts',
+    change: ['check(step, given);', ''],
+    caughtBy: refusals('a result of flush'),
+  },
+  {
+    guard: 'a query is narrowed',
+    file: 'src/gateway/host-listings.ts',
+    change: [' AND (', ' OR ('],
+    caughtBy: refusals('in no listing'),
+  },
+  {
+    guard: 'a listing is filtered',
+    file: 'src/gateway/host-listings.ts',
+    change: ["isOwnWorkflow(name, execution?.workflowId ?? '')", 'execution'],
+    caughtBy: refusals('in no listing'),
+  },
+  {
+    guard: 'a query stays in its brackets',
+    file: 'src/gateway/host-listings.ts',
+    change: ['if (depth < 0) return false;', ''],
+    caughtBy: refusals('by the query'),
+  },
+  {
+    guard: 'a query has no comment or other quote',
+    file: 'src/gateway/host-listings.ts',
+    change: ['!PLAIN.test(outsideStrings) || ', ''],
+    caughtBy: refusals('by the query'),
+  },
+  {
+    guard: 'one message',
+    file: 'src/gateway/grpc-stream.ts',
+    change: [' || body.readUInt32BE(1) !== body.length - PREFIX_BYTES', ''],
+    caughtBy: refusals('two messages'),
+  },
+  {
+    guard: 'a request has a size limit',
+    file: 'src/gateway/grpc-stream.ts',
+    change: ['size > PREFIX_BYTES + MOST_MESSAGE_BYTES', 'false'],
+    caughtBy: refusals('over 4 MB is'),
+  },
+  {
+    guard: 'an unpacked request has a size limit',
+    file: 'src/gateway/grpc-stream.ts',
+    change: [', { maxOutputLength: MOST_MESSAGE_BYTES }', ''],
+    caughtBy: refusals('once unpacked'),
+  },
+  {
+    guard: 'a host has only so many polls',
+    file: 'src/gateway/calls.ts',
+    change: ['if (holds)', 'if (false)'],
+    caughtBy: refusals('so many polls'),
+  },
+  {
+    guard: 'a host has only so many starts',
+    file: 'src/gateway/calls.ts',
+    change: ['if (spends)', 'if (false)'],
+    caughtBy: refusals('started too much'),
+  },
+  {
+    guard: 'a certificate is from the CA',
+    file: 'src/gateway/server.ts',
+    change: ['rejectUnauthorized: true', 'rejectUnauthorized: false'],
+    caughtBy: certificates('nobody is admitted'),
+  },
+  {
+    guard: "a host's name is safe in an id and a query",
+    file: 'src/gateway/holder.ts',
+    change: ['hostName.safeParse(name).data !== name', 'false'],
+    caughtBy: certificates('the subject'),
+  },
+  {
+    guard: 'a revoked certificate is cut',
+    file: 'src/gateway/server.ts',
+    change: ['connections.cutLapsed();', ''],
+    caughtBy: certificates('revoking one'),
+  },
+  {
+    guard: 'a revoked certificate is not admitted again',
+    file: 'src/gateway/connections.ts',
+    change: ['if (lapse)', 'if (false)'],
+    caughtBy: certificates('revoking one'),
+  },
+  {
+    guard: 'an expired certificate is cut',
+    file: 'src/gateway/connections.ts',
+    change: ['Date.now() > expiresAt', 'false'],
+    caughtBy: certificates('does not outlast'),
+  },
+  {
+    guard: 'a damaged file lifts no revocation',
+    file: 'src/gateway/revocations.ts',
+    change: ['[...before, ...serials]', 'serials'],
+    caughtBy: certificates('damaged or lost'),
+  },
+]);
