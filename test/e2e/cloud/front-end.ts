@@ -19,7 +19,7 @@ const ISCSI_PORTS = [1, 2].map((port) => ({
 
 const withColons = (wwpn: string) => wwpn.match(/../g).join(':');
 
-/** Every volume starts as a copy of `content`. */
+/** Every volume starts as a copy of `content`, unless it is left blank. */
 export async function startFrontEnd({ guest, rig }: ComputeHost, unisphere: Unisphere, content: Uint8Array) {
   const { array } = unisphere;
   array.setIscsiPorts(ISCSI_PORTS);
@@ -33,6 +33,7 @@ export async function startFrontEnd({ guest, rig }: ComputeHost, unisphere: Unis
   const fcGroups: string[] = [];
   const backstore = (device: string) => `${LIO}/core/fileio_1/${device}`;
   const filled = new Set<string>();
+  const blank = new Set<string>();
   const withheld = new Set<string>();
   const onStandby = new Set<string>();
   const beforeUnmap = new Map<string, () => Promise<unknown>>();
@@ -41,7 +42,7 @@ export async function startFrontEnd({ guest, rig }: ComputeHost, unisphere: Unis
 
   // A new volume often has a deleted one's id, and so its backstore.
   array.events.on('created', (device) => {
-    for (const set of [filled, withheld, onStandby]) set.delete(device);
+    for (const set of [filled, blank, withheld, onStandby]) set.delete(device);
   });
 
   /** LIO builds the NAA name from the company's id and the serial number. */
@@ -49,7 +50,8 @@ export async function startFrontEnd({ guest, rig }: ComputeHost, unisphere: Unis
     if (filled.has(device)) return '';
     filled.add(device);
     const wwn = array.wwn(device).toLowerCase();
-    return `cp ${STORE}/content ${STORE}/${device}; truncate -s ${VOLUME_BYTES} ${STORE}/${device}
+    const source = blank.has(device) ? '/dev/null' : `${STORE}/content`;
+    return `cp ${source} ${STORE}/${device}; truncate -s ${VOLUME_BYTES} ${STORE}/${device}
       [ -e ${backstore(device)} ] || (
         mkdir -p ${backstore(device)}; cd ${backstore(device)}
         echo fd_dev_name=${STORE}/${device},fd_dev_size=${VOLUME_BYTES} > control; echo 1 > enable
@@ -104,6 +106,8 @@ export async function startFrontEnd({ guest, rig }: ComputeHost, unisphere: Unis
       fcGroups.push(...wwpns.map((wwpn) => `${LIO}/fc/${withColons(wwpn)}/tpgt_1`));
       for (const [at, port] of array.portGroup(FC_PORT_GROUP).entries()) port.identifier = wwpns[at];
     },
+    /** A device that has yet to be exported will hold only zeros. */
+    leaveBlank: (device: string) => void blank.add(device),
     /** From now on, the ports do not show this device, whatever the masking views say. */
     withhold: (device: string) => void withheld.add(device),
     /** A device that has yet to be exported will answer inquiries, and refuse reads. */

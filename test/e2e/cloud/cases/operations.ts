@@ -109,10 +109,12 @@ export function operations(cloud: () => Cloud) {
   });
 
   test.for(['luks', 'plain'])('a volume encrypted with %s', async (provider) => {
-    const { host, ...user } = cloud();
+    const { host, frontEnd, ...user } = cloud();
     const encryption = `--encryption-provider ${provider} --encryption-cipher aes-xts-plain64 --encryption-key-size 256`;
     await user.create('volume type', `--property volume_backend_name=iscsi ${encryption} ${provider}`);
     const volume = await user.createVolume(`--type ${provider}`);
+    // The host would map the boot disk's partition, and cryptsetup refuses a device that has a holder.
+    frontEnd.leaveBlank(volume.device);
     await user.attach(server, volume);
     await user.expectAttached(volume, [server]);
     // QEMU reads LUKS itself. For the other, Nova puts dm-crypt on the map.
