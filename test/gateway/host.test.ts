@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { MANY_VOLUMES } from '../../src/contract/messages.ts';
 import { examineTemporal } from '../../src/doctor/temporal.ts';
+import { askHosts } from '../../src/work/fleet.ts';
 import { submitDetach } from '../../src/work/work.ts';
 import { operate } from '../support/compute-rig.ts';
 import type { Served } from '../support/deployment.ts';
@@ -104,6 +105,16 @@ test('many volumes share one watch, and go when they are let go', async () => {
   await detach.endings();
   expect(volumes.map(site.devices)).toEqual(volumes.map(() => GONE));
   expect(await site.deployment.completedSteps(detach.workflowId)).toContain('watchMany');
+});
+
+test("a step that fails says why, and a controller's question is answered", async () => {
+  const { deployment } = site;
+  const detach = operate(deployment, await submitDetach(deployment.client, detachOn('compute-1', { ticket: '?' })));
+  await detach.blocksOn('step-failed');
+  expect(await detach.items()).toMatchObject([{ blocker: { message: expect.stringContaining('ticket') } }]);
+  await detach.cancel();
+  const answers = await askHosts(deployment.client, ['compute-1'], 'inventory', { by: 'a test' });
+  expect(answers.get('compute-1')).toMatchObject({ worker: 'up' });
 });
 
 test('doctor finds both workers', async () => {
