@@ -1,4 +1,6 @@
 export * from './audit/hosts.ts';
+export * from './audit/repair.ts';
+export * from './audit/workflow.ts';
 export * from './delete/workflow.ts';
 export * from './detach/dry-run.ts';
 export * from './detach/workflow.ts';

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { arraySerial, deviceId } from '../../src/contract/array-names.ts';
 import { origin, uuid } from '../../src/contract/names.ts';
 
-const name = z.string().regex(/^(?!\.+$)[^\p{Cc}]{1,128}$/u, 'must be a name on the array');
+export const name = z.string().regex(/^(?!\.+$)[^\p{Cc}]{1,128}$/u, 'must be a name on the array');
 
 /** What the workflow knows that bears on Cinder's answer. */
 const grounds = z.object({

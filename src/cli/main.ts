@@ -159,6 +159,26 @@ command('hosts [names...]', "show each compute host's worker, version, hook, mod
   'hosts compute-1 compute-2',
 ]);
 
+command('audit', 'compare Nova, Cinder, every host and every array, and change nothing', [
+  'audit',
+  'audit --skip unknown-device --json',
+])
+  .option('--settle <time>', 'the pause before the second look, which confirms each finding', '20s')
+  .option('--stuck-after <time>', 'how long a volume may be attaching, detaching or deleting', '1h')
+  .option('--skip <kind>', 'do not look for this kind of finding; may be repeated', repeated);
+
+withDryRun(
+  command('repair <kind> <volumeId>', 'repair one finding; unmoor audit prints the whole command', [
+    `repair stale-export ${VOLUME} --array 000197800123 --device 0012A --host compute-1`,
+    `repair stuck-volume ${VOLUME} --as-of 2026-01-05T09:30:00.000Z`,
+  ])
+    .option('--array <serial>', 'the array')
+    .option('--device <id>', 'the device')
+    .option('--host <name>', 'the compute host that it is exported to')
+    .option('--as-of <time>', 'when the volume last changed, or its newest stale snapshot was taken')
+    .option('--skip-cinder-check', 'also unmap a volume that Cinder does not know'),
+);
+
 command('doctor', "check this machine's configuration and the services that it needs", [
   'doctor',
   'doctor --cinder-conf /etc/cinder/cinder.conf',

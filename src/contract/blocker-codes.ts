@@ -66,6 +66,8 @@ const ROLLBACK = [
   'cinder-delete-failed',
 ] as const;
 
-export const BLOCKER_CODES = [...DETACH, ...DELETE, ...ROLLBACK, 'step-failed'] as const;
+const REPAIR = ['finding-outdated', 'volume-attached', 'host-has-volume', 'host-unconfirmed'] as const;
+
+export const BLOCKER_CODES = [...DETACH, ...DELETE, ...ROLLBACK, ...REPAIR, 'step-failed'] as const;
 
 export type BlockerCode = (typeof BLOCKER_CODES)[number];

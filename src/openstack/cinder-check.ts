@@ -82,7 +82,7 @@ export async function cinderVerdict(
 }
 
 /** The volume is read last: its status is what can change from one moment to the next. */
-async function readCinder(cloud: Cloud, asked: AskedVolume): Promise<CinderView> {
+export async function readCinder(cloud: Cloud, asked: AskedVolume): Promise<CinderView> {
   const { cinder, borrowed } = cloud;
   const { volumeId, nameId } = asked;
   const name = nameId ?? volumeId;

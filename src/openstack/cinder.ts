@@ -3,7 +3,7 @@ import { type ZodType, z } from 'zod';
 import { uuid } from '../contract/names.ts';
 import type { ApiAnswer, ApiCall, KeystoneSession } from './keystone.ts';
 
-const PAGE_SIZE = 200;
+const PAGE_SIZE = 1000;
 const POOLS = '/scheduler-stats/get_pools';
 
 /** A PowerMax pool is named `<service level>+<SRP>+<array serial>`. */
@@ -32,10 +32,21 @@ function arraysIn(pools: ApiAnswer): string[] {
   return [...new Set(serials.filter((serial) => serial !== undefined))];
 }
 
+/** Cinder's times are in UTC, but do not say so. */
+const utcTime = z
+  .string()
+  .transform((time) => Date.parse(/(Z|[+-]\d\d:\d\d)$/.test(time) ? time : `${time}Z`))
+  .nullish();
+
 const volumeSchema = z
   .object({
     id: uuid,
     status: z.string(),
+    name: z.string().nullish(),
+    size: z.number().nullish(),
+    created_at: utcTime,
+    updated_at: utcTime,
+    migration_status: z.string().nullish(),
     multiattach: z.boolean().nullish(),
     attachments: z.array(z.object({ attachment_id: uuid, host_name: z.string().nullish() })),
     group_id: z.string().nullish(),
@@ -47,6 +58,13 @@ const volumeSchema = z
   .transform((volume) => ({
     id: volume.id,
     status: volume.status,
+    gigabytes: volume.size ?? undefined,
+    /** In milliseconds since the epoch, by Cinder's clock. Not a number if Cinder does not say. */
+    changedAt: volume.updated_at ?? volume.created_at ?? Number.NaN,
+    migrating: /^(starting|migrating|completing|deleting|target:)/.test(volume.migration_status ?? ''),
+    /** Cinder has made it only to back another volume up. */
+    backupCopy: /^backup-vol-[0-9a-f-]{36}$/.test(volume.name ?? ''),
+    failedOver: volume.replication_status === 'failed-over',
     multiattach: volume.multiattach ?? false,
     /** The hosts of completed attachments, by attachment id. */
     hosts: new Map(volume.attachments.map(({ attachment_id, host_name }) => [attachment_id, host_name])),
@@ -97,7 +115,7 @@ export class Cinder {
     return answer.isNotFound(id) ? undefined : answer.read(z.object({ volume: volumeSchema })).volume;
   }
 
-  volumes(filter: { status: string } | { _name_id: string }): Promise<CinderVolume[]> {
+  volumes(filter: { status?: string; _name_id?: string }): Promise<CinderVolume[]> {
     return this.#list('volumes', volumeSchema, filter);
   }
 
@@ -124,6 +142,12 @@ export class Cinder {
     if (answer.status === 400) return answer.fault;
     if (!answer.isNotFound(id)) answer.expectSuccess();
     return undefined;
+  }
+
+  /** Changes only Cinder's database. */
+  async resetStatus(id: string, status: string): Promise<void> {
+    const body = { 'os-reset_status': { status } };
+    (await this.#call(`/volumes/${id}/action`, { method: 'POST', body })).expectSuccess();
   }
 
   // Attachment lists carry no "next" link and a cloud may cap pages at any size, so only an empty page ends a list.

@@ -35,7 +35,8 @@ interface Token {
 }
 
 export interface ApiCall {
-  method?: 'GET' | 'DELETE';
+  method?: 'GET' | 'DELETE' | 'POST';
+  body?: object;
   query?: Record<string, string | number | undefined>;
   serviceToken?: string;
 }
@@ -103,7 +104,7 @@ export class KeystoneSession {
   async call(
     service: ServiceType,
     path: string,
-    { method = 'GET', query, serviceToken }: ApiCall = {},
+    { method = 'GET', query, serviceToken, body }: ApiCall = {},
   ): Promise<ApiAnswer> {
     const { name, version } = SERVICES[service];
     const send = async (token: Token): Promise<ApiAnswer> => {
@@ -112,7 +113,8 @@ export class KeystoneSession {
         if (value !== undefined) url.searchParams.set(key, String(value));
       }
       const headers = { 'x-auth-token': token.id, 'x-service-token': serviceToken, 'openstack-api-version': version };
-      const { status, text } = await this.#exchange(name, url, { method, headers });
+      const sent = body && { headers: { ...headers, 'content-type': 'application/json' }, body: JSON.stringify(body) };
+      const { status, text } = await this.#exchange(name, url, { method, headers, ...sent });
       return new ApiAnswer(`${name} (${method} ${path})`, status, text);
     };
     const token = await this.#validToken();

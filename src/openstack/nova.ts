@@ -4,10 +4,14 @@ import type { ComputeHost } from '../contract/host-report.ts';
 import { uuid } from '../contract/names.ts';
 import type { ApiAnswer, ApiCall, KeystoneSession } from './keystone.ts';
 
+const PAGE_SIZE = 1000;
+
 // A server in an unreachable cell comes without these fields, and so fails to parse: "cannot tell" is an error.
 const serverSchema = z
   .object({
+    id: uuid,
     status: z.string(),
+    updated: z.string().nullish(),
     'OS-EXT-STS:vm_state': z.string().nullable(),
     'OS-EXT-STS:task_state': z.string().nullable(),
     'OS-SRV-USG:launched_at': z.string().nullable(),
@@ -15,7 +19,9 @@ const serverSchema = z
     'os-extended-volumes:volumes_attached': z.array(z.object({ id: uuid, delete_on_termination: z.boolean() })),
   })
   .transform((server) => ({
+    id: server.id,
     status: server.status,
+    changedAt: server.updated ?? undefined,
     vmState: server['OS-EXT-STS:vm_state'],
     taskState: server['OS-EXT-STS:task_state'],
     launched: server['OS-SRV-USG:launched_at'] !== null,
@@ -37,6 +43,11 @@ const serviceSchema = z.object({
 export type NovaServer = z.infer<typeof serverSchema>;
 export type InstanceAction = z.infer<typeof actionSchema>;
 
+/** Whether Nova is in the middle of something with it. A resize is not over until it is confirmed or reverted. */
+export function isActing({ taskState, vmState }: NovaServer): boolean {
+  return taskState !== null || vmState === 'building' || vmState === 'resized';
+}
+
 function conditionOf({ forced_down, state, status }: z.infer<typeof serviceSchema>): ComputeHost['nova'] {
   if (forced_down) return 'forced-down';
   if (state !== 'up') return 'down';
@@ -54,6 +65,19 @@ export class Nova {
   async server(id: string): Promise<NovaServer | undefined> {
     const answer = await this.#call(`/servers/${id}`);
     return answer.isNotFound(id) ? undefined : answer.read(z.object({ server: serverSchema })).server;
+  }
+
+  /** Every project's, by id. It lacks those that are soft-deleted, or in a cell that is down. */
+  async servers(): Promise<Map<string, NovaServer>> {
+    const found = new Map<string, NovaServer>();
+    let marker: string | undefined;
+    do {
+      const answer = await this.#call('/servers/detail', { query: { all_tenants: 1, limit: PAGE_SIZE, marker } });
+      const page = answer.read(z.object({ servers: z.array(serverSchema) })).servers.filter(({ id }) => !found.has(id));
+      for (const server of page) found.set(server.id, server);
+      marker = page.at(-1)?.id;
+    } while (marker);
+    return found;
   }
 
   /** The latest things done to the server, newest first. Nova keeps them after it is deleted. */

@@ -2,6 +2,9 @@
 import { ArrayAccess } from '../../activities/array/access.ts';
 import { arrayActivities } from '../../activities/array/steps.ts';
 import { watchActivities } from '../../activities/array/watch.ts';
+import { auditActivities } from '../../activities/audit/audit.ts';
+import { cinderRepairs } from '../../activities/audit/cinder-repairs.ts';
+import { deviceRepairs } from '../../activities/audit/device-repairs.ts';
 import { stepQueue, watchQueue } from '../contract/delete-request.ts';
 import { type RoleContext, type Service, together } from '../daemon/service.ts';
 import { cloudSource } from '../openstack/cloud-source.ts';
@@ -31,8 +34,12 @@ export function startArrayWorkers(context: RoleContext, arrays: Arrays): Service
     wasSeenInCloud: (volumeId) => wasSeenInCloud(client, volumeId),
     completeActivity: (activity, result) => completeActivity(client, activity, result),
   });
-  const steps = arrayActivities(log, access);
-  const waits = watchActivities(log, access);
+  const steps = {
+    ...arrayActivities(log, access),
+    ...deviceRepairs(log, access, client),
+    ...cinderRepairs(log, access),
+  };
+  const waits = { ...watchActivities(log, access), ...auditActivities(log, access, client) };
 
   function startPair(serial?: string): Service {
     const limit = { maxConcurrentActivityTaskExecutions: MOST_ACTIVITIES };

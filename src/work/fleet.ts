@@ -13,6 +13,7 @@ import {
 } from '../contract/host-report.ts';
 import { CONTROL_QUEUE, hostQueue } from '../contract/messages.ts';
 import type { Origin } from '../contract/report.ts';
+import { UnavailableError } from '../util/errors.ts';
 import { answerOf } from './answer.ts';
 import { CALLS_AT_ONCE } from './connection.ts';
 import { lastPolls } from './control-presence.ts';
@@ -23,6 +24,7 @@ const HOSTS_PER_WORKFLOW = 50;
 const WORKFLOWS_AT_ONCE = 6;
 
 async function ask<T>(client: Client, workflowType: string, staticSummary: string, args: unknown[]): Promise<T> {
+  await requireCurrentControl(client);
   const handle = await client.workflow.start(workflowType, {
     workflowId: `hosts:${randomUUID()}`,
     taskQueue: CONTROL_QUEUE,
@@ -89,6 +91,13 @@ export interface ControlWorker {
 /** How a control worker names itself to Temporal. */
 export function controlIdentity(version: string): string {
   return `${process.pid}@${hostname()} ${version}`;
+}
+
+/** A control worker of unmoor 0.1 would take a workflow that it does not know, and never answer. */
+export async function requireCurrentControl(client: Client): Promise<void> {
+  const workers = await controlWorkers(client);
+  if (workers.length === 0 || workers.some(({ version }) => version !== null)) return;
+  throw new UnavailableError('this needs a newer control worker than unmoor 0.1. Upgrade and restart them.');
 }
 
 /** The latest control worker of each machine. Temporal lists one for five minutes after it has stopped. */

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { cinderVerdict, stuckVolumes } from '../../src/openstack/cinder-check.ts';
 import { dropRecord } from '../../src/openstack/cinder-delete.ts';
 import { probeCloud } from '../../src/openstack/cloud.ts';
+import { isActing } from '../../src/openstack/nova.ts';
 import { attachedOn, planRollback } from '../../src/openstack/rollback-plan.ts';
 import { readStanding } from '../../src/openstack/standing.ts';
 import { poolOn } from '../../src/sim/openstack/state.ts';
@@ -103,6 +104,38 @@ export function apiCases(current: () => World) {
       { volumeId: unfinished.volumeId, addresses: [ADDRESS] },
     ]);
     expect(JSON.stringify(plan)).not.toContain(CHAP_SECRET);
+  });
+
+  test('every server is listed, with its volumes and its task, but not one that is soft-deleted', async () => {
+    const situations = ['active', 'migrating', 'shelved', 'building', 'soft-deleted'] as const;
+    const ids = [];
+    for (const situation of situations) ids.push(await current().addServer(situation, 'compute-1'));
+    const { volumeId } = await attached('attached', { instance: ids[0] });
+    const servers = await clientsOf(current()).nova.servers();
+    expect(ids.map((id) => servers.has(id) && isActing(servers.get(id)))).toEqual([false, true, false, true, false]);
+    expect(ids.map((id) => servers.get(id)?.vmState)).toEqual([
+      'active',
+      'active',
+      'shelved_offloaded',
+      'building',
+      undefined,
+    ]);
+    expect([...servers.get(ids[0]).deleteOnTermination.keys()]).toEqual([volumeId]);
+    await expect(clientsOf(current(), 'tenant').nova.servers()).rejects.toThrow(/403.*admin role/);
+  });
+
+  test('a volume shows its size, its last change, and that Cinder is migrating it or backing it up', async () => {
+    const { cinder } = clientsOf(current());
+    const read = async (given: object) => cinder.volume((await current().addVolume(given)).volumeId);
+    expect(await read({ migrationStatus: 'migrating' })).toMatchObject({ migrating: true, gigabytes: 10 });
+    expect(await read({ name: `backup-vol-${randomUUID()}` })).toMatchObject({ backupCopy: true, migrating: false });
+    const { id, changedAt } = await read({ migrationStatus: 'success' });
+    expect(Math.abs(Date.now() - changedAt)).toBeLessThan(600_000);
+    await current().setStatus(id, 'uploading', 1_700_000_000_000);
+    expect(await cinder.volume(id)).toMatchObject({ changedAt: 1_700_000_000_000, migrating: false });
+    await cinder.resetStatus(id, 'available');
+    const reset = await cinder.volume(id);
+    expect([reset.status, reset.changedAt > 1_700_000_000_000]).toEqual(['available', true]);
   });
 
   test('a host that is forced down is told from the others', async () => {

@@ -17,6 +17,8 @@ export interface World {
   deleteServer(instance: string): Promise<void>;
   /** A volume in Cinder, on `device` or else on a new device that is named for it. */
   addVolume(given?: Partial<SimVolume> & { device?: string }): Promise<{ volumeId: string; device: string }>;
+  /** As if Cinder had set it at that time. */
+  setStatus(volumeId: string, status: string, at: number): Promise<void>;
   /** Unless it is only reserved, the device is masked to the host too. Gives the attachment's id. */
   attach(attachment: NewAttachment): Promise<string>;
 }
@@ -65,6 +67,7 @@ export function simulatedWorld({ state, allCloudsFile }: OpenStack, array: SimAr
       devices.set(id, device);
       return { volumeId: state.addVolume({ id, ...given }), device };
     },
+    setStatus: async (id, status, updatedAt) => void Object.assign(state.volumes.get(id), { status, updatedAt }),
     async attach({ deleteOnTermination, ...attachment }) {
       if (attachment.status !== 'reserved') array.mask(devices.get(attachment.volumeId) as string, attachment.host);
       return state.attach(attachment, deleteOnTermination);

@@ -1,12 +1,23 @@
 // The simulated Nova's and Cinder's routes. Every server and volume belongs to a project other than the caller's.
+import { z } from 'zod';
+import { indexBy } from '../../host/lookup.ts';
 import type { SimulatedAnswer } from '../http.ts';
-import { actionsOf, SITUATIONS, type SimAttachment, type SimCloud, type SimVolume } from './state.ts';
+import {
+  actionsOf,
+  SITUATIONS,
+  type SimAttachment,
+  type SimCloud,
+  type SimServer,
+  type SimVolume,
+  setStatus,
+} from './state.ts';
 
 export interface CloudCall {
   cloud: SimCloud;
   /** The path's parts that matched a `*`. */
   params: string[];
   query: URLSearchParams;
+  body: unknown;
   admin: boolean;
   /** It came with a token that has the service role. */
   service: boolean;
@@ -62,10 +73,9 @@ function page<Row extends { id: string }>(
     .slice(0, Math.min(Number(query.get('limit') ?? cloud.maxPage), cloud.maxPage));
 }
 
-function showVolume(cloud: SimCloud, volume: SimVolume): object {
+function showVolume(volume: SimVolume, own: SimAttachment[]): object {
   const { id, status, pool, nameId, multiattach = false, groupId, replicationStatus, metadata = {} } = volume;
-  const attachments = cloud
-    .attachmentsOf(id)
+  const attachments = own
     .filter((attachment) => attachment.status === 'attached')
     .map((attachment) => ({
       id,
@@ -75,8 +85,39 @@ function showVolume(cloud: SimCloud, volume: SimVolume): object {
     }));
   const adminFields = { 'os-vol-host-attr:host': pool, 'os-vol-mig-status-attr:name_id': nameId ?? null };
   const more = { group_id: groupId ?? null, replication_status: replicationStatus ?? null, metadata };
-  return { id, status, multiattach, attachments, ...more, ...adminFields };
+  const { name = null, updatedAt = 0, migrationStatus: migration_status = null } = volume;
+  const updated_at = new Date(updatedAt).toISOString().replace('Z', '000');
+  return {
+    id,
+    name,
+    status,
+    size: 10,
+    updated_at,
+    migration_status,
+    multiattach,
+    attachments,
+    ...more,
+    ...adminFields,
+  };
 }
+
+function showServer({ id, situation, host, mappings }: SimServer): object {
+  const [status, vmState, taskState, launched] = SITUATIONS[situation];
+  return {
+    id,
+    status,
+    'OS-EXT-STS:vm_state': vmState,
+    'OS-EXT-STS:task_state': taskState,
+    'OS-SRV-USG:launched_at': launched ? '2026-01-05T09:30:00.000000' : null,
+    'OS-EXT-SRV-ATTR:host': host ?? null,
+    'os-extended-volumes:volumes_attached': [...mappings].map(([volumeId, mapping]) => ({
+      id: volumeId,
+      delete_on_termination: mapping.deleteOnTermination,
+    })),
+  };
+}
+
+const volumeAction = z.object({ 'os-reset_status': z.object({ status: z.string() }) });
 
 function showAttachment({ id, status, instance, volumeId, connectionInfo }: SimAttachment): object {
   return { id, status, instance, volume_id: volumeId, connection_info: connectionInfo ?? null };
@@ -87,13 +128,13 @@ function deleteVolume(volume: SimVolume, { cloud, query }: CloudCall): Simulated
   if (attached || volume.hasSnapshots || !(query.get('force') === 'true' || DELETABLE.includes(volume.status))) {
     return fault(400, 'Invalid volume: it must be in a deletable status, and must not be attached or have snapshots.');
   }
-  volume.status = 'deleting';
+  setStatus(volume, 'deleting');
   setImmediate(async () => {
     try {
       await cloud.storage.delete(volume);
       cloud.volumes.delete(volume.id);
     } catch {
-      volume.status = 'error_deleting';
+      setStatus(volume, 'error_deleting');
     }
   });
   return { status: 202 };
@@ -120,11 +161,16 @@ export const ROUTES: Record<string, CloudRoute> = {
     const marker = call.query.get('marker');
     if (marker && !call.cloud.volumes.has(marker)) return fault(404, `Volume ${marker} could not be found.`);
     const rows = page(call, call.cloud.volumes, { status: 'status', _name_id: 'nameId' });
-    return ok({ volumes: rows.map((volume) => showVolume(call.cloud, volume)) });
+    const attachments = indexBy([...call.cloud.attachments.values()], ({ volumeId }) => [volumeId]);
+    return ok({ volumes: rows.map((volume) => showVolume(volume, attachments.get(volume.id) ?? [])) });
   },
   'GET /volume/v3/volumes/*': withRow('Volume', volumeIn, (volume, { cloud }) =>
-    ok({ volume: showVolume(cloud, volume) }),
+    ok({ volume: showVolume(volume, cloud.attachmentsOf(volume.id)) }),
   ),
+  'POST /volume/v3/volumes/*/action': withRow('Volume', volumeIn, (volume, { body }) => {
+    setStatus(volume, volumeAction.parse(body)['os-reset_status'].status);
+    return { status: 202 };
+  }),
   'DELETE /volume/v3/volumes/*': withRow('Volume', volumeIn, deleteVolume),
   'GET /volume/v3/attachments/detail': (call) => {
     const filters = { instance_id: 'instance', volume_id: 'volumeId', attached_host: 'host' } as const;
@@ -140,25 +186,14 @@ export const ROUTES: Record<string, CloudRoute> = {
     });
     return ok({ services });
   }),
+  'GET /compute/v2.1/servers/detail': adminOnly((call) => {
+    const listed = new Map([...call.cloud.servers].filter(([, { situation }]) => situation !== 'soft-deleted'));
+    return ok({ servers: page(call, listed, {}).map(showServer) });
+  }),
   'GET /compute/v2.1/servers/*': withRow(
     'Instance',
     (cloud, id) => cloud.servers.get(id),
-    ({ id, situation, host, mappings }) => {
-      const [status, vmState, taskState, launched] = SITUATIONS[situation];
-      const server = {
-        id,
-        status,
-        'OS-EXT-STS:vm_state': vmState,
-        'OS-EXT-STS:task_state': taskState,
-        'OS-SRV-USG:launched_at': launched ? '2026-01-05T09:30:00.000000' : null,
-        'OS-EXT-SRV-ATTR:host': host ?? null,
-        'os-extended-volumes:volumes_attached': [...mappings].map(([volumeId, mapping]) => ({
-          id: volumeId,
-          delete_on_termination: mapping.deleteOnTermination,
-        })),
-      };
-      return ok({ server });
-    },
+    (server) => ok({ server: showServer(server) }),
   ),
   'GET /compute/v2.1/servers/*/os-instance-actions': withRow(
     'Instance',

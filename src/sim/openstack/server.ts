@@ -95,7 +95,9 @@ export class OpenStack {
     this.requests.push(line);
     const body = request.method === 'POST' && (await json(request));
     const proceed = async (): Promise<SimulatedReply> =>
-      line === 'POST /identity/v3/auth/tokens' ? this.#issueToken(body) : this.#route(line, searchParams, request);
+      line === 'POST /identity/v3/auth/tokens'
+        ? this.#issueToken(body)
+        : this.#route(line, searchParams, request, body);
     const interceptor = this.#interceptors.take(line);
     return interceptor ? interceptor(proceed) : proceed();
   }
@@ -119,6 +121,7 @@ export class OpenStack {
     line: string,
     query: URLSearchParams,
     { headers }: IncomingMessage,
+    body: unknown,
   ): SimulatedAnswer | Promise<SimulatedAnswer> {
     const rolesOf = (header: string): string[] | undefined => {
       const token = this.tokens.get(String(headers[header]));
@@ -129,7 +132,14 @@ export class OpenStack {
     if (!roles || (headers['x-service-token'] && !service)) return UNAUTHORIZED;
     const match = findRoute(ROUTES, line);
     if (!match) return fault(404, 'The resource could not be found.');
-    return match.route({ cloud: this.state, params: match.params, query, admin: roles.includes('admin'), service });
+    return match.route({
+      cloud: this.state,
+      params: match.params,
+      query,
+      body,
+      admin: roles.includes('admin'),
+      service,
+    });
   }
 }
 

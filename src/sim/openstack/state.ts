@@ -6,6 +6,10 @@ export interface SimVolume {
   status: string;
   /** Cinder's `host@backend#pool`. */
   pool: string;
+  name?: string;
+  /** In milliseconds since the epoch. */
+  updatedAt?: number;
+  migrationStatus?: string;
   nameId?: string;
   multiattach?: boolean;
   hasSnapshots?: boolean;
@@ -27,6 +31,8 @@ export interface SimAttachment {
 export const SITUATIONS = {
   active: ['ACTIVE', 'active', null, true, ['create']],
   stopped: ['SHUTOFF', 'stopped', null, true, ['stop', 'create']],
+  migrating: ['MIGRATING', 'active', 'migrating', true, ['live-migration', 'create']],
+  shelved: ['SHELVED_OFFLOADED', 'shelved_offloaded', null, true, ['shelve', 'create']],
   building: ['BUILD', 'building', 'spawning', false, ['create']],
   'failed-build': ['ERROR', 'error', null, false, ['create']],
   'failed-reboot': ['ERROR', 'error', null, true, ['reboot', 'create']],
@@ -71,7 +77,13 @@ export class SimCloud {
   storage: SimStorage = { unmap: () => undefined, delete: () => undefined };
 
   addVolume(given: Partial<SimVolume> = {}): string {
-    const volume = { id: randomUUID(), status: 'available', pool: this.pools[0] ?? '', ...given };
+    const volume = {
+      id: randomUUID(),
+      status: 'available',
+      pool: this.pools[0] ?? '',
+      updatedAt: Date.now(),
+      ...given,
+    };
     this.volumes.set(volume.id, volume);
     return volume.id;
   }
@@ -113,8 +125,13 @@ export class SimCloud {
   #updateStatus(volumeId: string): void {
     const volume = this.volumes.get(volumeId);
     const states = this.attachmentsOf(volumeId).map(({ status }) => status);
-    if (volume) volume.status = states.includes('attached') ? 'in-use' : (states[0] ?? 'available');
+    if (volume) setStatus(volume, states.includes('attached') ? 'in-use' : (states[0] ?? 'available'));
   }
+}
+
+export function setStatus(volume: SimVolume, status: string): void {
+  volume.status = status;
+  volume.updatedAt = Date.now();
 }
 
 export function actionsOf(server: SimServer): readonly string[] {

@@ -49,6 +49,7 @@ export interface SimSnapshot {
   source: string;
   name: string;
   snapId: number;
+  takenAt: number;
   expired?: boolean;
   secured?: boolean;
   links: SimLink[];
@@ -141,7 +142,7 @@ export class SimArray {
 
   addSnapshot(source: string, given: Partial<SimSnapshot> = {}): SimSnapshot {
     const name = `temp-${source}-snapshot_for_clone`;
-    const snapshot = { source, name, snapId: ++this.#lastSnapId, links: [], ...given };
+    const snapshot = { source, name, snapId: ++this.#lastSnapId, takenAt: Date.now(), links: [], ...given };
     this.snapshots.unshift(snapshot);
     this.events.emit('snapshot', snapshot);
     return snapshot;

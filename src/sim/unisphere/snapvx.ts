@@ -73,7 +73,7 @@ function sessions({ array, params: [device = ''] }: UnisphereCall): object {
 export function timeFinderInfo(array: SimArray, device: string): object {
   const origin = array.originOf(device);
   const srcSnapshotGenInfo = array.snapshotsOf(device).map((snapshot) => ({
-    snapshotHeader: { ...describeSnapshot(array, snapshot, 'snapid'), device },
+    snapshotHeader: { ...describeSnapshot(array, snapshot, 'snapid'), device, timestamp: snapshot.takenAt },
     lnkSnapshotGenInfo: snapshot.links.map((link) => describeLink(snapshot, link)),
   }));
   const tgtSrcSnapshotGenInfo = origin && {

@@ -1,5 +1,6 @@
 // The simulator's volume routes.
 import { z } from 'zod';
+import { indexBy } from '../../host/lookup.ts';
 import { namesOf, SLO, type UnisphereCall, type UnisphereRoutes, unlessEmpty } from './call.ts';
 import { Refusal } from './refusal.ts';
 import { timeFinderInfo } from './snapvx.ts';
@@ -53,17 +54,26 @@ function matchingDevices({ array, query }: UnisphereCall): string[] {
 
 function privateVolumes(call: UnisphereCall): object {
   const { array } = call;
-  const rows = matchingDevices(call).map((device) => ({
-    volumeHeader: {
+  const groups = [...array.groups.values()];
+  const groupsOf = indexBy(groups, ({ devices }) => [...devices]);
+  const viewsOf = new Map(groups.map((group) => [group, array.viewsOf(group)]));
+  const rows = matchingDevices(call).map((device) => {
+    const { identifier, gigabytes, rdfGroup } = array.volume(device);
+    const own = groupsOf.get(device) ?? [];
+    const volumeHeader = {
       volumeId: device,
-      userDefinedIdentifier: array.volume(device).identifier,
+      [array.api >= 91 ? 'userDefinedIdentifier' : 'nameModifier']: identifier,
       emulationType: 'FBA',
       configuration: 'TDEV',
-      serviceLevel: array.groupsOf(device).find(({ serviceLevel }) => serviceLevel)?.serviceLevel,
-    },
-    rdfInfo: { RDF: array.volume(device).rdfGroup !== undefined },
-    timeFinderInfo: timeFinderInfo(array, device),
-  }));
+      serviceLevel: own.find(({ serviceLevel }) => serviceLevel)?.serviceLevel,
+      capGB: gigabytes,
+      storageGroup: unlessEmpty(namesOf(own)),
+      numSymDevMaskingViews: new Set(own.flatMap((group) => viewsOf.get(group) ?? [])).size,
+      wwn: array.wwn(device),
+      effectiveWWN: array.wwn(device),
+    };
+    return { volumeHeader, rdfInfo: { RDF: rdfGroup !== undefined }, timeFinderInfo: timeFinderInfo(array, device) };
+  });
   return call.iterate(rows);
 }
 

@@ -17,8 +17,10 @@ export interface ArrayStep {
   target: Target;
   /** The storage groups in which the inspection found no masking view. */
   groups: string[];
+  /** The write is a repair's, which leaves the device and its data. Only such a write may touch an exported device. */
+  keepsData?: true;
   audit: Audit;
-  /** Never cached. Gives undefined unless Cinder is known to have given the volume up. */
+  /** Never cached. Gives undefined unless Cinder is known to have given the volume up, or to allow the repair. */
   askCinder(): Promise<Release | undefined>;
   /** Throws if the write is no longer wanted, or the array's queue is paused. */
   mayWrite(): Promise<void>;
@@ -42,7 +44,8 @@ export async function checkBeforeWrite(
   const { volume } = seen;
   if (ownership(volume.identifier, step.target) === 'legacy' && !release.bareName) return CHANGED;
   const joinedGroup = volume.groups.some((name) => !step.groups.includes(name));
-  if (seen.kind === 'unidentified' || joinedGroup || refusal({ volume, groups: [] })) return CHANGED;
+  const judged = step.keepsData ? { ...volume, exported: false } : volume;
+  if (seen.kind === 'unidentified' || joinedGroup || refusal({ volume: judged, groups: [] })) return CHANGED;
   return volume;
 }
 

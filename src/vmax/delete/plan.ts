@@ -50,7 +50,7 @@ export type DeleteDecision =
   | { kind: 'ready'; plan: DeletePlan };
 
 /** Cinder moves a volume here when it gives the volume up but keeps its data. */
-const UNMANAGED_GROUP = 'OS-Unmanaged';
+export const UNMANAGED_GROUP = 'OS-Unmanaged';
 /** Cinder's SRDF management groups, and its default groups for replicated volumes. */
 const SRDF_GROUP = /^OS-.+-(rdf-sg|R[EAM]-SG)$/;
 

@@ -22,7 +22,7 @@ export function refOf({ source, name, snapId }: SnapshotRef): SnapshotRef {
 }
 
 /** Cinder made it only in order to clone. A user's snapshot with "temp" in its name is not one. */
-function isTemporary({ source, name }: SnapshotRef): boolean {
+export function isTemporary({ source, name }: SnapshotRef): boolean {
   return name.startsWith(`temp-${source}-`) || name.startsWith('EMC_SMI');
 }
 

@@ -18,7 +18,7 @@ interface Write {
 }
 
 /** Takes a write slot, reads the volume and the snapshots of `source`, and sends the write that `choose` returns. */
-function guardedWrite(
+export function guardedWrite(
   array: VmaxArray,
   step: ArrayStep,
   source: string | undefined,
@@ -39,7 +39,7 @@ function guardedWrite(
   );
 }
 
-function snapshotRequest(
+export function snapshotRequest(
   connection: Connection,
   { source, name, snapId, generation }: SnapshotRef & { generation?: number },
   body: object = {},

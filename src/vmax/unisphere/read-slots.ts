@@ -5,8 +5,9 @@ import pLimit, { type LimitFunction } from 'p-limit';
  * A `check` is made inside a write slot, which is idle until it is answered. Many of a `batch` keep only one slot idle.
  * A `follow-up` belongs to an inspection that has begun, so the first volumes of a burst are ready for their writes
  * before the last are looked up. None of these can starve the rest, since they only follow from them.
+ * A `listing` is a page of all the array's devices, which Unisphere can take minutes to gather.
  */
-const RANKS = { check: 0, batch: 1, 'follow-up': 2, inspection: 3, watch: 3 };
+const RANKS = { check: 0, batch: 1, 'follow-up': 2, inspection: 3, watch: 3, listing: 3 };
 
 export type Urgency = keyof typeof RANKS;
 

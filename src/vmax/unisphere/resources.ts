@@ -3,9 +3,9 @@ import { z } from 'zod';
 import type { Connection } from './connection.ts';
 import type { Urgency } from './read-slots.ts';
 
-const boolean = z.union([z.boolean(), z.stringbool()]);
-const names = z.array(z.string()).default([]);
-const device = z.string().regex(/^[0-9A-F]+$/);
+export const boolean = z.union([z.boolean(), z.stringbool()]);
+export const names = z.array(z.string()).default([]);
+export const device = z.string().regex(/^[0-9A-F]+$/);
 /** Before PowerMaxOS 5978.711, the SnapVX routes follow a device's id with a colon and its identifier. */
 const labelledDevice = z
   .string()

@@ -57,7 +57,7 @@ export class UnisphereServer {
       // Otherwise a server that never answers would cost each queued read its own timeout.
       if (this.#outage && this.#outage.at > queuedAt) throw this.#outage.fault;
       if (this.#throttledUntil > Date.now()) await sleep(this.#throttledUntil - Date.now());
-      return this.send('GET', path);
+      return this.send('GET', path, undefined, urgency === 'listing');
     });
   }
 
@@ -67,12 +67,12 @@ export class UnisphereServer {
   }
 
   /** Never retries: after a fault, it is not known whether the request took effect. */
-  async send(method: Method, path: string, body?: object): Promise<UnisphereReply> {
+  async send(method: Method, path: string, body?: object, isSlow = method !== 'GET'): Promise<UnisphereReply> {
     if (this.#rejection && Date.now() < this.#rejection.until) throw this.#loginRejected();
     const started = performance.now();
     let status = 'none';
     try {
-      const reply = await this.#exchange(method, path, body);
+      const reply = await this.#exchange(method, path, body, isSlow);
       status = `${reply.status}`;
       if (reply.status === 403) throw new ArrayFault(blockers.forbidden(this.name, `${method} ${path}`));
       if (reply.status === 401) {
@@ -98,9 +98,9 @@ export class UnisphereServer {
     return new ArrayFault(blockers.login(this.name, { usual, afterRetry: formatDuration(this.#shortLoginWait()) }));
   }
 
-  async #exchange(method: Method, path: string, body: object | undefined): Promise<UnisphereReply> {
+  async #exchange(method: Method, path: string, body: object | undefined, isSlow: boolean): Promise<UnisphereReply> {
     const { login, password } = this.#account;
-    const timeout = method === 'GET' ? this.settings.read_timeout : this.settings.write_timeout;
+    const timeout = isSlow ? this.settings.write_timeout : this.settings.read_timeout;
     const signal = AbortSignal.timeout(timeout);
     this.#pool ??= this.#open();
     const pool = this.#pool;
@@ -133,7 +133,7 @@ export class UnisphereServer {
       }
       const cause = signal.aborted ? `no reply in ${timeout / 1000} s` : (codeOf(error) ?? messageOf(error));
       const fault = new ArrayFault(blockers.unreachable(this.name, cause));
-      if (method === 'GET' && signal.aborted) this.#outage = { at: Date.now(), fault };
+      if (!isSlow && signal.aborted) this.#outage = { at: Date.now(), fault };
       throw fault;
     }
   }

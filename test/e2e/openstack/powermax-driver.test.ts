@@ -3,10 +3,15 @@ import { randomUUID } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { arraySection } from '../../../src/config/sections/array.ts';
+import { readCinderConf } from '../../../src/openstack/cinder-conf.ts';
 import type { Api, SimArray } from '../../../src/sim/unisphere/array.ts';
 import { FC_PORT_GROUP } from '../../../src/sim/unisphere/ports.ts';
 import { startUnisphere, type Unisphere } from '../../../src/sim/unisphere/server.ts';
+import { Arrays } from '../../../src/vmax/arrays.ts';
+import { planUnmap, unmap } from '../../../src/vmax/repair/unmap.ts';
+import { readVolume } from '../../../src/vmax/unisphere/resources.ts';
 import { RELEASE } from '../../support/release.ts';
 import { type Driver, startDrivers } from './powermax-driver.ts';
 
@@ -117,6 +122,37 @@ describe.for(APIS)('on API %i', (api) => {
     for (const volume of [a, b, c]) await driver.detach(volume, ONE);
     expect(array.exports()).toEqual([]);
     await deleteAll(a, b, c);
+  });
+
+  test("unmoor ends an export with the driver's own requests, and the driver carries on from there", async () => {
+    const cinder_conf = unisphere.writeCinderConf({}, join(dir, `unmoor-${api}.conf`));
+    const arrays = new Arrays(arraySection.parse({ cinder_conf, poll_interval: '10ms' }), readCinderConf);
+    onTestFinished(() => arrays.close());
+    const [client] = arrays.select();
+    const writesOf = async (work: () => Promise<unknown>) => {
+      const before = unisphere.writes.length;
+      await work();
+      return unisphere.writes.slice(before).map(({ method, path, body }) => ({ method, path, body }));
+    };
+    async function repair(volume) {
+      const seen = await client.failover.through((connection) => readVolume(connection, volume.device, 'check'));
+      const plan = await client.failover.through((connection) => planUnmap(connection, seen, [ONE.initiator]));
+      const target = { volumeId: volume.id, array: array.serial, device: volume.device };
+      const consent = { audit() {}, askCinder: async () => ({ bareName: false }), async mayWrite() {} };
+      await unmap(client, { target, groups: seen.groups, keepsData: true, ...consent }, plan.departures);
+      volume.connectors.length = 0;
+    }
+    // The third keeps the default group in being.
+    const [a, b, spare] = [await driver.create(), await driver.create(), await driver.create()];
+    for (const volume of [a, b]) await driver.attach(volume, ONE);
+    const unmoors = await writesOf(() => repair(a).then(() => repair(b)));
+    expect([array.exports(), unmoors.length]).toEqual([[], 3]);
+
+    for (const volume of [a, b]) await driver.attach(volume, ONE);
+    expect(seenBy(ONE.initiator)).toEqual({ 1: a.device, 2: b.device });
+    const drivers = await writesOf(() => driver.detach(a, ONE).then(() => driver.detach(b, ONE)));
+    expect(drivers).toEqual(expect.arrayContaining(unmoors));
+    await deleteAll(a, b, spare);
   });
 
   // Zed's driver maps a volume to a second host only if its volume type names a pool, and these have no type.

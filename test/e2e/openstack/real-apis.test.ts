@@ -1,10 +1,12 @@
 // The simulator's cases against the real Keystone, Nova and Cinder: the rollback, the rescue and unmoor's clients.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { openCloud, required } from '../../../src/openstack/cloud.ts';
+import { everyKindCase } from '../../audit/cases.ts';
 import { apiCases } from '../../openstack/api-cases.ts';
 import { type Rig, startRig } from '../../support/cloud-rig.ts';
 import { failedBuildCase, rescueCase, rollbackCases } from '../../workflows/rollback/cases.ts';
 import { type Backend, type RealCloud, startRealCloud } from './services/cloud.ts';
+import { openstackCommand } from './services/python.ts';
 import { realWorld } from './services/world.ts';
 
 let real: RealCloud;
@@ -19,6 +21,22 @@ beforeAll(async () => {
 afterAll(async () => {
   await rig?.close();
   await real?.close();
+});
+
+// It comes first, while the listings are short: this Cinder's pages hold two rows.
+describe('the audit', () => {
+  beforeAll(() => {
+    backend = 'stock';
+  });
+  everyKindCase(
+    () => rig,
+    async () => {
+      const client = [...(await openstackCommand()), '-m', 'openstackclient.shell', '--os-cloud', 'admin'];
+      client.push('--os-user-domain-id', 'default', '--os-project-domain-id', 'default');
+      const words = client.map((word) => `'${word}'`).join(' ');
+      return { script: `exec env -i PATH="$PATH" OS_CLIENT_CONFIG_FILE=${real.cloudsFile} ${words} "$@"` };
+    },
+  );
 });
 
 describe("with Cinder's own driver", () => {

@@ -2,8 +2,10 @@
 import { randomUUID } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { controlWorkers } from '../../../src/work/fleet.ts';
 import { installReleased } from '../../compat/released/package.ts';
 import { DELETED, DETACHED, KEPT, type SimulatedRig, startSimulatedRig, UNTOUCHED } from '../../support/cloud-rig.ts';
 import { operate } from '../../support/compute-rig.ts';
@@ -119,4 +121,12 @@ test('a host that has not been upgraded is listed as old', async () => {
     exitCode: 0,
     hosts: [{ host: name, worker: 'old', version: '0.1' }],
   });
+});
+
+test('an audit says so if the control worker has not been upgraded', async () => {
+  // Temporal tells the latest worker of a machine only to the second.
+  await sleep(1100);
+  await serveReleased('control');
+  await expect.poll(() => controlWorkers(rig.deployment.client)).toMatchObject([{ version: null }]);
+  expect(await rig.deployment.json(['audit'])).toMatchObject({ exitCode: 1, error: expect.stringContaining('0.1') });
 });

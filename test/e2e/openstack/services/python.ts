@@ -12,16 +12,21 @@ const PYTHON = ['/usr/bin/python3', '-W', 'ignore'];
 
 async function findPython() {
   if (RELEASE !== 'Zed') return [...inRoot(await controllerRoot()), ...PYTHON];
-  await ensurePackages(['python3-cinder', 'python3-keystone', 'python3-nova']);
+  await ensurePackages(['python3-cinder', 'python3-keystone', 'python3-nova', 'python3-openstackclient']);
   return PYTHON;
 }
 
 let command: Promise<string[]> | undefined;
 
-/** Gives a function that starts this Python. It sees the project and `tmpdir()`. */
-export async function openstackPython() {
+/** The words that start this Python. It sees the project and `tmpdir()`. */
+export function openstackCommand() {
   command ??= findPython();
-  const [program, ...start] = await command;
+  return command;
+}
+
+/** Gives a function that starts it. */
+export async function openstackPython() {
+  const [program, ...start] = await openstackCommand();
   return (args: string[], { env = {}, input = undefined as string | undefined, reject = true } = {}) =>
     execa(program, [...start, ...args], {
       // An inherited proxy or CA bundle would override the services' own settings.

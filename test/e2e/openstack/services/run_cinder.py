@@ -2,6 +2,7 @@
 
 import cinder.cmd.volume  # noqa: F401, I001 (it patches the standard library for eventlet, which must come first)
 
+import datetime
 import sys
 import uuid
 
@@ -71,6 +72,11 @@ def attach(volume_id, instance, status, host=None, connection_info=None):
     return attachment.id
 
 
+def set_status(volume_id, status, seconds):
+    updated_at = datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).replace(tzinfo=None)
+    db.volume_update(admin(), volume_id, {"status": status, "updated_at": updated_at})
+
+
 def quota_drift():
     """The volumes that the project is charged for, less those that it has."""
     charged = db.quota_usage_get_all_by_project(admin(), PROJECT)["volumes"]["in_use"]
@@ -91,5 +97,15 @@ for backend in CONF.enabled_backends:
     BACKENDS[backend].start()
 service.WSGIService("osapi_volume").start()
 seeding.serve(
-    [add_volume, add_snapshot, add_group, add_group_snapshot, delete_as_backup_does, set_failed_over, attach, quota_drift]
+    [
+        add_volume,
+        add_snapshot,
+        add_group,
+        add_group_snapshot,
+        delete_as_backup_does,
+        set_failed_over,
+        attach,
+        set_status,
+        quota_drift,
+    ]
 )

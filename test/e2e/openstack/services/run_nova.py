@@ -34,6 +34,9 @@ def add_server(vm_state, task_state, launched, actions, host=None):
     ports = objects.InstanceInfoCache(network_info=model.NetworkInfo())
     instance = objects.Instance(owner, flavor=flavor, image_ref="", info_cache=ports, **names, **states)
     instance.create()
+    # Every real instance has been saved since. Nova shows one that has not as updated just now.
+    instance.progress = 100
+    instance.save()
     objects.InstanceMapping(
         owner, instance_uuid=instance.uuid, project_id=PROJECT, user_id=PROJECT, cell_mapping=CELL
     ).create()

@@ -35,12 +35,15 @@ export function realWorld(real: RealCloud, backend: () => Backend): World {
       const columns = {
         _name_id: given.nameId,
         multiattach: given.multiattach,
+        display_name: given.name,
+        migration_status: given.migrationStatus,
         provider_location: locationOf(real, device),
       };
       await real.seedCinder('add_volume', { id, status, host: pool, ...columns });
       if (given.hasSnapshots) await real.seedCinder('add_snapshot', { volume_id: id, provider_location: null });
       return { volumeId: id, device };
     },
+    setStatus: (id, status, at) => real.seedCinder('set_status', { volume_id: id, status, seconds: at / 1000 }),
     async attach({ instance, volumeId: volume_id, status, host, connectionInfo, deleteOnTermination = false }) {
       if (status !== 'reserved') array.mask(devices.get(volume_id) as string, host);
       const id = await real.seedCinder('attach', {
