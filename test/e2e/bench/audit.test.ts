@@ -1,9 +1,11 @@
-// An audit of 20,000 devices and 300 hosts, at 200 ms a Unisphere read. The hosts run the real scan on simulated kernels.
+// An audit of 20,000 devices and 300 hosts, at 200 ms a Unisphere read.
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { NativeConnection } from '@temporalio/worker';
 import { pino } from 'pino';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
-import { reportActivities } from '../../../activities/host/report.ts';
 import { hostQueue } from '../../../src/contract/messages.ts';
+import { inventoryOf } from '../../../src/host/scan.ts';
 import { installRuntime, polling, startWorker } from '../../../src/roles/worker.ts';
 import { type OpenStack, startOpenStack } from '../../../src/sim/openstack/server.ts';
 import { startUnisphere, type Unisphere } from '../../../src/sim/unisphere/server.ts';
@@ -23,6 +25,8 @@ const log = pino({}, { write() {} });
 
 let cloud: Deployment;
 let control: Served;
+/** The hosts share one. Node 20 copies each connection's context to every promise, which 300 would make very slow. */
+let connection: NativeConnection;
 let unisphere: Unisphere;
 let openstack: OpenStack;
 const stops: (() => Promise<void>)[] = [];
@@ -43,14 +47,21 @@ async function addHost(name: string) {
     const device = array.addVolume({ volumeId, groups: [group.name] });
     site.kernel.open(site.kernel.attach(`3${array.wwn(device).toLowerCase()}`, addresses));
   }
-  const activities = reportActivities({ ...site.host, name }, log, async () => ({ version: '0', hook: 'no-nova' }));
-  const options = { taskQueue: hostQueue(name), activities, maxConcurrentActivityTaskPolls: 1 };
-  stops.push(startWorker({ settings: cloud.settings(), log }, options).stop, site.close);
+  // Real hosts scan side by side. These share one thread, so each scans once, and then takes as long to answer.
+  const started = performance.now();
+  const inventory = await inventoryOf(site.host);
+  const scanMs = performance.now() - started;
+  await site.close();
+  const health = { version: '0', hook: 'no-nova', leftovers: [] };
+  const activities = { reportHost: ({ about }) => sleep(scanMs, about === 'inventory' ? inventory : health) };
+  const options = { taskQueue: hostQueue(name), activities, connection, maxConcurrentActivityTaskPolls: 1 };
+  stops.push(startWorker({ settings: cloud.settings(), log }, options).stop);
 }
 
 beforeAll(async () => {
   installRuntime(log);
   cloud = await deploy();
+  connection = await NativeConnection.connect({ address: `127.0.0.1:${cloud.port}` });
   const { dir } = cloud;
   unisphere = await startUnisphere({ dir, latency: { read: 200, write: 0, job: 0 } });
   openstack = await startOpenStack({ dir });
@@ -69,6 +80,7 @@ beforeAll(async () => {
 
 afterAll(async () => {
   await Promise.all(stops.map((stop) => stop()));
+  await connection.close();
   await Promise.all([cloud.close(), unisphere.close(), openstack.close()]);
 });
 
