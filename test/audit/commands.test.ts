@@ -15,8 +15,10 @@ import { everyKindCase } from './cases.ts';
 import { auditRig, HOUR } from './rig.ts';
 
 let rig: SimulatedRig;
+let site: ReturnType<typeof auditRig>;
 beforeAll(async () => {
   rig = await startSimulatedRig();
+  site = auditRig(rig);
 });
 afterAll(() => rig.close());
 
@@ -52,7 +54,7 @@ describe('a repair', () => {
 
   test.concurrent('unmaps no volume that the host still has', async ({ expect }) => {
     const volume = await exported();
-    auditRig(rig).connect(volume.device);
+    site.connect(volume.device);
     expect(await unmap(volume)).toMatchObject(refusedAs('host-has-volume'));
     expect(rig.array.isMasked(volume.device)).toBe(true);
   });
@@ -71,7 +73,6 @@ describe('a repair', () => {
   });
 
   test.concurrent("unmaps nothing from another host, from a silent one, or of another cloud's", async ({ expect }) => {
-    auditRig(rig);
     const [elsewhere, unknown] = [await exported('compute-2'), await exported()];
     rig.openstack.state.volumes.delete(unknown.volumeId);
     const answers = await Promise.all([unmap(elsewhere), unmap(elsewhere, '--host', 'compute-2'), unmap(unknown)]);
@@ -123,7 +124,7 @@ test("queued deletes are no findings, until Temporal's database is lost: then ev
   }
   await expect.poll(async () => (await listQueue(deployment.client)).length).toBe(queued.length);
   const found = async () => {
-    const { findings } = await auditRig(rig).audit();
+    const { findings } = await site.audit();
     return findings.filter(({ volumeId }) => queued.some((volume) => volume.volumeId === volumeId));
   };
   expect(await found()).toEqual([]);
@@ -135,7 +136,7 @@ test("queued deletes are no findings, until Temporal's database is lost: then ev
   const findings = await found();
   expect(findings).toMatchObject(queued.map((volume, n) => ({ kind: 'unknown-device', ...volume, gigabytes: n + 1 })));
   array.finishLink(queued[0].device);
-  expect((await auditRig(rig).shell(findings[0].repair)).exitCode).toBe(0);
+  expect((await site.shell(findings[0].repair)).exitCode).toBe(0);
   expect(array.volumes.has(queued[0].device)).toBe(false);
 });
 

@@ -12,13 +12,13 @@ takeOut([
     caughtBy: findings('both looks'),
   },
   {
-    guard: "audit: Nova's and unmoor's work in flight is left out",
+    guard: 'audit: an instance that is being worked on is left out',
     file: 'src/audit/picture.ts',
     change: ['isWorkedOn || ', ''],
-    caughtBy: findings('however long'),
+    caughtBy: findings('any of its names'),
   },
   {
-    guard: "audit: so is Cinder's",
+    guard: "audit: so is Cinder's work in flight",
     file: 'src/audit/picture.ts',
     change: [' || isCindersOwn(volume)', ''],
     caughtBy: findings('work in flight'),
