@@ -1,7 +1,7 @@
 // The detach steps, as activities on the host's own task queue.
 import { Context } from '@temporalio/activity';
 import { type ZodType, z } from 'zod';
-import { type Job, job } from '../../src/contract/job.ts';
+import { type Job, job, type Outcome } from '../../src/contract/job.ts';
 import type { VolumeRequest } from '../../src/contract/volume.ts';
 import {
   type Answers,
@@ -10,6 +10,7 @@ import {
   type PlanSteps,
   planSteps,
   type RunbookStep,
+  type StepTime,
   watchJob,
 } from '../../src/host/detach/detach-steps.ts';
 import { stepOf } from '../../src/host/detach/fence.ts';
@@ -37,10 +38,19 @@ export type HostActivities = Omit<DetachSteps, 'findVolumes'> & {
   ping(): Promise<void>;
 };
 
-/** Hears each step's answer as it is sent to Temporal. */
-export type StepListener = (workflowId: string, step: RunbookStep, job: Job, answers: Answers) => void;
+/** A step that the host worker has run without waiting to be asked. */
+export interface StepRun extends StepTime {
+  outcome: Outcome;
+}
 
-export function hostActivities(host: Host, log: Logger, onAnswer?: StepListener): HostActivities {
+/** Waits for a step that the host worker is running or about to. Undefined for each task that it has left. */
+export type RanAhead = (
+  step: RunbookStep,
+  job: Job,
+  workflow: { runId: string; cancelled: AbortSignal },
+) => Promise<(StepRun | undefined)[]>;
+
+export function hostActivities(host: Host, log: Logger, ranAhead?: RanAhead): HostActivities {
   const steps = { ...detachSteps(host), ...planSteps(host) };
   const clock = new HostClock();
 
@@ -54,11 +64,19 @@ export function hostActivities(host: Host, log: Logger, onAnswer?: StepListener)
       return work({ ...input, requestedAt }, context);
     });
 
+  /** A record is given as it is, with no fence: the step is over, whatever has been connected since. */
   const runbook = (name: RunbookStep): DetachSteps[RunbookStep] =>
-    onHost(timedJob, async (input, attempt) => {
-      const answers = await steps[name](input, attempt);
-      onAnswer?.(Context.current().info.workflowExecution?.workflowId ?? '', name, input, answers);
-      return answers;
+    onHost(timedJob, async (input, attempt): Promise<Answers> => {
+      const runs = (await ranAhead?.(name, input, callingWorkflow())) ?? [];
+      const first = runs.find((run) => run !== undefined);
+      if (!first) return steps[name](input, attempt);
+      const tasks = input.tasks.filter((_, at) => !runs[at]);
+      const { outcomes: rest } = tasks.length > 0 ? await steps[name]({ ...input, tasks }, attempt) : { outcomes: [] };
+      return {
+        outcomes: runs.flatMap((run) => (run ? [run.outcome] : rest.splice(0, 1))),
+        parkAfterMs: host.parkAfterMs,
+        ranAhead: { startedAt: first.startedAt, ms: first.ms },
+      };
     });
 
   const search = (name: 'findVolumes' | 'listVolumes'): HostActivities['findVolumes'] =>
@@ -80,4 +98,14 @@ export function hostActivities(host: Host, log: Logger, onAnswer?: StepListener)
     plan: onHost(timedJob, steps.plan),
     ping: async () => undefined,
   };
+}
+
+/** An attempt is also aborted when it times out or the worker stops, and neither means that the detach is unwanted. */
+function callingWorkflow(): Parameters<RanAhead>[2] {
+  const context = Context.current();
+  const cancel = new AbortController();
+  context.cancellationSignal.addEventListener('abort', () => {
+    if (context.cancellationDetails?.cancelRequested) cancel.abort();
+  });
+  return { runId: context.info.workflowExecution?.runId ?? '', cancelled: cancel.signal };
 }

@@ -3,8 +3,9 @@
 import type { Host } from './host.ts';
 import { INQUIRY_MS, isCleanable, type Present, volumesOn } from './scan.ts';
 import type { VolumeRecord } from './state/record-formats.ts';
-import { domainIndex, domainTexts } from './topology/domain-index.ts';
+import { domainIndex } from './topology/domain-index.ts';
 import { footprintOf, isCutOff } from './topology/footprint.ts';
+import { domainDisks } from './topology/libvirt.ts';
 import { survey } from './topology/survey.ts';
 import { Sysfs } from './topology/sysfs.ts';
 import { isNoLongerExported, judgePaths } from './topology/verdicts.ts';
@@ -21,8 +22,9 @@ export interface SweepCandidate {
 
 export async function findLeftovers(host: Host): Promise<SweepCandidate[]> {
   const sysfs = new Sysfs(await host.machine.files());
-  // Most volumes are a guest's, and a sweep runs every few seconds, so those are set aside without parsing anything.
-  const serials = new Set(domainTexts(host, sysfs.files).flatMap((xml) => xml.match(/(?<=<serial>)[\w-]+/g) ?? []));
+  // Most volumes are a guest's, and a sweep runs every few seconds, so those are set aside first.
+  // This also parses each new domain file, which spares the next detach that work.
+  const serials = new Set(domainDisks(sysfs.files, host.libvirtDirs).map(({ serial }) => serial));
   const { present } = volumesOn(host, sysfs, ({ state, volume }) => state === 'connected' && serials.has(volume));
   const tombstones = present.filter(({ record }) => record?.state === 'detached');
   const [revived, abandoned] = await Promise.all([
@@ -42,8 +44,7 @@ export async function findLeftovers(host: Host): Promise<SweepCandidate[]> {
 function withoutDomain(host: Host, sysfs: Sysfs, present: Present[]): Present[] {
   const notDetached = present.filter(({ record }) => record?.state !== 'detached');
   if (notDetached.length === 0) return [];
-  const names = notDetached.flatMap(({ volume, wwid }) => [volume, wwid]);
-  const domainsOf = domainIndex(host, sysfs.files, names);
+  const domainsOf = domainIndex(host, sysfs.files);
   const unnamed = notDetached.filter(({ wwid, volume }) => domainsOf(footprintOf(sysfs, wwid), volume).length === 0);
   // A failed connect leaves no WWID to find its devices by. Without one, a disk that has no record is not Nova's.
   const mayBeNovas = unnamed.some(({ record }) => !record) && host.records.all().some(isFailedConnect);

@@ -1,5 +1,6 @@
 import type { ActivityInterceptorsFactory } from '@temporalio/worker';
 import { Histogram } from 'prom-client';
+import type { Answers } from '../host/detach/detach-steps.ts';
 
 const stepSeconds = new Histogram({
   name: 'unmoor_step_duration_seconds',
@@ -14,7 +15,10 @@ export const timeSteps: ActivityInterceptorsFactory = ({ info, cancellationSigna
       const record = stepSeconds.startTimer({ step: info.activityType });
       try {
         const output = await next(input);
-        record({ result: 'ok' });
+        // The activity of a step that ran ahead only fetches its record.
+        const { ranAhead } = (output ?? {}) as Partial<Answers>;
+        if (ranAhead) stepSeconds.observe({ step: info.activityType, result: 'ok' }, ranAhead.ms / 1000);
+        else record({ result: 'ok' });
         return output;
       } catch (error) {
         record({ result: cancellationSignal.aborted ? 'cancelled' : 'failed' });

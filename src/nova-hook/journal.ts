@@ -3,7 +3,9 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import type { Settings } from '../config/settings.ts';
 import { type DetachInput, detachRequest } from '../contract/detach-request.ts';
+import type { Outcome, Task } from '../contract/job.ts';
 import type { Blocker, Item } from '../contract/report.ts';
+import type { RunbookStep, StepTime } from '../host/detach/detach-steps.ts';
 import { SharedDir } from '../host/state/shared-dir.ts';
 import { codeOf, messageOf, validate } from '../util/errors.ts';
 import { FLOWS, type Flow } from './flows.ts';
@@ -13,25 +15,46 @@ export interface JournalEntry {
   format: 1;
   flow: Flow;
   input: DetachInput;
+  /** Set if it repeats an unfinished request, whose ticket `input` then has. `id` is the ticket that the hook sent. */
+  joins?: { id: string };
   /** Temporal is known to have its workflow. */
   accepted?: boolean;
-  /** How the host worker's own attempt ended. */
+  /** The steps that the host worker ran ahead of the workflow. unmoor 0.1 kept none. */
+  steps?: StepRecord[];
+  /** The run of the workflow that has come for those steps. */
+  runId?: string;
+  /** Where the host worker's own run left each volume. */
   direct?: Item[];
   /** The hook was told to fail Nova's operation, which someone must repeat. */
   failed?: boolean;
-  /** Nothing is left to submit or watch. A direct detach stays listed for a while. */
+  /** Its volumes' generations have been raised, so that it removes nothing more. */
+  withdrawn?: boolean;
+  /** unmoor 0.1 had nothing left to submit or watch. */
   closed?: boolean;
 }
+
+export interface StepRecord extends StepTime, Pick<Task, 'subject' | 'round' | 'tries'> {
+  step: RunbookStep;
+  outcome: Outcome;
+}
+
+export function idOf({ joins, input }: JournalEntry): string {
+  return joins?.id ?? input.ticket;
+}
+
+const ticket = z.string().regex(/^[\w-]+$/);
 
 /** Checks only the essentials, since the worker wrote the file itself. Unknown fields are kept. */
 const storedEntry = z.looseObject({
   format: z.literal(1, 'it is from another version of unmoor'),
   flow: z.enum(Object.keys(FLOWS)),
   input: z.looseObject({
-    ticket: z.string().regex(/^[\w-]+$/),
+    ticket,
     volumes: z.array(z.looseObject({ addresses: z.array(z.unknown()) })),
     origin: z.looseObject({}),
   }),
+  joins: z.looseObject({ id: ticket }).optional(),
+  steps: z.array(z.looseObject({ outcome: z.looseObject({}) })).optional(),
 });
 
 const loaded = z.looseObject({
@@ -66,12 +89,12 @@ export class Journal {
   }
 
   /** Without `flush` it outlives the worker but perhaps not the host, and costs no disk write while Nova waits. */
-  save(entry: JournalEntry, { flush = true } = {}): void {
-    this.#requests.write(`${entry.input.ticket}.json`, JSON.stringify(entry), { flush });
+  save(entry: JournalEntry, { flush }: { flush: boolean }): void {
+    this.#requests.write(`${idOf(entry)}.json`, JSON.stringify(entry), { flush });
   }
 
-  remove({ input }: JournalEntry): void {
-    this.#requests.remove(`${input.ticket}.json`);
+  remove(entry: JournalEntry): void {
+    this.#requests.remove(`${idOf(entry)}.json`);
   }
 
   entries(): JournalFile[] {
@@ -119,7 +142,7 @@ function readAll(dir: SharedDir, toEntry: (json: unknown) => JournalEntry): Jour
 }
 
 export interface LocalDetach {
-  /** `spooled`: no worker has seen it. `direct`: the host worker did it without Temporal. */
+  /** `spooled`: no worker has seen it. `direct`: the host worker has run it, and no workflow has come for it. */
   kind: 'spooled' | 'direct';
   flow: Flow;
   instance?: string;
@@ -144,7 +167,8 @@ export function localDetaches(settings: Settings): LocalDetach[] {
     if (entry) detaches.push(toLocalDetach('spooled', entry));
   }
   for (const { entry } of journal.entries()) {
-    if (entry?.direct) detaches.push(toLocalDetach('direct', entry));
+    const hasWorkflow = entry?.runId !== undefined || (entry?.joins && entry.accepted);
+    if (entry?.direct && !hasWorkflow) detaches.push(toLocalDetach('direct', entry));
   }
   return detaches.sort((a, b) => a.requestedAt - b.requestedAt);
 }

@@ -1,22 +1,21 @@
-// The requests on disk that Nova no longer waits for. This runs the spooled ones, submits unfinished ones to Temporal,
+// The requests that Nova no longer waits for. This runs the spooled ones, sees each through to the end of its workflow,
 // and withdraws any whose volumes a nova-compute without the hook may have connected again.
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { detachRequest } from '../contract/detach-request.ts';
 import { isOpen } from '../contract/report.ts';
 import { messageOf } from '../util/errors.ts';
-import { describeIfFound, submitDetach, toWork } from '../work/work.ts';
-import { ask } from './attend.ts';
+import { describeIfFound, toWork } from '../work/work.ts';
+import { ask } from './ask.ts';
 import type { Detacher, HookContext } from './detacher.ts';
-import type { JournalEntry, JournalFile } from './journal.ts';
+import type { HookRequest } from './hook-request.ts';
+import { idOf, type JournalEntry, type JournalFile } from './journal.ts';
 import type { NovaFinder, RunningNova } from './nova-finder.ts';
+import { startingItems } from './run-ahead.ts';
 import { supersede } from './stale-records.ts';
 
 const WAIT_MS = 45_000;
 const AT_ONCE = 8;
 const LIST_DIRECT_FOR_MS = 86_400_000;
-
-type ReadableFile = Extract<JournalFile, { entry: JournalEntry }>;
 
 export class PendingRequests {
   readonly #context: HookContext;
@@ -24,7 +23,6 @@ export class PendingRequests {
   readonly #nova: NovaFinder;
   readonly #hookGid: number | undefined;
   readonly #startedAt = Date.now();
-  readonly #withdrawn = new Set<string>();
   /** The last error of each task, so that a lasting fault is logged once. */
   readonly #lastErrors = new Map<string, string>();
 
@@ -38,19 +36,16 @@ export class PendingRequests {
   /** Needs no Temporal, so nothing delays it for longer than nova-compute takes to start. */
   async checkHost(): Promise<void> {
     await this.#isolated('the spool', () => this.#emptySpool());
-    if (this.#open().length === 0) return;
+    if (this.#unfinished().length === 0) return;
     const nova = await this.#nova.current();
-    for (const entry of this.#open())
-      await this.#isolated(`request ${entry.input.ticket}`, () => this.#runOrWithdraw(entry, nova));
+    for (const request of this.#unfinished())
+      await this.#isolated(`request ${idOf(request.entry)}`, () => this.#runOrWithdraw(request, nova));
   }
 
   async checkWorkflows(): Promise<void> {
-    const entries = this.#readable(this.#context.journal.entries());
-    await Promise.all(
-      entries.map(({ entry }) =>
-        this.#isolated(`the workflow of request ${entry.input.ticket}`, () => this.#follow(entry)),
-      ),
-    );
+    const follow = (request: HookRequest): Promise<void> =>
+      this.#isolated(`the workflow of request ${idOf(request.entry)}`, () => this.#follow(request));
+    await Promise.all(this.#context.requests.all().map(follow));
   }
 
   /** Logs a failure instead of throwing it, so that one bad request stops no other. */
@@ -69,7 +64,7 @@ export class PendingRequests {
   }
 
   async #emptySpool(): Promise<void> {
-    const { journal } = this.#context;
+    const { journal, requests } = this.#context;
     let spooled: JournalFile[];
     try {
       spooled = journal.spooled();
@@ -78,61 +73,51 @@ export class PendingRequests {
       journal.prepare(this.#hookGid);
       throw error;
     }
-    for (const { dir, name, entry } of this.#readable(spooled)) {
-      await this.#isolated(join(dir.path, name), () => {
-        journal.save(entry);
-        dir.remove(name);
+    for (const file of spooled) {
+      await this.#isolated(join(file.dir.path, file.name), () => {
+        if (!file.entry) return requests.reject(file, file.fault);
+        requests.admit(file.entry).makeDurable();
+        file.dir.remove(file.name);
       });
     }
   }
 
-  async #runOrWithdraw(entry: JournalEntry, nova: RunningNova | undefined): Promise<void> {
-    if (this.#mayHaveReconnected(entry, nova)) {
-      await this.#withdraw(entry);
-    } else if (!entry.accepted && !entry.direct && this.#detacher.busy < AT_ONCE) {
-      this.#detacher
-        .detach(entry, WAIT_MS)
-        .catch((error: unknown) => this.#context.log.error({ error: messageOf(error) }, 'a request from disk failed'));
+  async #runOrWithdraw(request: HookRequest, nova: RunningNova | undefined): Promise<void> {
+    const { accepted, direct } = request.entry;
+    if (this.#mayHaveReconnected(request.entry, nova)) await this.#withdraw(request);
+    else if (!accepted && !direct && this.#detacher.busy < AT_ONCE) this.#detacher.resume(request, WAIT_MS);
+  }
+
+  async #follow(request: HookRequest): Promise<void> {
+    const { requests, starts } = this.#context;
+    const { accepted, direct, withdrawn, steps, closed, input } = request.entry;
+    // unmoor 0.1 started no workflow for a detach that it had finished without one, and listed it for a day.
+    if (closed || (!steps && !accepted && direct && !direct.some(isOpen))) {
+      if (Date.now() - input.requestedAt > LIST_DIRECT_FOR_MS) requests.remove(request);
+    } else if (accepted) {
+      if (!request.running) await this.#removeIfClosed(request);
+    } else if ((direct || withdrawn || request.running) && !starts.isDeferred(request)) {
+      await starts.start(request);
     }
   }
 
-  async #follow(entry: JournalEntry): Promise<void> {
-    const { client, journal, stallMs } = this.#context;
-    if (entry.closed) {
-      if (Date.now() - entry.input.requestedAt > LIST_DIRECT_FOR_MS) journal.remove(entry);
-    } else if ((entry.accepted || entry.direct) && !this.#detacher.isBusyWith(entry)) {
-      let cause = '';
-      const latest = await ask(
-        client,
-        stallMs,
-        () => this.#reconcile(entry),
-        (why) => {
-          cause = why;
-        },
-      );
-      if (!latest) throw new Error(cause);
-      if (latest !== entry && !this.#withdrawn.has(entry.input.ticket)) this.#store(latest);
+  async #removeIfClosed(request: HookRequest): Promise<void> {
+    const { client, requests, starts, log } = this.#context;
+    const { workflowId } = request;
+    const description = await ask(client, () => describeIfFound(client, workflowId));
+    const work = description && toWork(description);
+    if (work?.status === 'RUNNING' || request.running) return;
+    const { steps, runId, failed, input } = request.entry;
+    // Temporal has lost it, or it had joined the workflow of an earlier request just as that was ending.
+    if (work ? work.status === 'COMPLETED' && steps && !runId : request.isUnfinished) {
+      request.update({ accepted: false, runId: undefined, direct: request.entry.direct ?? startingItems(input) });
+      return starts.start(request);
     }
-  }
-
-  async #reconcile(entry: JournalEntry): Promise<JournalEntry> {
-    const { client, log } = this.#context;
-    const { workflowId } = detachRequest(entry.input);
-    const unfinished = entry.direct?.some(isOpen);
-    if (unfinished && !entry.accepted) {
-      await submitDetach(client, { ...entry.input, late: true });
-      return { ...entry, accepted: true };
-    }
-    // A start that timed out may have arrived all the same.
-    const description = await describeIfFound(client, workflowId);
-    if (!description) return unfinished ? { ...entry, accepted: false } : { ...entry, closed: true };
-    const { status, items } = toWork(description);
-    if (status === 'RUNNING') return entry;
-    if (entry.failed && items.every(({ state }) => state === 'done')) {
-      const { instance, thenRepeat } = entry.input;
+    if (failed && work?.items.every(({ state }) => state === 'done')) {
+      const { instance, thenRepeat } = input;
       log.warn({ instance, workflowId }, `the detach that Nova gave up on has finished. Now repeat: ${thenRepeat}`);
     }
-    return { ...entry, closed: true, direct: unfinished ? items : entry.direct };
+    requests.remove(request);
   }
 
   /** Stock Nova reconnects without raising the generation, and a late detach would take the disk. */
@@ -143,9 +128,9 @@ export class PendingRequests {
     return unseen || !nova.hooked;
   }
 
-  async #withdraw(entry: JournalEntry): Promise<void> {
-    const { host, journal, log } = this.#context;
-    const { flow, input } = entry;
+  async #withdraw(request: HookRequest): Promise<void> {
+    const { host, requests, log } = this.#context;
+    const { flow, input } = request.entry;
     const superseded = await Promise.all(input.volumes.map((volume) => supersede(host, volume)));
     // A record was locked. The next check tries again.
     if (superseded.includes(false)) return;
@@ -153,40 +138,17 @@ export class PendingRequests {
     if (input.force) {
       const volumes = input.volumes.map((volume) => ({ ...volume, generation: (volume.generation ?? 0) + 1 }));
       const sweep = { ticket: randomUUID(), requestedAt: Date.now(), leftoversOnly: true };
-      journal.save({ format: 1, flow, input: { ...input, ...sweep, volumes } });
+      requests.admit({ format: 1, flow, input: { ...input, ...sweep, volumes } }).makeDurable();
     }
     const message = 'nova-compute was started again, and may have connected it without the hook';
     log.warn({ flow, instance: input.instance, requestId: input.origin.requestId }, `detach withdrawn: ${message}`);
-    const direct = entry.direct?.map((item) =>
+    const direct = request.entry.direct?.map((item) =>
       isOpen(item) ? { subject: item.subject, wwid: item.wwid, state: 'superseded' as const, message } : item,
     );
-    this.#withdrawn.add(input.ticket);
-    this.#store({ ...entry, direct, closed: true });
+    request.update({ direct, withdrawn: true });
   }
 
-  #open(): JournalEntry[] {
-    const files = this.#readable(this.#context.journal.entries());
-    return files.map(({ entry }) => entry).filter(({ closed }) => !closed);
-  }
-
-  #store(entry: JournalEntry): void {
-    if (entry.closed && !entry.direct) this.#context.journal.remove(entry);
-    else this.#context.journal.save(entry);
-  }
-
-  /** A file that can't be used is renamed, and never deleted. */
-  #readable(found: JournalFile[]): ReadableFile[] {
-    const readable: ReadableFile[] = [];
-    for (const file of found) {
-      if (file.entry) readable.push(file);
-      else void this.#isolated(join(file.dir.path, file.name), () => this.#reject(file, file.fault));
-    }
-    return readable;
-  }
-
-  #reject({ dir, name }: JournalFile, fault: string): void {
-    const aside = dir.stat(`${name}.rejected`) ? `${name}.${randomUUID()}.rejected` : `${name}.rejected`;
-    dir.rename(name, aside);
-    this.#context.log.error({ path: join(dir.path, aside) }, `a request on disk is unusable: ${fault}`);
+  #unfinished(): HookRequest[] {
+    return this.#context.requests.all().filter(({ isUnfinished }) => isUnfinished);
   }
 }

@@ -1,5 +1,6 @@
 // The host worker's end of the Nova hook.
 import type { Client } from '@temporalio/client';
+import type { RanAhead } from '../../activities/host/steps.ts';
 import { jobOf, tasksOf } from '../../workflows/detach/jobs.ts';
 import { groupId, serveHookSocket } from '../daemon/hook-socket.ts';
 import { periodic, type RoleContext, type Service } from '../daemon/service.ts';
@@ -8,31 +9,34 @@ import { formatPlan, plan } from '../host/detach/steps/plan.ts';
 import type { Host } from '../host/host.ts';
 import { messageOf } from '../util/errors.ts';
 import { auditor } from '../util/log.ts';
-import { ask } from './attend.ts';
 import { Detacher, type HookContext } from './detacher.ts';
+import { HookRequests } from './hook-requests.ts';
 import { hookSocketPath, Journal } from './journal.ts';
 import { type DetachMessage, hookMessage, toDetachInput } from './messages.ts';
 import { NovaFinder } from './nova-finder.ts';
 import { PendingRequests } from './pending-requests.ts';
-import type { StepAnswers } from './progress.ts';
+import { WorkflowStarts } from './workflow-starts.ts';
 
 /** Less than nova-compute takes to start. */
 const CHECK_HOST_MS = 1000;
+const CHECK_WORKFLOWS_MS = 5000;
 
 /** Call it before the host's activities are served: it first withdraws the detaches that are no longer safe. */
 export async function serveNovaHook(
   { settings, log }: RoleContext,
   host: Host,
   client: Client,
-  progress: StepAnswers,
-): Promise<Service> {
-  const { group, direct_after: stallMs, program } = settings.nova_hook;
+): Promise<Service & { ranAhead: RanAhead }> {
+  const { group, program } = settings.nova_hook;
   const journal = new Journal(settings);
-  const context: HookContext = { host, client, progress, journal, log, stallMs };
+  const requests = new HookRequests(host, journal, log);
+  const starts = new WorkflowStarts(client, log);
+  const context: HookContext = { host, client, journal, requests, starts, log };
   const detacher = new Detacher(context);
   const gid = groupId(group);
   const pending = new PendingRequests(context, detacher, new NovaFinder(program, gid), gid);
   journal.prepare(gid);
+  requests.load();
 
   const socket = await serveHookSocket({
     path: hookSocketPath(settings),
@@ -58,23 +62,20 @@ export async function serveNovaHook(
   const logFailure = (error: unknown): void =>
     log.error({ error: messageOf(error) }, "checking the hook's pending requests failed");
   await pending.checkHost().catch(logFailure);
-  // Opens the connection to Temporal, so that the first detach need not wait for it.
-  void ask(
-    client,
-    stallMs,
-    () => client.workflowService.getSystemInfo({}),
-    (error) => log.warn({ error }, 'the hook cannot reach Temporal yet'),
-  );
+  // Starts the workflows that the last worker did not get to.
+  void pending.checkWorkflows();
 
   const services = [
     socket,
     periodic(CHECK_HOST_MS, () => pending.checkHost(), logFailure),
-    periodic(stallMs, () => pending.checkWorkflows(), logFailure),
+    periodic(CHECK_WORKFLOWS_MS, () => pending.checkWorkflows(), logFailure),
   ];
   return {
+    ranAhead: requests.ranAhead,
     async stop() {
       await Promise.all(services.map((service) => service.stop()));
       await detacher.idle();
+      await starts.stop();
     },
   };
 }

@@ -6,7 +6,6 @@ import { hostQueue } from '../contract/messages.ts';
 import { MAX_VOLUMES } from '../contract/names.ts';
 import { groupId } from '../daemon/hook-socket.ts';
 import { type RoleContext, type Service, together } from '../daemon/service.ts';
-import { StepAnswers } from '../nova-hook/progress.ts';
 import { serveNovaHook } from '../nova-hook/server.ts';
 import { lazyClient } from '../work/connection.ts';
 import { localHost, usesPrivateLock } from './local-host.ts';
@@ -25,15 +24,14 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
     log.warn("Nova's lock directory is not known yet, so logouts do not wait for its attaches. Set [host] lock_path.");
   }
   const client = lazyClient(settings);
-  const progress = new StepAnswers();
-  const hook = await serveNovaHook(context, host, client, progress);
+  const hook = await serveNovaHook(context, host, client);
   return together([
     { stop: async () => host.machine.close() },
     await serveSelfReport(context, 'host'),
     startWorker(context, {
       taskQueue: hostQueue(host.name),
       activities: {
-        ...hostActivities(host, log, progress.note),
+        ...hostActivities(host, log, hook.ranAhead),
         ...reportActivities(host, log, workerFacts(settings)),
       },
       // Each blocked volume keeps a slot for its watch, and must leave room for the steps of others.
@@ -41,7 +39,7 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
     }),
     startSweeper(context, host, client),
     startLogoutRetries(context, host),
-    // It stops first, since the detaches that Nova is waiting for need the worker.
+    // It stops first, since the detaches that Nova is waiting for need the device agent.
     hook,
   ]);
 }

@@ -15,7 +15,7 @@ export type HookHost = Awaited<ReturnType<typeof startHookHost>>;
 export async function startHookHost() {
   // A name of its own, so that the worker notices no other process of this machine.
   const program = `nova-compute-${randomUUID()}`;
-  const deployment = await deploy({ host: { park_after: '200ms' }, nova_hook: { program, direct_after: '1m' } });
+  const deployment = await deploy({ host: { park_after: '200ms' }, nova_hook: { program } });
   const { kernel, close } = await startSimulatedHost(join(deployment.dir, 'host.sock'));
   const [control, worker] = await Promise.all([deployment.serve(['control']), deployment.serve(['host'])]);
   const records = new Records(deployment.settings().DEFAULT.state_dir);

@@ -10,7 +10,7 @@ import type { Address, VolumeRequest } from '../../src/contract/volume.ts';
 import { detachSteps, type RunbookStep } from '../../src/host/detach/detach-steps.ts';
 import type { Host } from '../../src/host/host.ts';
 import { Records } from '../../src/host/state/records.ts';
-import { detachDirectly } from '../../src/nova-hook/direct-detach.ts';
+import { runAhead } from '../../src/nova-hook/run-ahead.ts';
 import { simulatedMachine, startSimulatedHost } from '../../src/sim/host/server.ts';
 import { jobOf, tasksOf } from '../../workflows/detach/jobs.ts';
 
@@ -56,7 +56,7 @@ export async function plainHost() {
     host,
     /** Runs until each volume has ended or is blocked. */
     detach: (...request: Parameters<typeof inputOf>) =>
-      detachDirectly(host, inputOf(...request), pino({}, { write() {} }), AbortSignal.timeout(30_000)),
+      runAhead(host, inputOf(...request), { log: pino({}, { write() {} }), signal: AbortSignal.timeout(30_000) }),
     /** Gives a way to run the steps of one request one at a time. */
     stepwise(...request: Parameters<typeof inputOf>) {
       const input = inputOf(...request);

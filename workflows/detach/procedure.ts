@@ -1,4 +1,4 @@
-// The detach runbook. It does not import Temporal, so the host worker can follow it alone when Temporal is down.
+// The detach runbook. It does not import Temporal, so the host worker can follow it ahead of the workflow.
 import type { DetachInput } from '../../src/contract/detach-request.ts';
 import { Batch } from './batch.ts';
 import type { DetachRun, RunbookSteps, Supervisor } from './context.ts';

@@ -6,8 +6,8 @@ export const novaHookSection = z.strictObject({
   socket: path.optional(),
   /** nova-compute's group, by name or number. It may use the socket and write the records. */
   group: z.string().default('nova'),
-  /** How long a hook's detach may wait for Temporal or a control worker before the host worker does it directly. */
-  direct_after: duration.default(5000),
+  /** Has no effect, since no detach waits for Temporal. A file written for unmoor 0.1 may still set it. */
+  direct_after: duration.optional(),
   /** nova-compute's program name, by which the worker notices that it has started without the hook. */
   program: z.string().default('nova-compute'),
 });

@@ -1,4 +1,4 @@
-// The detach steps as plain functions of their input, for activities and for the host worker's direct attempt.
+// The detach steps as plain functions of their input, for activities and for the host worker that runs ahead of them.
 import { z } from 'zod';
 import { type Held, type Job, job, type Outcome, type Result } from '../../contract/job.ts';
 import type { VolumeRequest } from '../../contract/volume.ts';
@@ -6,6 +6,7 @@ import type { Host } from '../host.ts';
 import { volumesOf } from '../topology/instance-volumes.ts';
 import { Sysfs } from '../topology/sysfs.ts';
 import { type Attempt, type Fenced, type Step, stepOf, underFence } from './fence.ts';
+import { announce } from './step-events.ts';
 import { flush } from './steps/flush.ts';
 import { findVolumes, inspect } from './steps/inspect.ts';
 import { logout } from './steps/logout.ts';
@@ -26,6 +27,14 @@ export interface Answers {
   outcomes: Outcome[];
   /** How long this host lets a volume be in use before its detach is reported as blocked. */
   parkAfterMs: number;
+  /** When the step really ran, if that was before the workflow asked for it. */
+  ranAhead?: StepTime;
+}
+
+export interface StepTime {
+  /** In ISO 8601, by the host's clock. */
+  startedAt: string;
+  ms: number;
 }
 
 export type RunbookStep = 'inspect' | 'flush' | 'verify' | 'removePaths' | 'logout';
@@ -46,20 +55,31 @@ export type PlanSteps = {
 
 export function detachSteps(host: Host): DetachSteps<[Attempt]> {
   const answering =
-    (work: (step: Step) => Promise<Outcome[]>) =>
-    async (input: Job, attempt: Attempt): Promise<Answers> => ({
-      outcomes: await work(stepOf(host, input, attempt)),
-      parkAfterMs: host.parkAfterMs,
-    });
-  const fenced = (work: (step: Step, volumes: Fenced[]) => Promise<Result[]>): ReturnType<typeof answering> =>
-    answering((step) => underFence(step, (volumes) => work(step, volumes)));
+    (name: RunbookStep, work: (step: Step) => Promise<Outcome[]>) =>
+    async (input: Job, attempt: Attempt): Promise<Answers> => {
+      const step = stepOf(host, input, attempt);
+      let outcomes: Outcome[] = [];
+      await announce(`before ${name}`, input);
+      try {
+        outcomes = await work(step);
+      } finally {
+        const stopping = input.tasks.filter((_, at) => !attempt.handover || outcomes[at]?.kind !== 'passed');
+        await Promise.all(stopping.map(({ subject }) => step.handover.letGo(subject)));
+      }
+      await announce(`after ${name}`, input);
+      return { outcomes, parkAfterMs: host.parkAfterMs };
+    };
+  const fenced =
+    (work: (step: Step, volumes: Fenced[]) => Promise<Result[]>) =>
+    (step: Step): Promise<Outcome[]> =>
+      underFence(step, (volumes) => work(step, volumes));
   return {
     findVolumes: (input) => findVolumes(host, input),
-    inspect: answering(inspect),
-    flush: fenced(flush),
-    verify: answering(verify),
-    removePaths: fenced(removePaths),
-    logout: fenced(logout),
+    inspect: answering('inspect', inspect),
+    flush: answering('flush', fenced(flush)),
+    verify: answering('verify', verify),
+    removePaths: answering('removePaths', fenced(removePaths)),
+    logout: answering('logout', fenced(logout)),
     async watch(input, attempt) {
       const [task] = input.tasks;
       return task ? watch(stepOf(host, input, attempt), task, input.blocker, input.forMs) : null;

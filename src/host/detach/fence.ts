@@ -11,9 +11,12 @@ import { footprintOf } from '../topology/footprint.ts';
 import { Sysfs } from '../topology/sysfs.ts';
 import { addressKey, transportOfPath } from '../transports/registry.ts';
 import { callPending, done, stepFailed, superseded } from './blockers.ts';
+import { Handover } from './handover.ts';
 
 const LOCK_POLL_MS = 15;
 const FIRST_PATIENCE_MS = 1500;
+/** The calls for a step's volumes queue behind one another, in the kernel and in udev. */
+const PATIENCE_PER_VOLUME_MS = 150;
 const RETRY_PATIENCE_MS = 10_000;
 /** How many former instances a record remembers. */
 const MAX_DEPARTED = 64;
@@ -28,11 +31,16 @@ export interface Fenced {
 export interface Attempt {
   audit: Audit;
   signal: AbortSignal;
+  /** Given by a caller that runs the next step at once. A volume that passes this one then stays locked. */
+  handover?: Handover;
+  /** Hears that a volume's devices are verified gone, if its last step still has node records to delete. */
+  onGone?(task: Task, outcome: Ended & Outcome): void;
 }
 
 export interface Step extends Attempt {
   host: Host;
   job: Job;
+  handover: Handover;
   /** How long to wait for one call before giving the workflow an answer. */
   patienceMs: number;
 }
@@ -40,7 +48,9 @@ export interface Step extends Attempt {
 /** A first try waits only briefly, so that one slow volume does not delay the others. */
 export function stepOf(host: Host, job: Job, attempt: Attempt): Step {
   const isRetry = job.tasks.some(({ tries }) => tries > 0);
-  return { ...attempt, host, job, patienceMs: isRetry ? RETRY_PATIENCE_MS : FIRST_PATIENCE_MS };
+  const firstMs = FIRST_PATIENCE_MS + PATIENCE_PER_VOLUME_MS * (job.tasks.length - 1);
+  const patienceMs = isRetry ? RETRY_PATIENCE_MS : Math.min(firstMs, RETRY_PATIENCE_MS);
+  return { ...attempt, host, job, patienceMs, handover: attempt.handover ?? new Handover() };
 }
 
 export async function lockWithin(
@@ -55,6 +65,17 @@ export async function lockWithin(
     if (hold || Date.now() >= until || signal?.aborted) return hold;
     await sleep(LOCK_POLL_MS);
   }
+}
+
+/** The hold belongs to the step's handover, which releases it. */
+export async function lockVolume(step: Step, { subject }: Task, paths: string[]): Promise<Hold | undefined> {
+  const { host, handover } = step;
+  const kept = handover.holdOn(subject, paths);
+  if (kept) return kept;
+  await handover.letGo(subject);
+  const hold = await lockWithin(host, paths, step.patienceMs, step.signal);
+  if (hold) handover.keep(subject, paths, hold);
+  return hold;
 }
 
 export const LOCK_BUSY = callPending('a connect or an earlier step of this volume');
@@ -123,34 +144,28 @@ export function catchAsBlocker<T>(work: () => Promise<T>): Promise<T | Result> {
 /** Locks the job's volumes, and runs `work` on those that have not been connected again. Answers in task order. */
 export async function underFence(step: Step, work: (volumes: Fenced[]) => Promise<Result[]>): Promise<Outcome[]> {
   const { host, job } = step;
-  const holds: Hold[] = [];
   const admit = async (task: Task): Promise<Fenced | Result> => {
     const known = storedPin(host, job, task);
     if (!known) return superseded('this host no longer knows the request; its state directory was replaced');
-    const hold = await lockWithin(host, host.records.lockFiles(known.volume, known.wwid), step.patienceMs, step.signal);
+    const hold = await lockVolume(step, task, host.records.lockFiles(known.volume, known.wwid));
     if (!hold) return LOCK_BUSY;
-    holds.push(hold);
     // An earlier attempt may have moved on while this one waited.
     const pin = storedPin(host, job, task) ?? known;
     const ended = endingIfReconnected(host, job, task, pin);
     return ended ? conclude(step, { task, pin, hold }, ended) : { task, pin, hold };
   };
-  try {
-    const admitted = await Promise.all(job.tasks.map((task) => catchAsBlocker(() => admit(task))));
-    step.signal.throwIfAborted();
-    const volumes = admitted.filter((each) => 'hold' in each);
-    const results = await work(volumes);
-    const answers = new Map(volumes.map((volume, at) => [volume, results[at]]));
-    return await Promise.all(
-      admitted.map(async (each): Promise<Outcome> => {
-        if (!('hold' in each)) return each;
-        const result = answers.get(each) ?? stepFailed('the step gave no answer');
-        return { ...(await catchAsBlocker(() => conclude(step, each, result))), wwid: each.pin.wwid };
-      }),
-    );
-  } finally {
-    await Promise.all(holds.map((hold) => hold.release()));
-  }
+  const admitted = await Promise.all(job.tasks.map((task) => catchAsBlocker(() => admit(task))));
+  step.signal.throwIfAborted();
+  const volumes = admitted.filter((each) => 'hold' in each);
+  const results = await work(volumes);
+  const answers = new Map(volumes.map((volume, at) => [volume, results[at]]));
+  return await Promise.all(
+    admitted.map(async (each): Promise<Outcome> => {
+      if (!('hold' in each)) return each;
+      const result = answers.get(each) ?? stepFailed('the step gave no answer');
+      return { ...(await catchAsBlocker(() => conclude(step, each, result))), wwid: each.pin.wwid };
+    }),
+  );
 }
 
 /** When a detach ends: sets offlined paths running again if they are still there, and reports any lost writes. */
@@ -158,6 +173,10 @@ async function conclude(step: Step, volume: Fenced, result: Result): Promise<Res
   if (result.kind !== 'ended') return result;
   await restoreOfflinedPaths(step, volume);
   await removeInstanceIfKept(step, volume.pin, result);
+  return withLostWrites(volume, result);
+}
+
+export function withLostWrites(volume: Fenced, result: Ended): Ended {
   const { ending } = result;
   if (ending.state !== 'done' || ending.writesLost || !volume.pin.writesLost) return result;
   return done(ending.outcome, `${ending.message}; a write-back failed, so unwritten data was lost`, true);

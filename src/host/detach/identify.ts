@@ -7,6 +7,7 @@ import type { Host } from '../host.ts';
 import type { Pin } from '../state/record-formats.ts';
 import { type Bounds, devicesOf, footprintOf } from '../topology/footprint.ts';
 import { askForPorts } from '../topology/port-lists.ts';
+import { snapshotOf } from '../topology/snapshot.ts';
 import { addressesOf, type Disk, Sysfs } from '../topology/sysfs.ts';
 import {
   byPortAlone,
@@ -43,12 +44,14 @@ export interface IdentifiedDisks {
   sysfs: Sysfs;
   /** The disks with no WWID whose target has not answered yet. */
   unanswered: string[];
+  /** The kernel had named every disk, so this is an ordinary snapshot. */
+  allNamed: boolean;
 }
 
 export async function identifyDisks({ host, patienceMs }: ProbeContext): Promise<IdentifiedDisks> {
-  const cached = new Sysfs(await host.machine.files());
+  const cached = await snapshotOf(host);
   const unnamed = cached.unnamedDisks();
-  if (unnamed.length === 0) return { sysfs: cached, unanswered: [] };
+  if (unnamed.length === 0) return { sysfs: cached, unanswered: [], allNamed: true };
   const pages = new Map<string, string>();
   const unanswered: string[] = [];
   const learn = async (disk: Disk): Promise<void> => {
@@ -60,7 +63,7 @@ export async function identifyDisks({ host, patienceMs }: ProbeContext): Promise
     else if (page !== undefined) pages.set(disk.name, page);
   };
   await Promise.all(unnamed.map(learn));
-  return { sysfs: new Sysfs(await host.machine.files(), pages), unanswered };
+  return { sysfs: new Sysfs(await host.machine.files(), pages), unanswered, allNamed: false };
 }
 
 /** Works out what to pin for a request: the volume's WWID, its record's generation, and its targets. */

@@ -122,7 +122,7 @@ function occupantOf({ host, sysfs, job, request, volume }: IdentityEvidence, wwi
   // A record of a WWID that two volumes have may be the other's.
   const isOthers = recorded?.state === 'connected' && recorded.volume !== volume && footprint.twins.length === 0;
   const owner = isOthers ? recorded : undefined;
-  const domains = domainIndex(host, sysfs.files, [wwid, owner?.volume ?? wwid])(footprint, owner?.volume);
+  const domains = domainIndex(host, sysfs.files)(footprint, owner?.volume);
   const guest = domains.find(({ instance, serial, running }) => {
     if (!serial || serial === volume) return false;
     return serial === owner?.volume || (running && instance !== job.instance);

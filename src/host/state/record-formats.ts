@@ -72,6 +72,8 @@ const pinFields = z.object({
   quarantine: quarantine.optional(),
   remark: z.string().optional(),
   finished: z.boolean().optional(),
+  /** It was reported as finished while its node records were still to be deleted. */
+  owesLogout: z.boolean().optional(),
 });
 export type Pin = z.infer<typeof pinFields>;
 export const pin: z.ZodType<Pin> = pinFields.loose();

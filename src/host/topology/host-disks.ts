@@ -62,7 +62,7 @@ export function hostDiskReason(host: Host, files: Files, footprint: Footprint, m
 /** By its devices alone: a request can bring a guest's volume id with any address. */
 function belongsToGuest(host: Host, files: Files, footprint: Footprint): boolean {
   if (host.records.byWwid(footprint.wwid)?.state === 'connected') return true;
-  return domainIndex(host, files, [footprint.wwid])(footprint).length > 0;
+  return domainIndex(host, files)(footprint).length > 0;
 }
 
 /** Each mount point that the host is set up to mount, with the file that says so. */

@@ -8,7 +8,7 @@ import { isMultipath, type Sysfs } from './sysfs.ts';
 export function volumesOf(host: Host, sysfs: Sysfs, instance: string): VolumeRequest[] {
   const recorded = host.records.all().filter(({ instances }) => instance in instances);
   const volumes = new Map<string, VolumeRequest>();
-  for (const disk of domainDisks(sysfs.files, host.libvirtDirs, (xml) => xml.includes(instance))) {
+  for (const disk of domainDisks(sysfs.files, host.libvirtDirs)) {
     const volumeId = uuid.safeParse(disk.serial).data;
     if (disk.instance !== instance || !volumeId || volumes.get(volumeId)?.wwid) continue;
     const device = openDevice(sysfs.files, disk);

@@ -45,18 +45,34 @@ export function domainFiles(files: Files, dirs: string[]): string[] {
   return paths.filter((path) => path.endsWith('.xml'));
 }
 
-/** The block disks of every domain whose definition passes `mentions`. */
-export function domainDisks(files: Files, dirs: string[], mentions: (xml: string) => boolean): DomainDisk[] {
-  return domainFiles(files, dirs).flatMap((path) => {
+interface ParsedFile {
+  xml: string;
+  disks: DomainDisk[];
+}
+
+/** By path. Every file is read every time, and an entry is used only for the very same text, so none can be stale. */
+let lastParsed = new Map<string, ParsedFile>();
+
+/** The block disks of every domain. */
+export function domainDisks(files: Files, dirs: string[]): DomainDisk[] {
+  const parsed = new Map<string, ParsedFile>();
+  for (const path of domainFiles(files, dirs)) {
     const xml = files.read(path);
-    if (xml === undefined || !mentions(xml.toLowerCase())) return [];
-    return (parsedDisks(xml) ?? salvagedDisks(path, xml)).map((found) => ({
-      ...found,
-      instance: found.instance.toLowerCase(),
-      serial: found.serial?.toLowerCase(),
-      source: /\/os-brick(\+.*)/.exec(found.source)?.[1]?.replaceAll('+', '/') ?? found.source,
-    }));
-  });
+    if (xml === undefined) continue;
+    const known = lastParsed.get(path);
+    parsed.set(path, known?.xml === xml ? known : { xml, disks: disksIn(path, xml) });
+  }
+  lastParsed = parsed;
+  return [...parsed.values()].flatMap(({ disks }) => disks);
+}
+
+function disksIn(path: string, xml: string): DomainDisk[] {
+  return (parsedDisks(xml) ?? salvagedDisks(path, xml)).map((found) => ({
+    ...found,
+    instance: found.instance.toLowerCase(),
+    serial: found.serial?.toLowerCase(),
+    source: /\/os-brick(\+.*)/.exec(found.source)?.[1]?.replaceAll('+', '/') ?? found.source,
+  }));
 }
 
 /** Undefined for a damaged file. */

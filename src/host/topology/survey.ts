@@ -1,9 +1,10 @@
 // The snapshot that a decision is made on: a volume's devices, what its target says, and who uses it.
 
+import { setImmediate } from 'node:timers/promises';
 import type { Host } from '../host.ts';
 import { indexBy } from '../lookup.ts';
 import type { BlockDevice, Files, MappingRef, User } from '../machine/machine.ts';
-import { domainIndex } from './domain-index.ts';
+import { type DomainsOf, domainIndex } from './domain-index.ts';
 import { type Bounds, devicesOf, type Footprint, footprintOf, isMdArray, mappingsOf } from './footprint.ts';
 import { hostDiskReason, hostMounts } from './host-disks.ts';
 import type { DomainDisk } from './libvirt.ts';
@@ -55,14 +56,17 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
   const mappings = footprints.flatMap(mappingsOf);
   const devices = footprints.flatMap(devicesOf).map(refOf);
 
-  const findUse = async (): Promise<{ opens: Map<string, number>; users: User[] }> => {
+  const findUse = async (): Promise<{ opens: Map<string, number>; users: User[]; domainsOf: DomainsOf }> => {
     const counts = mappings.length > 0 ? await machine.probe('openCounts', mappings.map(mappingRefOf)) : [];
     const opens = new Map(
       mappings.map(({ name, holders }, at) => [name, Math.max(0, (counts[at] ?? 0) - holders.length)]),
     );
     const uncounted = found.some(({ hadMap }) => !hadMap) || mappings.some(isMdArray);
     const thorough = uncounted || [...opens.values()].some((count) => count > 0);
-    return { opens, users: devices.length > 0 ? await machine.probe('users', devices, thorough) : [] };
+    const searching = devices.length > 0 ? machine.probe('users', devices, thorough) : [];
+    // libvirt's files are read while the device agent searches the processes.
+    const [users, domainsOf] = await Promise.all([searching, setImmediate().then(() => domainsIn(host, sysfs))]);
+    return { opens, users, domainsOf };
   };
   const askTargets = found.map(async ({ volume, footprint, leaving = [] }) => {
     const sharing = leaving.filter(({ foreignHolders }) =>
@@ -74,18 +78,13 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
     ]);
     return { volume, judged, sharers };
   });
-  const [answers, { opens, users }] = await Promise.all([Promise.all(askTargets), findUse()]);
+  const [answers, { opens, users, domainsOf }] = await Promise.all([Promise.all(askTargets), findUse()]);
 
   const usersByDevice = indexBy(
     users.filter((user) => !isWatcher(user)),
     ({ devno }) => [devno],
   );
   const mountsOf = hostMounts(sysfs.files);
-  const domainsOf = domainIndex(
-    host,
-    sysfs.files,
-    subjects.flatMap(({ volume, wwid }) => [volume, wwid]),
-  );
   return answers.map(({ volume, judged, sharers }) => {
     const { instances = {}, departed = [] } = records.byVolume(volume) ?? {};
     const ownUsers = devicesOf(judged).flatMap(({ devno }) => usersByDevice.get(devno) ?? []);
@@ -105,6 +104,15 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
       sharers,
     };
   });
+}
+
+const domainsBySnapshot = new WeakMap<Sysfs, DomainsOf>();
+
+/** Surveys that share a snapshot share its reading of libvirt's files. */
+function domainsIn(host: Host, sysfs: Sysfs): DomainsOf {
+  const domainsOf = domainsBySnapshot.get(sysfs) ?? domainIndex(host, sysfs.files);
+  domainsBySnapshot.set(sysfs, domainsOf);
+  return domainsOf;
 }
 
 function isWatcher(user: User): boolean {

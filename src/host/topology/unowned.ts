@@ -9,7 +9,7 @@ import { Sysfs } from './sysfs.ts';
 export async function unownedWwids(host: Host): Promise<string[]> {
   const sysfs = new Sysfs(await host.machine.files());
   const mountsOf = hostMounts(sysfs.files);
-  const disks = ifReadable(() => domainDisks(sysfs.files, host.libvirtDirs, () => true)) ?? [];
+  const disks = ifReadable(() => domainDisks(sysfs.files, host.libvirtDirs)) ?? [];
   const inDomains = new Set(disks.map((disk) => openDevice(sysfs.files, disk)));
   return sysfs.wwids().filter((wwid) => {
     if (ifReadable(() => host.records.byWwid(wwid))?.state === 'connected') return false;

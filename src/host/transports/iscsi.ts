@@ -8,15 +8,7 @@ import { ALREADY_GONE, ISCSIADM_LATE, ISCSIADM_MS, NO_ISCSID, TARGET_UNREACHABLE
 import { nodeDatabases } from '../machine/iscsid.ts';
 import type { Files } from '../machine/machine.ts';
 import { parsePlace, scsiCommands } from './scsi.ts';
-import type {
-  HostSession,
-  IdleTarget,
-  Logins,
-  LogoutContext,
-  LogoutResult,
-  Transport,
-  TransportView,
-} from './transport.ts';
+import type { HostSession, Logins, LogoutContext, LogoutResult, Transport, TransportView } from './transport.ts';
 
 type IscsiAddress = Extract<Address, { transport: 'iscsi' }>;
 
@@ -28,9 +20,10 @@ export const iscsiLogins: Logins<IscsiAddress> = {
   targetOf: ({ portal, iqn }) => ({ portal, iqn }),
   targetKey,
   describeTarget,
-  disconnect,
-  // One logout and then one node record, each up to iscsiadm's limit.
-  disconnectMs: 2 * ISCSIADM_MS + 5000,
+  logOut: logOutOf,
+  forget: deleteNodeRecord,
+  // A target may have a session on each of two interfaces.
+  callMs: 2 * ISCSIADM_MS + 5000,
   tool: 'iscsiadm',
   logoutCommand: ({ id }) => `iscsiadm -m session -r ${id} --logout`,
   autoScans,
@@ -115,23 +108,7 @@ async function resolvePortal(address: IscsiAddress, sessions: () => HostSession[
   return found.map((ip) => ({ ...address, portal: canonicalPortal(`[${ip.address}]:${port}`) ?? address.portal }));
 }
 
-/** `timedOut` means that iscsiadm itself hung and was killed. */
-type IscsiadmResult = LogoutResult & { timedOut?: boolean };
-
-/** Logs out of all the targets at once, then deletes their node records. */
-async function disconnect(context: LogoutContext, targets: IdleTarget[]): Promise<LogoutResult[]> {
-  const results = await Promise.all(targets.map(({ sessions }) => logOutOf(context, sessions)));
-  // One at a time, since iscsiadm fails if any record is deleted while it reads them all.
-  for (const [at, { target }] of targets.entries()) {
-    if (results[at]?.kind !== 'done') continue;
-    // Every attach on the host waits meanwhile, so an iscsiadm that has hung is not called again.
-    const hung = results.find(({ timedOut }) => timedOut);
-    results[at] = hung?.kind === 'owed' ? { ...hung, target } : await deleteNodeRecord(context, target);
-  }
-  return results;
-}
-
-async function logOutOf({ machine, hold, audit }: LogoutContext, sessions: HostSession[]): Promise<IscsiadmResult> {
+async function logOutOf({ machine, hold, audit }: LogoutContext, sessions: HostSession[]): Promise<LogoutResult> {
   for (const { id, name, target } of sessions) {
     audit('log out', { ...target, session: id });
     const { exitCode = 0, output } = await hold.act('iscsiadm', ['-m', 'session', '-r', id, '--logout']);
@@ -149,7 +126,7 @@ async function logOutOf({ machine, hold, audit }: LogoutContext, sessions: HostS
   return { kind: 'done' };
 }
 
-async function deleteNodeRecord({ hold, audit }: LogoutContext, target: IscsiTarget): Promise<IscsiadmResult> {
+async function deleteNodeRecord({ hold, audit }: LogoutContext, target: IscsiTarget): Promise<LogoutResult> {
   const { portal, iqn } = target;
   audit('delete node record', { portal, iqn });
   const { exitCode, output } = await hold.act('iscsiadm', ['-m', 'node', '-T', iqn, '-p', portal, '-o', 'delete']);

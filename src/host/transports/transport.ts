@@ -87,17 +87,13 @@ export interface HostSession {
   occupancy(): 'empty' | 'probing' | 'used';
 }
 
-/** A target to disconnect from. All of its sessions are empty, and it may have none. */
-export interface IdleTarget {
-  target: LoginTarget;
-  sessions: HostSession[];
-}
-
 /** A logout that can't succeed until the target or the host's daemon is back. The host worker retries it later. */
 export interface OwedLogout {
   kind: 'owed';
   target: LoginTarget;
   cause: string;
+  /** The program itself hung, and was killed. */
+  timedOut?: boolean;
 }
 
 export type LogoutResult = { kind: 'done' } | { kind: 'failed'; message: string } | OwedLogout;
@@ -114,11 +110,13 @@ export interface Logins<Own extends Address = Address> {
   targetOf(address: Own): LoginTarget;
   targetKey(target: LoginTarget): string;
   describeTarget(target: LoginTarget): string;
-  /** Answers for each target, in order. `done` means that its sessions were seen to be gone. */
-  disconnect(context: LogoutContext, targets: IdleTarget[]): Promise<LogoutResult[]>;
-  /** The longest that `disconnect` should take. */
-  disconnectMs: number;
-  /** The program that `disconnect` runs, for messages. */
+  /** Closes a target's sessions, all empty, of which there may be none. `done` means that they were seen to be gone. */
+  logOut(context: LogoutContext, sessions: HostSession[]): Promise<LogoutResult>;
+  /** Deletes the node record by which the host would log in again. */
+  forget(context: LogoutContext, target: LoginTarget): Promise<LogoutResult>;
+  /** The longest that either should take. */
+  callMs: number;
+  /** The program that they run, for messages. */
   tool: string;
   /** The command with which an operator closes this session. */
   logoutCommand(session: HostSession): string;

@@ -1,4 +1,4 @@
-// What flush and remove paths share: survey afresh, decide, and carry out the plan.
+// What flush and remove paths share: decide on each volume's survey, and carry out the plan.
 
 import { type Held, PASSED, type Result } from '../../../contract/job.ts';
 import { LATE, within } from '../../../util/deadline.ts';
@@ -11,18 +11,15 @@ import { callPending, claimed, flushFailed } from '../blockers.ts';
 import type { RemovalMode } from '../decide.ts';
 import { catchAsBlocker, type Fenced, type Step, updatePin } from '../fence.ts';
 import { withNameless, withTargetsOf } from '../identify.ts';
-import { decideTask, surveyPins } from './surveys.ts';
+import { decideTask } from './surveys.ts';
 
-/** Calls `remove` for each volume that may be removed now. */
+/** Calls `remove` for each volume that may be removed now. `surveys` are in the order of `volumes`. */
 export async function forEachRemovable(
   step: Step,
   volumes: Fenced[],
+  surveys: (Survey | undefined)[],
   remove: (volume: Fenced, seen: Survey, mode: RemovalMode) => Promise<Result>,
 ): Promise<Result[]> {
-  const surveys = await surveyPins(
-    step,
-    volumes.map(({ pin }) => pin),
-  );
   step.signal.throwIfAborted();
   const handle = async (volume: Fenced, seen: Survey): Promise<Result> => {
     const decision = decideTask(step.job, volume.task, volume.pin, seen);

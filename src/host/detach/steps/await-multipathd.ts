@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BINARY_WWID } from '../../../contract/names.ts';
 import { askMultipathd, type ListedPath, parsePaths, SHOW_PATHS } from '../../topology/multipathd.ts';
-import { Sysfs } from '../../topology/sysfs.ts';
+import { snapshotOf } from '../../topology/snapshot.ts';
+import type { Sysfs } from '../../topology/sysfs.ts';
 import type { Step } from '../fence.ts';
 
 /** How long multipathd may take to hear of a removal from udev before it is told. */
@@ -18,7 +19,7 @@ export async function awaitMultipathd(step: Step, wwids: Set<string>): Promise<s
     const reply = await askMultipathd(machine, SHOW_PATHS);
     if (reply.kind === 'slow') return 'multipathd did not answer, and may still list its paths';
     if (reply.kind !== 'ok') return undefined;
-    const sysfs = new Sysfs(await machine.files());
+    const sysfs = await snapshotOf(step.host);
     const stale = parsePaths(reply.text).filter((path) => isStale(sysfs, path, wwids));
     if (stale.length === 0) return undefined;
     if (Date.now() >= until) {

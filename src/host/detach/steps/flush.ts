@@ -8,10 +8,10 @@ import { type DeviceAction, planFlush, quarantineOf } from '../actions.ts';
 import { awaitsSharers } from '../blockers.ts';
 import { isForced, type RemovalMode } from '../decide.ts';
 import { type Fenced, type Step, updatePin } from '../fence.ts';
-import { awaitedSharers } from '../use.ts';
+import { awaitedSharers, useOf } from '../use.ts';
 import { forEachRemovable, perform } from './act.ts';
 import { removeEncryptedLink, removeWwidLinks } from './links.ts';
-import { termsOf } from './surveys.ts';
+import { surveyPins, termsOf } from './surveys.ts';
 
 /** How long a quarantine waits for its writes, in all. */
 const WRITE_BACK_MS = 10_000;
@@ -19,13 +19,28 @@ const WRITE_BACK_MS = 10_000;
 const RELEASE_MS = 10_000;
 const POLL_MS = 20;
 
-export function flush(step: Step, volumes: Fenced[]): Promise<Result[]> {
-  return forEachRemovable(step, volumes, async (volume, seen, mode) => {
+export async function flush(step: Step, volumes: Fenced[]): Promise<Result[]> {
+  const { snapshots, surveys } = step.handover;
+  const [first, ...others] = volumes.map(({ task }) => snapshots.take(task.subject));
+  const snapshot = others.every((other) => other === first) ? first : undefined;
+  const pins = volumes.map(({ pin }) => pin);
+  const surveyedAt = performance.now();
+  return forEachRemovable(step, volumes, await surveyPins(step, pins, { snapshot }), async (volume, seen, mode) => {
     const plan = planFlush(seen, mode);
     await recordOfflinedPaths(step, volume, seen, plan);
     await removeEncryptedLink(step, volume, seen);
-    return mode === 'quarantine' ? quarantine(step, volume, seen) : remove(step, volume, seen, mode);
+    if (mode === 'quarantine') return quarantine(step, volume, seen);
+    const result = await remove(step, volume, seen, mode);
+    if (result.kind === 'passed' && isPlain(volume, seen)) surveys.put(volume.task.subject, seen, surveyedAt);
+    return result;
   });
+}
+
+/** Nothing was on it or used it, and every path answered for it. Only then does its survey outlive the flush. */
+function isPlain({ pin }: Fenced, seen: Survey): boolean {
+  const allAnswered = Object.values(seen.verdicts).every((verdict) => verdict === 'ours');
+  const bare = seen.layers.length === 0 && seen.reassignedPaths.length === 0 && useOf(seen) === 'none';
+  return allAnswered && bare && !seen.quarantined && !pin.quarantine;
 }
 
 /** Remembers the dead paths that the plan sets offline, so that they can be restored if the volume stays. */

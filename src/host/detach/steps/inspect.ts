@@ -12,7 +12,7 @@ import {
   catchAsBlocker,
   endingIfReconnected,
   LOCK_BUSY,
-  lockWithin,
+  lockVolume,
   removeInstanceIfKept,
   type Step,
   storedPin,
@@ -33,36 +33,34 @@ export async function findVolumes(host: Host, { ticket, instance = '' }: Job): P
 export async function inspect(step: Step): Promise<Outcome[]> {
   const { host, job } = step;
   // The lock keeps a connect that is under way from being seen half done.
-  const lock = (task: Task): ReturnType<typeof lockWithin> =>
-    lockWithin(host, host.records.lockFiles(recordName(host, job, task.volume)), step.patienceMs, step.signal);
+  const lock = (task: Task): ReturnType<typeof lockVolume> =>
+    lockVolume(step, task, host.records.lockFiles(recordName(host, job, task.volume), task.volume.wwid));
   const holds = await Promise.all(job.tasks.map((task) => catchAsBlocker(async () => (await lock(task)) ?? LOCK_BUSY)));
-  try {
-    const identified = await identifyDisks(step);
-    const { sysfs } = identified;
-    const mountsOf = hostMounts(sysfs.files);
-    const pinTask = async (task: Task): Promise<Outcome> => {
-      const stored = storedPin(host, job, task);
-      const pin = stored ?? (await pinOf(step, identified, task.volume));
-      if ('kind' in pin) return pin;
-      const footprint = pin.wwid === undefined ? undefined : footprintOf(sysfs, pin.wwid, pin);
-      const ownedByHost = footprint && hostDiskReason(host, sysfs.files, footprint, mountsOf(footprint));
-      if (ownedByHost) return hostDisk(ownedByHost);
-      if (!stored) {
-        const others = job.tasks.filter((other) => other !== task).map(({ subject }) => subject);
-        const companions = footprint?.foreignHolders.length ? others : undefined;
-        await host.records.keep(job.ticket, task.subject, { ...pin, companions });
-      }
-      const result = endingIfReconnected(host, job, task, pin) ?? PASSED;
-      await removeInstanceIfKept(step, pin, result);
-      return { ...result, wwid: pin.wwid };
-    };
-    return await Promise.all(
-      job.tasks.map((task, at) => {
-        const hold = holds[at];
-        return hold && 'kind' in hold ? hold : catchAsBlocker(() => pinTask(task));
-      }),
-    );
-  } finally {
-    for (const hold of holds) if ('release' in hold) await hold.release();
-  }
+  const lookedAt = performance.now();
+  const identified = await identifyDisks(step);
+  const { sysfs } = identified;
+  const mountsOf = hostMounts(sysfs.files);
+  const pinTask = async (task: Task): Promise<Outcome> => {
+    const stored = storedPin(host, job, task);
+    const pin = stored ?? (await pinOf(step, identified, task.volume));
+    if ('kind' in pin) return pin;
+    const footprint = pin.wwid === undefined ? undefined : footprintOf(sysfs, pin.wwid, pin);
+    const ownedByHost = footprint && hostDiskReason(host, sysfs.files, footprint, mountsOf(footprint));
+    if (ownedByHost) return hostDisk(ownedByHost);
+    if (!stored) {
+      const others = job.tasks.filter((other) => other !== task).map(({ subject }) => subject);
+      const companions = footprint?.foreignHolders.length ? others : undefined;
+      await host.records.keep(job.ticket, task.subject, { ...pin, companions });
+    }
+    const result = endingIfReconnected(host, job, task, pin) ?? PASSED;
+    await removeInstanceIfKept(step, pin, result);
+    if (identified.allNamed) step.handover.snapshots.put(task.subject, sysfs, lookedAt);
+    return { ...result, wwid: pin.wwid };
+  };
+  return Promise.all(
+    job.tasks.map((task, at) => {
+      const hold = holds[at];
+      return hold && 'kind' in hold ? hold : catchAsBlocker(() => pinTask(task));
+    }),
+  );
 }

@@ -1,12 +1,20 @@
 // Logout: once the volume is gone, log out of its empty sessions, wait for multipathd, and write the tombstone.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { REVIVED, type Result } from '../../../contract/job.ts';
+import { type Ended, REVIVED, type Result } from '../../../contract/job.ts';
 import { footprintOf, isCutOff } from '../../topology/footprint.ts';
-import { Sysfs } from '../../topology/sysfs.ts';
+import { snapshotOf } from '../../topology/snapshot.ts';
+import type { Sysfs } from '../../topology/sysfs.ts';
 import { targetKey } from '../../transports/registry.ts';
 import type { LoginTarget, OwedLogout } from '../../transports/transport.ts';
 import { done } from '../blockers.ts';
-import { catchAsBlocker, type Fenced, removeInstanceFromRecord, type Step, updatePin } from '../fence.ts';
+import {
+  catchAsBlocker,
+  type Fenced,
+  removeInstanceFromRecord,
+  type Step,
+  updatePin,
+  withLostWrites,
+} from '../fence.ts';
 import { uniqueTargets } from '../identify.ts';
 import { awaitMultipathd } from './await-multipathd.ts';
 import { flush } from './flush.ts';
@@ -21,33 +29,49 @@ const PROBING_ROUNDS = 3;
 
 export async function logout(step: Step, volumes: Fenced[]): Promise<Result[]> {
   const sysfs = await removeRescanned(step, volumes);
-  let gone = volumes.filter((volume) => !isBack(sysfs, volume));
-
+  const gone = volumes.filter((volume) => !isBack(sysfs, volume));
   const loggingOut = gone.filter((volume) => idleTargets(sysfs, volume).length > 0);
   const idle = uniqueTargets(loggingOut.flatMap((volume) => idleTargets(sysfs, volume)));
-  const { held, owed } = idle.length > 0 ? await logOut(step, idle) : { held: undefined, owed: [] };
-  if (idle.length > 0) {
-    const after = await snapshot(step);
-    gone = gone.filter((volume) => !loggingOut.includes(volume) || !isBack(after, volume));
-  }
 
-  const finishing = held ? gone.filter((volume) => !loggingOut.includes(volume)) : gone;
-  const removedWwids = finishing
-    .filter(({ pin }) => pin.hadDevices)
-    .map(({ pin }) => pin.wwid)
-    .filter((wwid) => wwid !== undefined);
-  const remark = await awaitMultipathd(step, new Set(removedWwids));
+  // multipathd catches up while the sessions close. A failure is thrown where its remark is awaited.
+  const multipathdRemark = awaitMultipathd(step, removedWwids(gone));
+  multipathdRemark.catch(() => undefined);
+  const conclude = async (volume: Fenced, owed: OwedLogout[], owesLogout = false): Promise<Result> => {
+    const remarks = [await multipathdRemark, ...owedRemarks(volume, owed)];
+    return catchAsBlocker(async () => {
+      await markDetached(step, volume, owesLogout);
+      return endingOf(step, sysfs, volume, remarks);
+    });
+  };
+
+  let back: Fenced[] = [];
+  const beforeNodeRecords = async (owed: OwedLogout[]): Promise<void> => {
+    const after = await snapshot(step, loggingOut);
+    back = loggingOut.filter((volume) => isBack(after, volume));
+    const announceGone = async (volume: Fenced): Promise<void> => {
+      const result = await conclude(volume, owed, loggingOut.includes(volume));
+      if (result.kind === 'ended')
+        step.onGone?.(volume.task, { ...withLostWrites(volume, result), wwid: volume.pin.wwid });
+    };
+    if (step.onGone) await Promise.all(gone.filter((volume) => !back.includes(volume)).map(announceGone));
+  };
+  const { held, owed } = idle.length > 0 ? await logOut(step, idle, beforeNodeRecords) : { held: undefined, owed: [] };
   return Promise.all(
     volumes.map((volume) => {
-      if (finishing.includes(volume))
-        return catchAsBlocker(() => finish(step, volume, [remark, ...owedRemarks(volume, owed)]));
-      return held && gone.includes(volume) ? held : REVIVED;
+      if (!gone.includes(volume) || back.includes(volume)) return REVIVED;
+      return held && loggingOut.includes(volume) ? held : conclude(volume, owed);
     }),
   );
 }
 
-async function snapshot({ host }: Step): Promise<Sysfs> {
-  return new Sysfs(await host.machine.files());
+/** Sessions are read first: a LUN that gets its disk in between is then seen by one check or the other. */
+function snapshot({ host }: Step, volumes: Fenced[]): Promise<Sysfs> {
+  return snapshotOf(host, (sysfs) => volumes.map((volume) => isProbing(sysfs, volume)));
+}
+
+function removedWwids(volumes: Fenced[]): Set<string> {
+  const pins = volumes.map(({ pin }) => pin).filter(({ hadDevices }) => hadDevices);
+  return new Set(pins.map(({ wwid }) => wwid).filter((wwid) => wwid !== undefined));
 }
 
 /**
@@ -55,7 +79,7 @@ async function snapshot({ host }: Step): Promise<Sysfs> {
  * again here, where the logout can follow at once. Returns the last snapshot.
  */
 async function removeRescanned(step: Step, volumes: Fenced[]): Promise<Sysfs> {
-  let sysfs = await snapshot(step);
+  let sysfs = await snapshot(step, volumes);
   const until = Date.now() + REMOVE_AGAIN_MS;
   while (Date.now() < until) {
     const back = volumes.filter((volume) => volume.task.round > 0 && isBack(sysfs, volume));
@@ -63,13 +87,13 @@ async function removeRescanned(step: Step, volumes: Fenced[]): Promise<Sysfs> {
     await flush(step, back);
     const results = await removePaths(step, back);
     if (results.some(({ kind }) => kind !== 'passed')) await sleep(POLL_MS);
-    sysfs = await snapshot(step);
+    sysfs = await snapshot(step, volumes);
   }
   return sysfs;
 }
 
 function idleTargets(sysfs: Sysfs, { pin }: Fenced): LoginTarget[] {
-  return pin.finished ? [] : pin.targets.filter((target) => isIdle(sysfs, target));
+  return pin.finished && !pin.owesLogout ? [] : pin.targets.filter((target) => isIdle(sysfs, target));
 }
 
 function owedRemarks({ pin }: Fenced, owed: OwedLogout[]): string[] {
@@ -77,19 +101,26 @@ function owedRemarks({ pin }: Fenced, owed: OwedLogout[]): string[] {
   return owed.filter(({ target }) => own.includes(targetKey(target))).map(describeOwed);
 }
 
-function isBack(sysfs: Sysfs, { pin, task }: Fenced): boolean {
-  if (pin.wwid === undefined) return false;
-  // Sessions are read first: a LUN that gets its disk in between is then seen by one check or the other.
+function isProbing(sysfs: Sysfs, { pin }: Fenced): boolean {
   const sessions = pin.targets.flatMap((target) => sessionsOf(sysfs, target));
-  const probing = sessions.map((session) => session.occupancy()).includes('probing');
-  return (probing && task.round < PROBING_ROUNDS) || !isCutOff(footprintOf(sysfs, pin.wwid, pin));
+  return sessions.map((session) => session.occupancy()).includes('probing');
 }
 
-async function finish(step: Step, volume: Fenced, remarks: (string | undefined)[]): Promise<Result> {
+function isBack(sysfs: Sysfs, volume: Fenced): boolean {
+  const { pin, task } = volume;
+  if (pin.wwid === undefined) return false;
+  return (isProbing(sysfs, volume) && task.round < PROBING_ROUNDS) || !isCutOff(footprintOf(sysfs, pin.wwid, pin));
+}
+
+async function markDetached(step: Step, volume: Fenced, owesLogout: boolean): Promise<void> {
   const { task, pin, hold } = volume;
   if (task.volume.encryptedLink) await hold.act('removeDanglingLink', task.volume.encryptedLink);
-  await Promise.all([removeInstanceFromRecord(step, pin), updatePin(step, volume, { finished: true })]);
+  const change = { finished: true, owesLogout: owesLogout || undefined };
+  await Promise.all([removeInstanceFromRecord(step, pin), updatePin(step, volume, change)]);
+}
 
+/** `sysfs` is the snapshot in which the volume was seen to be gone. */
+function endingOf(step: Step, sysfs: Sysfs, { pin }: Fenced, remarks: (string | undefined)[]): Ended {
   const say = (...sentences: (string | undefined)[]): string =>
     [...sentences, pin.remark, ...remarks].filter(Boolean).join('; ');
   if (pin.quarantine) {
@@ -98,7 +129,7 @@ async function finish(step: Step, volume: Fenced, remarks: (string | undefined)[
     return done('quarantined', say(`it is cut off, and ${writes}`, users), writesLost);
   }
   if (!pin.hadDevices) return done('already-gone', say('this host has no device of it'));
-  const map = pin.wwid && footprintOf(await snapshot(step), pin.wwid, pin).map;
+  const map = pin.wwid && footprintOf(sysfs, pin.wwid, pin).map;
   if (map)
     return done(
       'quarantined',

@@ -39,7 +39,7 @@ export async function plan(host: Host, job: Job): Promise<VolumePlan[]> {
   };
   const found = await Promise.all(job.tasks.map((task) => catchAsBlocker(() => pinTask(task))));
   const pins = found.filter((each): each is Pin => !('kind' in each));
-  const allSeen = await surveyPins(context, pins, (pin) => pins.filter((other) => other !== pin));
+  const allSeen = await surveyPins(context, pins, { companionsOf: (pin) => pins.filter((other) => other !== pin) });
   const surveys = new Map(allSeen.map((seen, at) => [pins[at], seen]));
   const leaving = new Set([...surveys.values()].flatMap((seen) => seen?.paths.map(({ name }) => name) ?? []));
   const staying = sysfs.disks(sysfs.diskNames().filter((name) => !leaving.has(name)));

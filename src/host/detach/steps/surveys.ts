@@ -3,8 +3,9 @@
 import { forcerOf, isFromNova, type Job, type Task } from '../../../contract/job.ts';
 import { type Pin, pin as pinSchema } from '../../state/record-formats.ts';
 import { devicesOf, type Footprint, footprintOf } from '../../topology/footprint.ts';
+import { snapshotOf } from '../../topology/snapshot.ts';
 import { type Subject, type Survey, survey } from '../../topology/survey.ts';
-import { Sysfs } from '../../topology/sysfs.ts';
+import type { Sysfs } from '../../topology/sysfs.ts';
 import { superseded } from '../blockers.ts';
 import { type DetachDecision, type DetachTerms, decide } from '../decide.ts';
 import type { ProbeContext } from '../identify.ts';
@@ -33,14 +34,20 @@ export function decideTask(job: Job, task: Task, pin: Pin, seen: Survey): Detach
   return decide(seen, termsOf(job, task, pin));
 }
 
+interface SurveyOptions {
+  /** A fresh snapshot that was taken under the volumes' locks. */
+  snapshot?: Sysfs;
+  companionsOf?(pin: Pin): Pin[];
+}
+
 /** Each pin's survey, or undefined where the volume has no device. */
 export async function surveyPins(
   context: ProbeContext,
   pins: Pin[],
-  companionsOf: (pin: Pin) => Pin[] = (pin) => storedCompanions(context, pin),
+  { snapshot, companionsOf = (pin) => storedCompanions(context, pin) }: SurveyOptions = {},
 ): Promise<(Survey | undefined)[]> {
   const { host, patienceMs } = context;
-  const sysfs = new Sysfs(await host.machine.files());
+  const sysfs = snapshot ?? (await snapshotOf(host));
   const surveys = (await survey(host, sysfs, pins.flatMap(subjectOf), patienceMs)).values();
 
   /** What is built on several volumes of the request counts as a layer of each, provided that it is unused. */

@@ -2,11 +2,11 @@
 
 import { type Outcome, PASSED, REVIVED, type Task } from '../../../contract/job.ts';
 import { footprintOf, hasLiveMap } from '../../topology/footprint.ts';
-import { Sysfs } from '../../topology/sysfs.ts';
+import { snapshotOf } from '../../topology/snapshot.ts';
 import { catchAsBlocker, type Step, storedPin } from '../fence.ts';
 
 export async function verify({ host, job }: Step): Promise<Outcome[]> {
-  const sysfs = new Sysfs(await host.machine.files());
+  const sysfs = await snapshotOf(host);
   const check = async (task: Task): Promise<Outcome> => {
     const pin = storedPin(host, job, task);
     if (!pin?.wwid || !sysfs.mapOf(pin.wwid)) return PASSED;

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { ask } from '../../src/nova-hook/attend.ts';
+import { ask } from '../../src/nova-hook/ask.ts';
 import { freePort } from '../../src/util/ports.ts';
 import { lazyClient } from '../../src/work/connection.ts';
 import { describeIfFound } from '../../src/work/work.ts';
@@ -18,7 +18,7 @@ test('a start that the hook gave up on does not arrive when Temporal is back', a
 
   const workflowId = randomUUID();
   const start = () => client.workflow.start('detachInstance', { workflowId, taskQueue: 'unserved' });
-  expect(await ask(client, 200, start, () => undefined)).toBeUndefined();
+  await expect(ask(client, start, 200)).rejects.toThrow();
 
   const relay = createServer((near) => {
     const far = connect(cloud.port, '127.0.0.1');

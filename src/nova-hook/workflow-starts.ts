@@ -1,0 +1,95 @@
+// Gives each of the hook's requests its workflow, without ever making Nova wait for Temporal.
+import { type Client, WorkflowFailedError } from '@temporalio/client';
+import { messageOf } from '../util/errors.ts';
+import type { Logger } from '../util/log.ts';
+import { submitDetach } from '../work/work.ts';
+import { ask } from './ask.ts';
+import type { HookRequest } from './hook-request.ts';
+
+/** Recording a detach takes CPU from those that Nova is waiting for, so it waits this long at most for a lull. */
+const LATEST_MS = 1500;
+const LULL_MS = 250;
+
+export class WorkflowStarts {
+  readonly #client: Client;
+  readonly #log: Logger;
+  readonly #deferred = new Map<HookRequest, NodeJS.Timeout>();
+  readonly #inFlight = new Map<HookRequest, Promise<void>>();
+  readonly #failed = new WeakSet<HookRequest>();
+  #lull: NodeJS.Timeout | undefined;
+
+  constructor(client: Client, log: Logger) {
+    this.#client = client;
+    this.#log = log;
+  }
+
+  /** Call it when the host worker begins to run the request. An open workflow hears of a repeat at once. */
+  defer(request: HookRequest): void {
+    clearTimeout(this.#lull);
+    if (request.entry.accepted) this.#stopRunIfCancelled(request);
+    else if (request.entry.joins) void this.start(request);
+    else if (!this.isDeferred(request)) {
+      this.#deferred.set(
+        request,
+        setTimeout(() => this.start(request), LATEST_MS),
+      );
+    }
+  }
+
+  isDeferred(request: HookRequest): boolean {
+    return this.#deferred.has(request);
+  }
+
+  /** Call it when the host worker has no request running any more. */
+  noteLull(): void {
+    clearTimeout(this.#lull);
+    this.#lull = setTimeout(() => {
+      for (const request of [...this.#deferred.keys()]) void this.start(request);
+    }, LULL_MS);
+  }
+
+  /** Starts or joins the workflow, unless Temporal has it. Never rejects: a start that fails is left in the journal. */
+  start(request: HookRequest): Promise<void> {
+    clearTimeout(this.#deferred.get(request));
+    this.#deferred.delete(request);
+    if (request.entry.accepted) return Promise.resolve();
+    const starting =
+      this.#inFlight.get(request) ??
+      this.#submit(request)
+        .catch((error: unknown) => this.#log.error({ error: messageOf(error) }, 'cannot update the journal'))
+        .finally(() => this.#inFlight.delete(request));
+    this.#inFlight.set(request, starting);
+    return starting;
+  }
+
+  async stop(): Promise<void> {
+    clearTimeout(this.#lull);
+    await Promise.all([...this.#deferred.keys()].map((request) => this.start(request)));
+    await Promise.all(this.#inFlight.values());
+  }
+
+  async #submit(request: HookRequest): Promise<void> {
+    const { flow, input, failed } = request.entry;
+    try {
+      await ask(this.#client, () => submitDetach(this.#client, { ...input, late: failed }));
+    } catch (error) {
+      const about = { flow, instance: input.instance, requestId: input.origin.requestId, error: messageOf(error) };
+      if (!this.#failed.has(request)) this.#log.warn(about, 'Temporal did not take a workflow, so it is started later');
+      this.#failed.add(request);
+      return request.makeDurable();
+    }
+    if (!request.entry.accepted) request.update({ accepted: true });
+    this.#stopRunIfCancelled(request);
+  }
+
+  /** An operator who cancels or terminates the workflow stops the host worker's own run with it. */
+  #stopRunIfCancelled({ running, workflowId }: HookRequest): void {
+    if (!running || running.signal.aborted) return;
+    const client = this.#client;
+    client
+      .withAbortSignal(running.signal, () => client.workflow.getHandle(workflowId).result())
+      .catch((error: unknown) => {
+        if (error instanceof WorkflowFailedError) running.abort(new Error('the detach was cancelled'));
+      });
+  }
+}
