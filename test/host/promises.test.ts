@@ -2,13 +2,14 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { Address } from '../../src/contract/volume.ts';
+import { detachSteps } from '../../src/host/detach/detach-steps.ts';
+import type { AheadOptions } from '../../src/nova-hook/run-ahead.ts';
 import type { SimUse } from '../../src/sim/host/kernel.ts';
 import { domainXml, iscsi, type PlainHost, plainHost, wwidOf } from '../support/plain-host.ts';
 
 const uuidOf = (n: number) => `00000000-0000-4000-8000-${String(n).padStart(12, '0')}`;
 const [OURS, THEIRS] = [uuidOf(901), uuidOf(902)];
-/** A clean detach takes its volume's lock in inspect, flush, remove paths and logout. */
-const LOCKED_STEPS = 4;
+const RACED_STEPS = ['inspect', 'flush', 'removePaths', 'logout'];
 const mostly = <const T>(usual: T, ...others: T[]) => fc.oneof(fc.constant(usual), fc.constantFrom(...others));
 
 const volumeCase = fc.record({
@@ -23,6 +24,8 @@ const volumeCase = fc.record({
 const world = fc.record({
   volumes: fc.array(volumeCase, { minLength: 1, maxLength: 4 }),
   force: fc.boolean(),
+  /** Whether the steps hand on their locks and surveys, as for Nova, or each runs alone, as an activity does. */
+  ahead: fc.boolean(),
   leftoversOnly: mostly(false, false, true),
   race: fc.record({ kind: fc.constantFrom('rescan', 'connect', 'open'), at: fc.nat(24), volume: fc.nat(3) }),
 });
@@ -137,24 +140,22 @@ async function run(spec: World): Promise<boolean> {
     return isolate(map, name);
   };
 
-  // A race comes between two steps of its volume, as the lock makes a real connect do.
+  // A race comes between two steps of its volume. A connect needs the lock, which a run ahead keeps until its end.
   const named = volumes.filter(({ namedBy }) => namedBy !== 'nobody');
   // A rescan changes something only for a healthy volume whose paths have been removed, so it comes before the logout.
   const isRescan = spec.race.kind === 'rescan';
   const candidates = isRescan ? named.filter(({ fault }) => fault === 'none') : named;
   const raced = candidates[spec.race.volume % candidates.length];
-  const raceAt = isRescan ? LOCKED_STEPS - 1 : spec.race.at % LOCKED_STEPS;
-  let stepsBegun = 0;
+  const isLockedOut = spec.ahead && spec.race.kind === 'connect';
+  const raceAt = isRescan ? 'logout' : RACED_STEPS[isLockedOut ? 0 : spec.race.at % RACED_STEPS.length];
   let racing: Promise<boolean> | undefined;
-  const tryLock = host.machine.tryLock;
-  host.machine.tryLock = async (paths) => {
-    if (!raced || !paths[0].includes(raced.id)) return tryLock(paths);
-    if (stepsBegun === raceAt && !racing) racing = race(site, raced, spec.race.kind);
-    await racing;
-    // A step may have to ask for its lock more than once, so only a lock that is granted counts.
-    const hold = await tryLock(paths);
-    if (hold) stepsBegun++;
-    return hold;
+  const alone = { audit() {}, signal: new AbortController().signal };
+  const around: AheadOptions['around'] = async (step, job, runAhead) => {
+    if (step === raceAt && job.tasks.some(({ subject }) => subject === raced?.id)) {
+      racing ??= race(site, raced, spec.race.kind);
+      await racing;
+    }
+    return spec.ahead ? runAhead() : detachSteps(host)[step](job, alone);
   };
 
   const requests = named.map(({ request, id }) => ({
@@ -162,7 +163,7 @@ async function run(spec: World): Promise<boolean> {
     generation: host.records.byVolume(id)?.generation ?? 0,
   }));
   const force = spec.force ? { reason: 'test', by: 'test' } : undefined;
-  const items = await site.detach(requests, { instance: OURS, force, leftoversOnly: spec.leftoversOnly });
+  const items = await site.detach(requests, { instance: OURS, force, leftoversOnly: spec.leftoversOnly }, around);
   await site.close();
   const hasRaced = (await racing) ?? false;
 

@@ -4,8 +4,11 @@ import { mkdirSync, readdirSync, renameSync, statSync, symlinkSync, writeFileSyn
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, test } from 'vitest';
+import { tryLockFile } from '../../src/host/state/file-lock.ts';
 import { hookSocketPath, Journal, localDetaches } from '../../src/nova-hook/journal.ts';
 import { HOOK_DRIVER } from '../../src/nova-hook/nova-process.ts';
+import { STEPS } from '../host/scenarios/gates.ts';
+import { operate } from '../support/compute-rig.ts';
 import { type HookHost, startHookHost } from '../support/nova-hook.ts';
 
 const GONE = [undefined, 0];
@@ -40,6 +43,38 @@ describe.concurrent('with everything up', () => {
     const input = Buffer.from(started.workflowExecutionStartedEventAttributes.input.payloads[0].data).toString();
     expect(input).toContain(first.id);
     expect(input + host.services.worker.log()).not.toContain('chap-secret');
+  });
+
+  test('a repeat of a detach whose write-back failed still reports the lost writes', async ({ expect }) => {
+    const volume = await host.attach();
+    const { writeBack } = host.calls;
+    let failing = true;
+    host.calls.writeBack = async (device, thorough) =>
+      failing && device.name === volume.device ? false : writeBack(device, thorough);
+    const ask = () => host.send(host.message('detach', [volume], { waitMs: 1000 }));
+    expect(await ask()).toMatchObject({ verdict: 'fail' });
+    await expect.poll(() => host.workflowsOf(volume)).toMatchObject([{ items: [{ blocker: { code: 'flush-failed' } }] }]);
+    expect(await ask()).toMatchObject({ verdict: 'fail' });
+    const journal = new Journal(host.deployment.settings());
+    const own = journal.entries().filter(({ entry }) => entry?.input.instance === volume.instance);
+    expect(own.map(({ entry }) => entry.input.ticket)).toEqual([own[0].entry.input.ticket, own[0].entry.input.ticket]);
+    failing = false;
+    expect(await host.ended(volume)).toMatchObject([{ state: 'done', writesLost: true }]);
+  });
+
+  test('a refusal is what the workflow shows, and only a reset looks again', async ({ expect }) => {
+    const volume = await host.attach();
+    const request = host.message('detach', [volume]);
+    const contradicting = { ...request, volumes: [{ ...request.volumes[0], wwid: `36${'e'.repeat(31)}` }] };
+    expect(await host.send(contradicting)).toMatchObject({ verdict: 'fail' });
+    expect(await host.ended(volume)).toMatchObject([{ state: 'refused' }]);
+    const [{ workflowId }] = await host.workflowsOf(volume);
+    const firstStep = async () => (await host.deployment.stepResults(workflowId))[0]?.result;
+    expect(await firstStep()).toHaveProperty('ranAhead');
+
+    await operate(host.deployment, workflowId).reset();
+    await expect.poll(firstStep).toBeDefined();
+    expect(await firstStep()).not.toHaveProperty('ranAhead');
   });
 
   test('a blocked delete fails, naming the holder, and later says what to repeat', async ({ expect }) => {
@@ -166,10 +201,8 @@ describe('as services come and go', () => {
   beforeEach(startHost);
   afterEach(() => host.close());
 
-  /** Starts the host worker again, set to wait only a second for Temporal. */
   async function restartWorker() {
     await host.services.worker.kill();
-    host.deployment.configure({ nova_hook: { direct_after: '1s' } });
     host.services.worker = await host.deployment.serve(['host']);
   }
 
@@ -250,33 +283,87 @@ describe('as services come and go', () => {
     expect(readdirSync(hookFile('spool'))).toEqual(['torn.json.rejected']);
   });
 
-  test('with no control worker, the host worker detaches directly', async ({ expect }) => {
-    await restartWorker();
+  test('with no control worker it detaches, and the workflow later shows what was done then', async ({ expect }) => {
     const volume = await host.attach();
     await host.services.control.kill();
-    expect(await host.detach('delete', volume)).toMatchObject({ verdict: 'clean' });
+    expect(await host.detach('reboot', volume)).toMatchObject({ verdict: 'clean' });
+    const answeredAt = Date.now();
     expect(host.devices(volume)).toEqual(GONE);
-    const listed = localDetaches(host.deployment.settings()).filter(({ instance }) => instance === volume.instance);
-    expect(listed).toMatchObject([{ kind: 'direct', flow: 'delete', items: [{ subject: volume.id, state: 'done' }] }]);
+    const listed = () => localDetaches(host.deployment.settings());
+    expect(listed()).toMatchObject([
+      { kind: 'direct', flow: 'reboot', items: [{ subject: volume.id, state: 'done' }] },
+    ]);
+
+    await host.record(volume, 2, [volume.instance]);
+    host.kernel.attach(volume.wwid, volume.addresses);
+    await host.deployment.serve(['control']);
+    expect(await host.ended(volume)).toMatchObject([{ state: 'done', outcome: 'detached' }]);
+    const steps = await host.deployment.stepResults((await host.workflowsOf(volume))[0].workflowId);
+    expect(steps.map(({ name }) => name)).toEqual(STEPS);
+    for (const { result } of steps) expect(Date.parse(result.ranAhead.startedAt)).toBeLessThan(answeredAt);
+    expect(host.devices(volume)).toEqual([volume.wwid, 2]);
+    expect(listed()).toEqual([]);
+    await expect.poll(() => new Journal(host.deployment.settings()).entries()).toEqual([]);
   });
 
-  test('with no Temporal it does the same, and submits what is unfinished when Temporal returns', async ({
-    expect,
-  }) => {
+  test("Nova is answered before the node records go, and they go under os-brick's lock", async ({ expect }) => {
+    const volume = await host.attach();
+    const { iscsiadm } = host.calls;
+    const answered = host.detach('delete', volume);
+    const lockWasFree: boolean[] = [];
+    host.calls.iscsiadm = async (args) => {
+      if (args.includes('delete')) {
+        await answered;
+        lockWasFree.push(tryLockFile(join(host.deployment.dir, 'os-brick/os-brick-connect_volume')) !== undefined);
+      }
+      return iscsiadm(args);
+    };
+    expect(await answered).toMatchObject({ verdict: 'clean' });
+    expect([host.devices(volume), host.kernel.sessions.size]).toEqual([GONE, 0]);
+    expect(await host.ended(volume)).toMatchObject([{ outcome: 'detached' }]);
+    expect([host.kernel.nodeRecords.size, lockWasFree]).toEqual([0, [false, false]]);
+  });
+
+  test('cancelling the workflow while Nova waits stops the host worker too', async ({ expect }) => {
+    host.deployment.configure({ host: { park_after: '10m' } });
+    await restartWorker();
+    const { volume, holder } = await held();
+    const answered = host.detach('delete', volume);
+    await expect.poll(() => host.workflowsOf(volume)).toMatchObject([{ items: [{ state: 'waiting' }] }]);
+    await host.deployment.client.workflow.getHandle((await host.workflowsOf(volume))[0].workflowId).cancel();
+    expect(await answered).toMatchObject({ verdict: 'fail' });
+    await host.kernel.close(holder);
+    await expect.poll(() => new Journal(host.deployment.settings()).entries()).toEqual([]);
+    expect(host.devices(volume)).toEqual([volume.wwid, 2]);
+  });
+
+  test('a holder that lets go while Nova waits and Temporal is down fails nothing', async ({ expect }) => {
+    // A file written for unmoor 0.1 may have `direct_after`.
+    host.deployment.configure({ host: { park_after: '10m' }, nova_hook: { direct_after: '10m' } });
+    await restartWorker();
+    const { volume, holder } = await held();
+    const answered = host.detach('delete', volume);
+    await expect.poll(() => host.workflowsOf(volume)).toMatchObject([{ items: [{ state: 'waiting' }] }]);
+    await host.deployment.temporal.kill();
+    await host.kernel.close(holder);
+    expect(await answered).toMatchObject({ verdict: 'clean' });
+    expect(host.devices(volume)).toEqual(GONE);
+  });
+
+  test('with no Temporal it detaches, and starts every workflow when Temporal returns', async ({ expect }) => {
     const { deployment, kernel } = host;
     const [free, { volume, holder }] = [await host.attach(), await held()];
-    await restartWorker();
     await Promise.all([deployment.temporal.kill(), host.services.control.kill()]);
     const replies = await Promise.all([free, volume].map((each) => host.detach('delete', each)));
     expect(replies.map(({ verdict }) => verdict)).toEqual(['clean', 'fail']);
     expect([free, volume].map(host.devices)).toEqual([GONE, [volume.wwid, 2]]);
-    expect(host.services.worker.log()).toMatch(/"error":"[^"]+.*a call to Temporal failed/);
+    await expect.poll(host.services.worker.log).toMatch(/"error":"[^"]+.*Temporal did not take a workflow/);
 
     await kernel.close(holder);
     await Promise.all([deployment.serve(['temporal']), deployment.serve(['control'])]);
-    const listed = () => localDetaches(deployment.settings()).find(({ instance }) => instance === volume.instance);
     const message = expect.stringContaining(`Now repeat: openstack server delete ${volume.instance}`);
-    await expect.poll(() => listed().items).toMatchObject([{ state: 'done', message }]);
+    expect(await host.ended(volume)).toMatchObject([{ state: 'done', message }]);
+    expect(await host.ended(free)).toMatchObject([{ state: 'done', message: `${free.wwid} is gone from compute-1` }]);
     expect(host.devices(volume)).toEqual(GONE);
   });
 });

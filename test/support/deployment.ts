@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { defaultPayloadConverter, fromPayloadsAtIndex } from '@temporalio/common';
 import { execa } from 'execa';
 import { loadSettings } from '../../src/config/settings.ts';
 import { freePort } from '../../src/util/ports.ts';
@@ -89,6 +90,17 @@ export async function deploy(conf: Sections = {}) {
   const temporal = await serve(['temporal']);
   const settings = () => loadSettings({}, env);
   const client = lazyClient(settings());
+
+  /** The activities that completed, in order, as the Web UI shows them. */
+  async function stepResults(workflowId: string) {
+    const events = (await client.workflow.getHandle(workflowId).fetchHistory()).events ?? [];
+    return events.flatMap(({ activityTaskCompletedEventAttributes: done }) => {
+      const scheduled = done && events[Number(done.scheduledEventId) - 1]?.activityTaskScheduledEventAttributes;
+      const name = scheduled?.activityType?.name;
+      return name ? [{ name, result: fromPayloadsAtIndex(defaultPayloadConverter, 0, done.result?.payloads) }] : [];
+    });
+  }
+
   return {
     dir,
     env,
@@ -106,14 +118,9 @@ export async function deploy(conf: Sections = {}) {
       const { exitCode, stdout, stderr } = await spawn([...args, '--json'], options);
       return { exitCode, stderr, ...JSON.parse(stdout) };
     },
+    stepResults,
     /** The names of the activities that completed, in order. */
-    async completedSteps(workflowId: string) {
-      const events = (await client.workflow.getHandle(workflowId).fetchHistory()).events ?? [];
-      return events.flatMap(({ activityTaskCompletedEventAttributes: done }) => {
-        const scheduled = done && events[Number(done.scheduledEventId) - 1]?.activityTaskScheduledEventAttributes;
-        return scheduled?.activityType?.name ?? [];
-      });
-    },
+    completedSteps: async (workflowId: string) => (await stepResults(workflowId)).map(({ name }) => name),
     async close() {
       await client.connection.close();
       for (const served of running.toReversed()) await served.kill();

@@ -12,11 +12,15 @@ import { deploy } from './deployment.ts';
 
 export type HookHost = Awaited<ReturnType<typeof startHookHost>>;
 
+export async function callSocket(path: string, request: object) {
+  return JSON.parse(await text(connect(path).end(`${JSON.stringify(request)}\n`)));
+}
+
 export async function startHookHost() {
   // A name of its own, so that the worker notices no other process of this machine.
   const program = `nova-compute-${randomUUID()}`;
   const deployment = await deploy({ host: { park_after: '200ms' }, nova_hook: { program } });
-  const { kernel, close } = await startSimulatedHost(join(deployment.dir, 'host.sock'));
+  const { kernel, devices: calls, close } = await startSimulatedHost(join(deployment.dir, 'host.sock'));
   const [control, worker] = await Promise.all([deployment.serve(['control']), deployment.serve(['host'])]);
   const records = new Records(deployment.settings().DEFAULT.state_dir);
 
@@ -59,13 +63,13 @@ export async function startHookHost() {
     ...changes,
   });
 
-  async function send(request: object) {
-    return JSON.parse(await text(connect(hookSocketPath(deployment.settings())).end(`${JSON.stringify(request)}\n`)));
-  }
+  const send = (request: object) => callSocket(hookSocketPath(deployment.settings()), request);
 
   return {
     deployment,
     kernel,
+    /** The device agent's calls. Replace one to delay it or fail it. */
+    calls,
     records,
     program,
     services: { control, worker },

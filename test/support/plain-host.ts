@@ -10,7 +10,7 @@ import type { Address, VolumeRequest } from '../../src/contract/volume.ts';
 import { detachSteps, type RunbookStep } from '../../src/host/detach/detach-steps.ts';
 import type { Host } from '../../src/host/host.ts';
 import { Records } from '../../src/host/state/records.ts';
-import { runAhead } from '../../src/nova-hook/run-ahead.ts';
+import { type AheadOptions, runAhead } from '../../src/nova-hook/run-ahead.ts';
 import { simulatedMachine, startSimulatedHost } from '../../src/sim/host/server.ts';
 import { jobOf, tasksOf } from '../../workflows/detach/jobs.ts';
 
@@ -55,8 +55,10 @@ export async function plainHost() {
     dir,
     host,
     /** Runs until each volume has ended or is blocked. */
-    detach: (...request: Parameters<typeof inputOf>) =>
-      runAhead(host, inputOf(...request), { log: pino({}, { write() {} }), signal: AbortSignal.timeout(30_000) }),
+    detach(volumes: Partial<VolumeRequest>[], terms?: Partial<DetachInput>, around?: AheadOptions['around']) {
+      const options = { log: pino({}, { write() {} }), signal: AbortSignal.timeout(30_000), around };
+      return runAhead(host, inputOf(volumes, terms), options);
+    },
     /** Gives a way to run the steps of one request one at a time. */
     stepwise(...request: Parameters<typeof inputOf>) {
       const input = inputOf(...request);

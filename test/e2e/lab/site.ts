@@ -4,35 +4,23 @@ import { serveGates } from '../../host/scenarios/gates.ts';
 import type { Site } from '../../host/scenarios/site.ts';
 import { deploy } from '../../support/deployment.ts';
 import { type Brick, startBrick } from './brick.ts';
-import { type Guest, type HostWorker, quote, startGuest } from './guest.ts';
+import { type HostWorker, quote, startGuest } from './guest.ts';
 import { INSTALLED } from './install.ts';
 import { labRig } from './rig.ts';
 
-const GATED_WORKER = '/opt/lab/gated-worker.mjs';
+const GATE_CLIENT = '/opt/lab/gate-client.mjs';
 const PYTHON = `PYTHONPATH=${INSTALLED}/hooks /usr/bin/python3 -S`;
-
-/** The package exports nothing, so this appends a call to the installed file that creates the workers. */
-async function installGates(guest: Guest, port: number) {
-  await guest.tunnel(port);
-  await guest.write(
-    GATED_WORKER,
-    readFileSync(new URL('../../host/scenarios/gated-worker.js', import.meta.url), 'utf8'),
-  );
-  const [file, worker] = (
-    await guest.sh(`grep -oP '[\\w$.]*Worker(?=\\.create\\()' ${INSTALLED}/dist/worker-*.js`)
-  ).split(':');
-  const call = `import { gateWorkers } from '${GATED_WORKER}'; gateWorkers(${worker}, ${port});`;
-  await guest.sh(`echo ${quote(call)} >> ${file}; sync ${file} ${GATED_WORKER}`);
-}
 
 export async function labSite() {
   const [guest, deployment, gates] = await Promise.all([startGuest(), deploy(), serveGates()]);
   await guest.configure(deployment, '[host]\npark_after = 1');
-  await installGates(guest, gates.port);
+  await guest.tunnel(gates.port);
+  await guest.write(GATE_CLIENT, readFileSync(new URL('../../host/scenarios/gate-client.js', import.meta.url), 'utf8'));
+  await guest.sh(`sync ${GATE_CLIENT}`);
   const [rig] = await Promise.all([labRig(guest), deployment.serve(['control'])]);
 
   const workers: HostWorker[] = [];
-  const env = { PATH: '/opt/lab:/usr/sbin:/usr/bin' };
+  const env = { NODE_OPTIONS: `--import=${GATE_CLIENT}`, GATE_PORT: gates.port, PATH: '/opt/lab:/usr/sbin:/usr/bin' };
   const recordFile = (volume: string) => `/var/lib/unmoor/host/volumes/${volume}.json`;
   const recordRemover = (volume: string) => ({
     release: async () => void (await guest.sh(`rm ${recordFile(volume)}`)),
@@ -47,6 +35,12 @@ export async function labSite() {
     async runOnHost(args) {
       const { exitCode, stdout } = await guest.spawn(`unmoor ${args.map(quote).join(' ')} --json`, { input: '' });
       return { exitCode, stdout: String(stdout) };
+    },
+    async callHook(message) {
+      const script = `import json, sys
+from unmoor_hooks.client import call
+print(json.dumps(call("/var/lib/unmoor/nova-hook.sock", json.load(sys.stdin), connect_timeout=0, reply_timeout=180)))`;
+      return JSON.parse(await guest.sh(`${PYTHON} -c ${quote(script)}`, JSON.stringify(message)));
     },
     async recordConnect({ id, wwid }, instance, { multiattach = false } = {}) {
       const script = `from pathlib import Path

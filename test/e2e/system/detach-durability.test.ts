@@ -1,7 +1,7 @@
 // Every activity of a detach meets a failure before its effect and a lost reply after it; then its processes die.
 // The table of scenarios has the host worker's kill -9 at each step, on the real kernel too.
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { readdirSync, statSync } from 'node:fs';
 import { connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
@@ -11,9 +11,13 @@ import { afterAll, beforeAll, describe, type TestContext, test } from 'vitest';
 import { hostActivities } from '../../../activities/host/steps.ts';
 import { detachRequest } from '../../../src/contract/detach-request.ts';
 import { hostQueue } from '../../../src/contract/messages.ts';
+import { Journal } from '../../../src/nova-hook/journal.ts';
 import { installRuntime, startWorker } from '../../../src/roles/worker.ts';
+import { freePort } from '../../../src/util/ports.ts';
 import { describeWork, submit } from '../../../src/work/work.ts';
+import { type Point, STEPS, serveGates } from '../../host/scenarios/gates.ts';
 import { type Deployment, deploy, type Served } from '../../support/deployment.ts';
+import { startHookHost } from '../../support/nova-hook.ts';
 import { iscsi, plainHost, wwidOf } from '../../support/plain-host.ts';
 
 const ACTIVITIES = ['findVolumes', 'inspect', 'flush', 'watch', 'verify', 'removePaths', 'logout'];
@@ -181,4 +185,66 @@ test('a worker that is too starved to send heartbeats is given longer', async (c
   await volume.release();
   await volume.endsClean();
   await worker.stop();
+});
+
+test("Nova's detach outlives kill -9 at any point before its workflow has started", async (context) => {
+  const { expect } = context;
+  const [host, gates] = await Promise.all([startHookHost(), serveGates()]);
+  context.onTestFinished(() => host.close());
+  const { deployment, kernel, calls } = host;
+  await host.services.worker.stop();
+  // Nothing listens at this address, so this worker gets no workflow started.
+  const env = {
+    TEMPORAL_ADDRESS: `127.0.0.1:${await freePort()}`,
+    NODE_OPTIONS: `--import=${new URL('../../host/scenarios/gate-client.js', import.meta.url)}`,
+    GATE_PORT: String(gates.port),
+  };
+  const doomed = await deployment.serve(['host'], { env, waitFor: 'waiting for Temporal' });
+
+  const points = STEPS.flatMap((step): Point[] => [`before ${step}`, `after ${step}`]);
+  const stopped = [];
+  for (const point of points) {
+    const volume = await host.attach();
+    const gate = gates.shut(volume, point);
+    host.detach('delete', volume).catch(() => undefined);
+    await gate.reached();
+    stopped.push(volume);
+  }
+  // Two are answered. One is connected again, as in a hard reboot, and the other still has its node records.
+  const [rebooted, withNodeRecords] = [await host.attach(), await host.attach()];
+  expect(await host.detach('reboot', rebooted)).toMatchObject({ verdict: 'clean' });
+  const journal = new Journal(deployment.settings());
+  const stepsOf = ({ instance }) =>
+    journal.entries().find(({ entry }) => entry.input.instance === instance).entry.steps;
+  await expect.poll(() => stepsOf(rebooted)).toHaveLength(STEPS.length);
+  const { iscsiadm } = calls;
+  const death = new EventEmitter();
+  const killed = once(death, 'killed');
+  calls.iscsiadm = async (args) => {
+    if (!args.includes('delete')) return iscsiadm(args);
+    await killed;
+    return { exitCode: 1, output: 'killed' };
+  };
+  expect(await host.detach('delete', withNodeRecords)).toMatchObject({ verdict: 'clean' });
+  await doomed.kill();
+  const killedAt = Date.now();
+  death.emit('killed');
+  calls.iscsiadm = iscsiadm;
+  await host.record(rebooted, 2, [rebooted.instance]);
+  kernel.attach(rebooted.wwid, rebooted.addresses);
+
+  await deployment.serve(['host']);
+  for (const volume of [...stopped, rebooted, withNodeRecords]) {
+    expect(await host.ended(volume)).toMatchObject([{ state: 'done', outcome: 'detached' }]);
+    const [{ workflowId }, ...others] = await host.workflowsOf(volume);
+    const steps = await deployment.stepResults(workflowId);
+    expect([[...new Set(steps.map(({ name }) => name).filter((name) => name !== 'watch'))], others]).toEqual([
+      STEPS,
+      [],
+    ]);
+    if (volume !== rebooted) continue;
+    for (const { result } of steps) expect(Date.parse(result.ranAhead.startedAt)).toBeLessThan(killedAt);
+  }
+  expect([...kernel.disks.values()].map(({ wwid }) => wwid)).toEqual([rebooted.wwid, rebooted.wwid]);
+  expect([kernel.mappings.size, kernel.sessions.size, kernel.nodeRecords.size]).toEqual([1, 2, 2]);
 });

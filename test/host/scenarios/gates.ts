@@ -1,4 +1,4 @@
-// The test's end of gated-worker.js.
+// The test's end of gate-client.js.
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { createInterface } from 'node:readline';
@@ -6,7 +6,7 @@ import { eventually } from './volumes.ts';
 
 export const STEPS = ['inspect', 'flush', 'verify', 'removePaths', 'logout'] as const;
 
-/** `after` is once the step has had its effect, and before Temporal hears of it. */
+/** `after` is once the step has had its effect, and before its caller hears of it. */
 export type Point = `${'before' | 'after'} ${(typeof STEPS)[number]}`;
 export type Gates = Awaited<ReturnType<typeof serveGates>>;
 
@@ -27,7 +27,7 @@ export async function serveGates() {
 
   return {
     port: (server.address() as AddressInfo).port,
-    /** Holds every attempt at this volume that gets to `point`. No heartbeats are sent meanwhile. */
+    /** Holds every attempt at this volume that gets to `point`. */
     shut({ id: volumeId }: { id: string }, point: Point) {
       const gate = { volumeId, point, held: [] as (() => void)[] };
       closed.add(gate);

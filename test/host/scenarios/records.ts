@@ -19,9 +19,10 @@ async function stoppedAt(stage: Stage, points: Point[]) {
     return { point, volume, instance, gate: stage.shut(volume, point) };
   };
   const stop = async (each: Awaited<ReturnType<typeof prepare>>) => {
-    const work = await stage.start([each.volume], { instance: each.instance });
+    const ticket = randomUUID();
+    const work = await stage.start([each.volume], { instance: each.instance, ticket });
     await each.gate.reached();
-    return { ...each, work };
+    return { ...each, ticket, work };
   };
   return { ports, stopped: await Promise.all((await Promise.all(points.map(prepare))).map(stop)) };
 }
@@ -50,13 +51,17 @@ export const records = [
   scenario('a connect wins over steps that have timed out and run late', async (stage) => {
     const { stopped } = await stoppedAt(stage, ['before flush', 'before removePaths']);
     await Promise.all(
-      stopped.map(async ({ volume, instance, gate, work, point }) => {
+      stopped.map(async ({ volume, instance, ticket, gate, work, point }) => {
+        // A second attempt at the same step, as Temporal makes when the first has timed out but is still running.
+        const volumes = [{ volumeId: volume.id, wwid: volume.wwid, addresses: volume.addresses }];
+        const second = await stage.start([volume], { instance, ticket, volumes });
         await gate.reached(2);
         const again = await reconnect(stage, volume, instance);
         const late = stage.shut(volume, point.replace('before', 'after') as Point);
         await gate.release();
         await late.reached(2);
         await late.release();
+        await second.ends(SUPERSEDED);
         await work.ends(SUPERSEDED);
         await stage.expectWorking(again);
       }),

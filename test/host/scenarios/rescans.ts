@@ -2,11 +2,11 @@
 import { expect } from 'vitest';
 import type { Point } from './gates.ts';
 import { at } from './rig.ts';
-import { labOnly, scenario } from './scenario.ts';
+import { eitherWay, labOnly, scenario } from './scenario.ts';
 import { arrived, attach, connectionInfo, eventually, exportVolume, loggedIn, newVolume } from './volumes.ts';
 
 export const rescans = [
-  scenario('a rescan after the paths have gone makes the last LUN loop back before its logout', async (stage) => {
+  ...eitherWay('a rescan after the paths have gone makes the last LUN loop back before its logout', async (stage) => {
     const { ports, a } = await stage.lone();
     const gate = stage.shut(a, 'before logout');
     const work = await stage.start([a]);
@@ -21,8 +21,8 @@ export const rescans = [
     expect((await removals())[0]).toBe(again.device);
   }),
 
-  ...(['before verify', 'before removePaths'] satisfies Point[]).map((point) =>
-    scenario(`a map that is rebuilt ${point} goes again before any path does`, async (stage) => {
+  ...(['before verify', 'before removePaths'] satisfies Point[]).flatMap((point) =>
+    eitherWay(`a map that is rebuilt ${point} goes again before any path does`, async (stage) => {
       const { a } = await stage.lone();
       const gate = stage.shut(a, point);
       const work = await stage.start([a]);
@@ -37,7 +37,7 @@ export const rescans = [
     }),
   ),
 
-  scenario('the last LUN is detached under a rescan loop', async (stage) => {
+  ...eitherWay('the last LUN is detached under a rescan loop', async (stage) => {
     const { ports, a } = await stage.lone();
     const loop = stage.repeat(() => stage.rig.rescan(ports));
     await (await stage.start([a])).ends();
@@ -97,7 +97,7 @@ export const rescans = [
     for (const [round, point] of points.entries()) {
       const coming = await exportVolume(stage.rig, at(ports, round + 2));
       const gate = stage.shut(leaving, point);
-      const work = await stage.start([leaving]);
+      const work = await (round % 2 === 0 ? stage.start : stage.startAsNova)([leaving]);
       await gate.reached();
       await Promise.all([stage.brickConnect?.(connectionInfo(coming)), gate.release(), work.ends()]);
       await stage.rig.unmap(leaving.wwid);

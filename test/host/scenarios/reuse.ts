@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { expect } from 'vitest';
 import type { Rig } from './rig.ts';
-import { scenario } from './scenario.ts';
+import { eitherWay, scenario } from './scenario.ts';
 import { devicesOf, domainXml, exportVolume, newVolume, type Volume } from './volumes.ts';
 
 /** Unmaps the volume with no clean-up on the host, and gives its LUN number to a blank one. */
@@ -83,7 +83,7 @@ export const reuse = [
     await stage.expectWorking(c);
   }),
 
-  scenario('a volume that takes the LUN number between two steps is left alone', async (stage) => {
+  ...eitherWay('a volume that takes the LUN number between two steps is left alone', async (stage) => {
     const { ports, a } = await stage.pair();
     const gate = stage.shut(a, 'before removePaths');
     const work = await stage.start([a]);

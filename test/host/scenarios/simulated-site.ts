@@ -9,6 +9,7 @@ import { Records } from '../../../src/host/state/records.ts';
 import { startHostRole } from '../../../src/roles/host.ts';
 import { startSimulatedHost } from '../../../src/sim/host/server.ts';
 import type { Deployment } from '../../support/deployment.ts';
+import { callSocket } from '../../support/nova-hook.ts';
 import type { Gates } from './gates.ts';
 import { simulatedRig } from './simulated-rig.ts';
 import type { Site } from './site.ts';
@@ -49,6 +50,7 @@ export async function simulatedSite(deployment: Deployment, gates: Gates, killab
     deployment,
     gates,
     runOnHost: (args) => deployment.cli([...args, '--host', host, '--json'], { env }),
+    callHook: (message) => callSocket(join(dir, 'nova-hook.sock'), message),
     async recordConnect({ id, wwid }, instance, { multiattach = false } = {}) {
       const lock = (path: string) =>
         eventually(() => tryLockFile(path) ?? Promise.reject(new Error(`${path} is held`)));

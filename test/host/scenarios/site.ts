@@ -11,6 +11,8 @@ export interface Site {
   gates: Gates;
   /** Runs a command with --json on the host itself. */
   runOnHost(args: string[]): Promise<{ exitCode?: number; stdout: string }>;
+  /** Sends this to the worker's socket, as the Nova hook does, and gives the reply. It does not try again. */
+  callHook(message: object): Promise<{ verdict?: string }>;
   /** Writes the record, as the Nova hook does around os-brick's connect. */
   recordConnect(volume: Volume, instance: string, options?: { multiattach?: boolean }): Promise<void>;
   /** Writes the record of a connect that has not learnt its WWID. Releasing it deletes the record. */

@@ -3,6 +3,7 @@ import { randomInt, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { type DetachInput, detachRequest } from '../../../src/contract/detach-request.ts';
+import { type DetachMessage, toDetachInput } from '../../../src/nova-hook/messages.ts';
 import { parseConnectionInfo } from '../../../src/openstack/connection-info.ts';
 import { describeWork, submit } from '../../../src/work/work.ts';
 import type { Point } from './gates.ts';
@@ -51,7 +52,31 @@ export function stageOn(site: Site) {
       origin: { by: 'scenario' },
       ...terms,
     });
-    const id = await submit(client, request);
+    return follow(await submit(client, request), volumes);
+  }
+
+  /** Asks as Nova's hook does, for volumes that have no record yet. `verdict` is undefined if the worker dies first. */
+  async function startAsNova(volumes: Volume[], { instance = randomUUID() }: { instance?: string } = {}) {
+    const message: DetachMessage = {
+      format: 1,
+      op: 'detach',
+      flow: 'detach',
+      instance,
+      ticket: randomUUID(),
+      requestedAt: Date.now(),
+      waitMs: 120_000,
+      volumes: volumes.map((volume) => ({
+        volumeId: volume.id,
+        generation: 0,
+        wwid: volume.wwid,
+        connectionInfo: connectionInfo(volume),
+      })),
+    };
+    const verdict = site.callHook(message).then((reply) => reply.verdict, nothing);
+    return { ...follow(detachRequest(toDetachInput(host, message)).workflowId, volumes), verdict };
+  }
+
+  function follow(id: string, volumes: Volume[]) {
     const handle = client.workflow.getHandle(id);
     undoLater({ release: () => handle.terminate().then(nothing, nothing) });
     const reaches = (expected: object, volume = volumes[0]) =>
@@ -125,6 +150,7 @@ export function stageOn(site: Site) {
     undo,
     detach,
     start,
+    startAsNova,
     freeLun,
     loginsTo,
     expectGone,

@@ -1,4 +1,5 @@
 // Every scenario. Those that mostly wait for the kernel come first, so that the others run meanwhile.
+import { ahead } from './ahead.ts';
 import { daemon } from './daemon.ts';
 import { deadPaths } from './dead-paths.ts';
 import { hostTools } from './host-tools.ts';
@@ -29,4 +30,5 @@ export const SCENARIOS = [
   daemon,
   leftovers,
   records,
+  ahead,
 ].flat();
