@@ -2,13 +2,16 @@
 import { test as base } from 'vitest';
 import { type PlainHost, plainHost } from '../support/plain-host.ts';
 
-export const test = base.extend<{ site: PlainHost }>({
+/** For tests that must not run beside one another. */
+export const serialTest = base.extend<{ site: PlainHost }>({
   site: async ({ task: _ }, use) => {
     const site = await plainHost();
     await use(site);
     await site.close();
   },
-}).concurrent;
+});
+
+export const test = serialTest.concurrent;
 
 export const blockedBy = (code: string) => [{ state: 'blocked', blocker: { code } }];
 export const refusedAs = (code: string) => [{ state: 'refused', blocker: { code } }];

@@ -53,7 +53,9 @@ describe.concurrent('with everything up', () => {
       failing && device.name === volume.device ? false : writeBack(device, thorough);
     const ask = () => host.send(host.message('detach', [volume], { waitMs: 1000 }));
     expect(await ask()).toMatchObject({ verdict: 'fail' });
-    await expect.poll(() => host.workflowsOf(volume)).toMatchObject([{ items: [{ blocker: { code: 'flush-failed' } }] }]);
+    await expect
+      .poll(() => host.workflowsOf(volume))
+      .toMatchObject([{ items: [{ blocker: { code: 'flush-failed' } }] }]);
     expect(await ask()).toMatchObject({ verdict: 'fail' });
     const journal = new Journal(host.deployment.settings());
     const own = journal.entries().filter(({ entry }) => entry?.input.instance === volume.instance);

@@ -23,8 +23,7 @@ export function findActive(host: Host, files: Files): Active {
     .map((wwid) => footprintOf(sysfs, wwid))
     .filter((footprint) => builtOn(footprint).some((mapping) => isLogicalVolume(mapping) || isMdArray(mapping)));
 
-  const wwids = stacked.map(({ wwid }) => wwid);
-  const domainsOf = domainIndex(host, files, wwids);
+  const domainsOf = domainIndex(host, files);
   // A domain that uses a logical volume is no witness: Nova can keep its own disks in the host's volume group.
   const isGuests = (footprint: Footprint): boolean =>
     host.records.byWwid(footprint.wwid) !== undefined || domainsOf({ ...footprint, layers: [] }).length > 0;

@@ -344,6 +344,43 @@ takeOut([
     caughtBy: guardTest('finished request'),
   },
   {
+    guard: 'never stale: an old survey is made again',
+    file: 'src/host/detach/handover.ts',
+    change: ['performance.now() - sighting.at < FRESH_MS', 'true'],
+    caughtBy: ['test/host/ahead.test.ts', '-t', 'over a second old'],
+  },
+  {
+    guard: "never stale: the flush's survey needs unchanged paths",
+    file: 'src/host/detach/steps/remove-paths.ts',
+    change: ['return unchanged', 'return true'],
+    caughtBy: ['test/host/ahead.test.ts', '-t', 'gains a layer'],
+  },
+  {
+    guard: 'never stale: only a plain survey outlives the flush',
+    file: 'src/host/detach/steps/flush.ts',
+    change: [' && isPlain(volume, seen)', ''],
+    caughtBy: ['test/host/ahead.test.ts', '-t', 'dead path'],
+  },
+  {
+    guard: 'never stale: a parsed domain is used only for the same text',
+    file: 'src/host/topology/libvirt.ts',
+    change: ['known?.xml === xml', 'known'],
+    caughtBy: ['test/host/ahead.test.ts', '-t', 'rewritten'],
+  },
+  {
+    guard: 'never stale: a snapshot is shared only before it is begun',
+    file: 'src/host/topology/snapshot.ts',
+    change: ['upcoming.delete(machine);', ''],
+    caughtBy: ['test/host/ahead.test.ts', '-t', 'later caller'],
+  },
+  {
+    guard: 'resumption: a node record that is still owed is deleted',
+    file: 'src/host/detach/steps/logout.ts',
+    change: [' && !pin.owesLogout', ''],
+    caughtBy: ['test/host/scenarios.test.ts', '-t', 'fails to delete after'],
+    built: true,
+  },
+  {
     guard: 'no secrets: a parse error does not quote its input',
     file: 'src/openstack/connection-info.ts',
     change: ['not valid JSON${line}`', 'not valid JSON${line} ${text}`'],

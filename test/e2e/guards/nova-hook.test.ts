@@ -76,9 +76,30 @@ takeOut([
   },
   {
     guard: 'truth: clean means every volume',
-    file: 'src/nova-hook/progress.ts',
-    change: ['all.length === subjects.length', 'all.length > 0'],
+    file: 'src/nova-hook/detacher.ts',
+    change: ['judge(flow, items,', 'judge(flow, items.slice(0, 1),'],
     caughtBy: ['test/nova-hook/hook.test.ts', '-t', 'one held volume of two'],
+    built: true,
+  },
+  {
+    guard: "truth: a repeat goes on from the first request's pins",
+    file: 'src/nova-hook/hook-requests.ts',
+    change: ['if (!earlier) return entry', 'if (true) return entry'],
+    caughtBy: ['test/nova-hook/hook.test.ts', '-t', 'still reports the lost writes'],
+    built: true,
+  },
+  {
+    guard: "truth: only the workflow's first run gets the recorded steps",
+    file: 'src/nova-hook/hook-request.ts',
+    change: ['this.#entry.runId === runId', 'true'],
+    caughtBy: ['test/nova-hook/hook.test.ts', '-t', 'only a reset looks again'],
+    built: true,
+  },
+  {
+    guard: "data: a cancel stops the host worker's own run",
+    file: 'src/nova-hook/workflow-starts.ts',
+    change: ['error instanceof WorkflowFailedError', 'false'],
+    caughtBy: ['test/nova-hook/hook.test.ts', '-t', 'cancelling the workflow'],
     built: true,
   },
   {
