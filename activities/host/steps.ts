@@ -1,7 +1,6 @@
 // The detach steps, as activities on the host's own task queue.
-import { Context } from '@temporalio/activity';
 import { type ZodType, z } from 'zod';
-import { type Job, job, type Outcome } from '../../src/contract/job.ts';
+import { job, type Task } from '../../src/contract/job.ts';
 import type { VolumeRequest } from '../../src/contract/volume.ts';
 import {
   type Answers,
@@ -10,7 +9,6 @@ import {
   type PlanSteps,
   planSteps,
   type RunbookStep,
-  type StepTime,
   watchJob,
 } from '../../src/host/detach/detach-steps.ts';
 import { stepOf } from '../../src/host/detach/fence.ts';
@@ -19,6 +17,7 @@ import type { Host } from '../../src/host/host.ts';
 import { unownedWwids } from '../../src/host/topology/unowned.ts';
 import type { Logger } from '../../src/util/log.ts';
 import { activity, type StepContext } from '../context.ts';
+import { type FindRunAhead, joinStep, joinWatch, runAheadOf } from './ahead.ts';
 import { HostClock } from './clock.ts';
 
 /** When Temporal accepted the request, by Temporal's clock. Without it, `requestedAt` is already this host's time. */
@@ -38,19 +37,7 @@ export type HostActivities = Omit<DetachSteps, 'findVolumes'> & {
   ping(): Promise<void>;
 };
 
-/** A step that the host worker has run without waiting to be asked. */
-export interface StepRun extends StepTime {
-  outcome: Outcome;
-}
-
-/** Waits for a step that the host worker is running or about to. Undefined for each task that it has left. */
-export type RanAhead = (
-  step: RunbookStep,
-  job: Job,
-  workflow: { runId: string; cancelled: AbortSignal },
-) => Promise<(StepRun | undefined)[]>;
-
-export function hostActivities(host: Host, log: Logger, ranAhead?: RanAhead): HostActivities {
+export function hostActivities(host: Host, log: Logger, findRunAhead?: FindRunAhead): HostActivities {
   const steps = { ...detachSteps(host), ...planSteps(host) };
   const clock = new HostClock();
 
@@ -64,20 +51,18 @@ export function hostActivities(host: Host, log: Logger, ranAhead?: RanAhead): Ho
       return work({ ...input, requestedAt }, context);
     });
 
-  /** A record is given as it is, with no fence: the step is over, whatever has been connected since. */
   const runbook = (name: RunbookStep): DetachSteps[RunbookStep] =>
-    onHost(timedJob, async (input, attempt): Promise<Answers> => {
-      const runs = (await ranAhead?.(name, input, callingWorkflow())) ?? [];
-      const first = runs.find((run) => run !== undefined);
-      if (!first) return steps[name](input, attempt);
-      const tasks = input.tasks.filter((_, at) => !runs[at]);
-      const { outcomes: rest } = tasks.length > 0 ? await steps[name]({ ...input, tasks }, attempt) : { outcomes: [] };
-      return {
-        outcomes: runs.flatMap((run) => (run ? [run.outcome] : rest.splice(0, 1))),
-        parkAfterMs: host.parkAfterMs,
-        ranAhead: { startedAt: first.startedAt, ms: first.ms },
-      };
+    onHost(timedJob, (input, attempt) => {
+      const run = (tasks: Task[]): Promise<Answers> => steps[name]({ ...input, tasks }, attempt);
+      const ahead = runAheadOf(input, findRunAhead);
+      return ahead ? joinStep(host, ahead, name, input.tasks, run) : run(input.tasks);
     });
+
+  const watch = onHost(watchJob.extend(timing), async (input, attempt) => {
+    const ahead = runAheadOf(input, findRunAhead);
+    const waitedMs = ahead ? await joinWatch(ahead, input, attempt.signal) : 0;
+    return steps.watch({ ...input, forMs: Math.max(0, input.forMs - waitedMs) }, attempt);
+  });
 
   const search = (name: 'findVolumes' | 'listVolumes'): HostActivities['findVolumes'] =>
     onHost(searchJob, async (input, attempt): Promise<FoundVolumes> => {
@@ -92,20 +77,10 @@ export function hostActivities(host: Host, log: Logger, ranAhead?: RanAhead): Ho
     verify: runbook('verify'),
     removePaths: runbook('removePaths'),
     logout: runbook('logout'),
-    watch: onHost(watchJob.extend(timing), steps.watch),
+    watch,
     watchMany: onHost(watchManyJob.extend(timing), (input, attempt) => watchMany(stepOf(host, input, attempt), input)),
     listVolumes: search('listVolumes'),
     plan: onHost(timedJob, steps.plan),
     ping: async () => undefined,
   };
-}
-
-/** An attempt is also aborted when it times out or the worker stops, and neither means that the detach is unwanted. */
-function callingWorkflow(): Parameters<RanAhead>[2] {
-  const context = Context.current();
-  const cancel = new AbortController();
-  context.cancellationSignal.addEventListener('abort', () => {
-    if (context.cancellationDetails?.cancelRequested) cancel.abort();
-  });
-  return { runId: context.info.workflowExecution?.runId ?? '', cancelled: cancel.signal };
 }

@@ -1,13 +1,15 @@
 // One request of the hook's, from its arrival until its workflow has closed. Each change goes to the journal.
 import { EventEmitter, once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
+import type { RunAhead } from '../../activities/host/ahead.ts';
 import { detachRequest } from '../contract/detach-request.ts';
-import type { Job, Task } from '../contract/job.ts';
+import type { Job, Outcome, Task } from '../contract/job.ts';
 import { isOpen } from '../contract/report.ts';
 import type { Answers, RunbookStep } from '../host/detach/detach-steps.ts';
+import type { Attempt } from '../host/detach/fence.ts';
 import type { Journal, JournalEntry, StepRecord } from './journal.ts';
 
-export class HookRequest {
+export class HookRequest implements RunAhead {
   readonly workflowId: string;
   readonly #journal: Journal;
   #entry: JournalEntry;
@@ -58,6 +60,10 @@ export class HookRequest {
     this.#ended = true;
   }
 
+  cancel(): void {
+    this.running?.abort(new Error('the detach was cancelled'));
+  }
+
   /** Says that these volumes are about to take a step, so that the workflow waits for it. */
   expect(subjects: string[]): void {
     for (const subject of subjects) this.#moving.add(subject);
@@ -70,19 +76,30 @@ export class HookRequest {
   }
 
   /** Runs a step and keeps its answers. They reach the disk with the next update. */
-  async record(step: RunbookStep, { tasks }: Job, run: () => Promise<Answers>): Promise<Answers> {
+  async record(
+    step: RunbookStep,
+    { tasks }: Job,
+    run: (onGone: Attempt['onGone']) => Promise<Answers>,
+  ): Promise<Answers> {
     const [startedAt, began] = [new Date().toISOString(), performance.now()];
-    let outcomes: Answers['outcomes'] = [];
+    const noted: StepRecord[] = [];
+    const note = ({ subject, round, tries }: Task, outcome: Outcome, partial?: true): void => {
+      const ms = Math.round(performance.now() - began);
+      noted.push({ step, subject, round, tries, outcome, startedAt, ms, partial });
+    };
+    const keepNoted = (): void => {
+      this.#entry = { ...this.#entry, steps: [...(this.#entry.steps ?? []), ...noted.splice(0)] };
+    };
+    let outcomes: Outcome[] = [];
     this.expect(tasks.map(({ subject }) => subject));
     try {
-      const answers = await run();
-      outcomes = answers.outcomes;
-      const time = { startedAt, ms: Math.round(performance.now() - began) };
-      const records = tasks.flatMap(({ subject, round, tries }, at): StepRecord[] => {
-        const outcome = outcomes[at];
-        return outcome ? [{ step, subject, round, tries, outcome, ...time }] : [];
+      const answers = await run((task, outcome) => {
+        note(task, outcome, true);
+        keepNoted();
       });
-      this.#entry = { ...this.#entry, steps: [...(this.#entry.steps ?? []), ...records] };
+      outcomes = answers.outcomes;
+      for (const [at, task] of tasks.entries()) if (outcomes[at]) note(task, outcomes[at]);
+      keepNoted();
       return answers;
     } finally {
       this.leave(tasks.filter((_, at) => outcomes[at]?.kind !== 'passed').map(({ subject }) => subject));
@@ -101,22 +118,29 @@ export class HookRequest {
   }
 
   /** The step's record, once the host worker has got that far. Undefined if it will not. */
-  async recordOf(step: RunbookStep, task: Task): Promise<StepRecord | undefined> {
+  async recordOf(step: RunbookStep, { subject, round, tries }: Task): Promise<StepRecord | undefined> {
+    // An operator's `retry` makes the workflow count more tries than the host worker did.
+    const matches = (record: StepRecord): boolean =>
+      record.step === step && record.round === round && (record.tries === tries || record.outcome.kind !== 'held');
     for (;;) {
-      const found = this.#find(step, task);
-      if (found || !this.#moving.has(task.subject)) return found;
+      const records = this.#recordsOf(subject).filter(matches);
+      const whole = records.find(({ partial }) => !partial);
+      if (whole || !this.#moving.has(subject)) return whole ?? records[0];
       await once(this.#steps, 'change');
     }
   }
 
-  /** An operator's `retry` makes the workflow count more tries than the host worker did. */
-  #find(step: RunbookStep, { subject, round, tries }: Task): StepRecord | undefined {
-    return this.#entry.steps?.find(
-      (record) =>
-        record.subject === subject &&
-        record.step === step &&
-        record.round === round &&
-        (record.tries === tries || record.outcome.kind !== 'held'),
-    );
+  /** Waits while the host worker itself watches the blocker that the task has met, and then goes on from there. */
+  async whileWatching({ subject, tries }: Task, signal: AbortSignal): Promise<void> {
+    const isWatching = (): boolean => {
+      const last = this.#recordsOf(subject).at(-1);
+      if (!this.running || !last) return false;
+      return this.#moving.has(subject) || (last.outcome.kind === 'held' && last.tries + 1 === tries);
+    };
+    while (isWatching() && !signal.aborted) await once(this.#steps, 'change', { signal }).catch(() => undefined);
+  }
+
+  #recordsOf(subject: string): StepRecord[] {
+    return this.#entry.steps?.filter((record) => record.subject === subject) ?? [];
   }
 }

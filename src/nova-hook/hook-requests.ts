@@ -1,7 +1,7 @@
 // The hook's requests that this host worker has in hand. The journal is read once, when the worker starts.
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import type { RanAhead } from '../../activities/host/steps.ts';
+import type { RunAhead } from '../../activities/host/ahead.ts';
 import { detachRequest, subjectOf } from '../contract/detach-request.ts';
 import type { Host } from '../host/host.ts';
 import { pin } from '../host/state/record-formats.ts';
@@ -63,13 +63,11 @@ export class HookRequests {
     this.#byId.delete(idOf(request.entry));
   }
 
-  /** For each task, how the step went when the host worker ran it. */
-  readonly ranAhead: RanAhead = (step, job, { runId, cancelled }) => {
-    const requests = this.all().filter((each) => each.entry.input.ticket === job.ticket && each.isClaimedBy(runId));
-    const latest = requests.at(-1);
-    cancelled.addEventListener('abort', () => latest?.running?.abort(new Error('the detach was cancelled')));
-    return Promise.all(job.tasks.map((task) => latest?.recordOf(step, task)));
-  };
+  runAheadOf(ticket: string, runId: string): RunAhead | undefined {
+    return this.all()
+      .filter((request) => request.entry.input.ticket === ticket && request.isClaimedBy(runId))
+      .at(-1);
+  }
 
   #add(entry: JournalEntry): HookRequest {
     const request = new HookRequest(this.#journal, entry);

@@ -36,6 +36,8 @@ export interface JournalEntry {
 export interface StepRecord extends StepTime, Pick<Task, 'subject' | 'round' | 'tries'> {
   step: RunbookStep;
   outcome: Outcome;
+  /** Nova was told this while the step still had node records to delete. */
+  partial?: true;
 }
 
 export function idOf({ joins, input }: JournalEntry): string {
@@ -79,7 +81,7 @@ export class Journal {
     this.#host = DEFAULT.host;
     this.#hookDir = new SharedDir(state, ['nova-hook']);
     this.#spool = new SharedDir(state, ['nova-hook', 'spool']);
-    this.#requests = new SharedDir(state, ['requests']);
+    this.#requests = new SharedDir(state, ['requests']).keepOpen();
   }
 
   prepare(hookGid?: number): void {

@@ -22,8 +22,8 @@ export interface AheadOptions {
   log: Logger;
   /** No step begins to remove anything once this has aborted. */
   signal: AbortSignal;
-  /** Wraps each step. */
-  around?(step: RunbookStep, job: Job, run: () => Promise<Answers>): Promise<Answers>;
+  /** Wraps each step. `run` takes a listener for volumes that are gone before the step has ended. */
+  around?(step: RunbookStep, job: Job, run: (onGone?: Attempt['onGone']) => Promise<Answers>): Promise<Answers>;
   /** Hears where the volumes are. One that is gone counts as done here, though node records are still to be deleted. */
   onProgress?(items: Item[]): void;
 }
@@ -46,16 +46,22 @@ export async function runAhead(host: Host, input: DetachInput, options: AheadOpt
 
   const steps = detachSteps(host);
   const handover = new Handover();
-  const onGone: Attempt['onGone'] = ({ subject }, { wwid, ending }) => {
-    gone.set(subject, { subject, wwid, ...ending });
-    report();
-  };
-  const runStep = (step: RunbookStep) => (job: Job) => {
-    const audit = auditor(log, input.origin);
-    const attempt: Attempt = { audit: (action, about) => audit(action, { step, ...about }), signal, handover, onGone };
-    return around(step, job, () => withRetries(() => steps[step](job, attempt), signal));
-  };
-  const watching: Attempt = { audit: auditor(log, input.origin), signal: stopWaiting };
+  const audit = auditor(log, input.origin);
+  const runStep = (step: RunbookStep) => (job: Job) =>
+    around(step, job, (listener) => {
+      const attempt: Attempt = {
+        audit: (action, about) => audit(action, { step, ...about }),
+        signal,
+        handover,
+        onGone(task, outcome) {
+          listener?.(task, outcome);
+          gone.set(task.subject, { subject: task.subject, wwid: outcome.wwid, ...outcome.ending });
+          report();
+        },
+      };
+      return withRetries(() => steps[step](job, attempt), signal);
+    });
+  const watching: Attempt = { audit, signal: stopWaiting };
   const runbookSteps: RunbookSteps = {
     inspect: runStep('inspect'),
     flush: runStep('flush'),

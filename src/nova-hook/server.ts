@@ -1,6 +1,6 @@
 // The host worker's end of the Nova hook.
 import type { Client } from '@temporalio/client';
-import type { RanAhead } from '../../activities/host/steps.ts';
+import type { FindRunAhead } from '../../activities/host/ahead.ts';
 import { jobOf, tasksOf } from '../../workflows/detach/jobs.ts';
 import { groupId, serveHookSocket } from '../daemon/hook-socket.ts';
 import { periodic, type RoleContext, type Service } from '../daemon/service.ts';
@@ -26,7 +26,7 @@ export async function serveNovaHook(
   { settings, log }: RoleContext,
   host: Host,
   client: Client,
-): Promise<Service & { ranAhead: RanAhead }> {
+): Promise<Service & { runAheadOf: FindRunAhead }> {
   const { group, program } = settings.nova_hook;
   const journal = new Journal(settings);
   const requests = new HookRequests(host, journal, log);
@@ -71,7 +71,7 @@ export async function serveNovaHook(
     periodic(CHECK_WORKFLOWS_MS, () => pending.checkWorkflows(), logFailure),
   ];
   return {
-    ranAhead: requests.ranAhead,
+    runAheadOf: (ticket, runId) => requests.runAheadOf(ticket, runId),
     async stop() {
       await Promise.all(services.map((service) => service.stop()));
       await detacher.idle();

@@ -83,13 +83,14 @@ export class WorkflowStarts {
   }
 
   /** An operator who cancels or terminates the workflow stops the host worker's own run with it. */
-  #stopRunIfCancelled({ running, workflowId }: HookRequest): void {
+  #stopRunIfCancelled(request: HookRequest): void {
+    const { running, workflowId } = request;
     if (!running || running.signal.aborted) return;
     const client = this.#client;
     client
       .withAbortSignal(running.signal, () => client.workflow.getHandle(workflowId).result())
       .catch((error: unknown) => {
-        if (error instanceof WorkflowFailedError) running.abort(new Error('the detach was cancelled'));
+        if (error instanceof WorkflowFailedError) request.cancel();
       });
   }
 }

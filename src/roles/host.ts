@@ -31,7 +31,7 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
     startWorker(context, {
       taskQueue: hostQueue(host.name),
       activities: {
-        ...hostActivities(host, log, hook.ranAhead),
+        ...hostActivities(host, log, hook.runAheadOf),
         ...reportActivities(host, log, workerFacts(settings)),
       },
       // Each blocked volume keeps a slot for its watch, and must leave room for the steps of others.

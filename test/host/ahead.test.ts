@@ -1,5 +1,6 @@
 // What a detach that runs ahead reads only once, and when it must look again.
 import { randomUUID } from 'node:crypto';
+import { cpSync, renameSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunbookStep } from '../../src/host/detach/detach-steps.ts';
 import { lockWithin } from '../../src/host/detach/fence.ts';
@@ -118,4 +119,15 @@ test('a domain file that is rewritten at the same size is read anew', async ({ s
   define(second.volumeId);
   expect(await site.detach([second])).toMatchObject(blockedBy('other-instance'));
   expect(await site.detach([first])).toMatchObject([DETACHED]);
+});
+
+test('a state directory that is replaced under a running worker is read anew', async ({ site, expect }) => {
+  const [volumeId, { records }] = [randomUUID(), site.host];
+  await site.connect(volumeId, wwidOf(1), randomUUID());
+  cpSync(records.dir, `${records.dir}.copy`, { recursive: true, verbatimSymlinks: true });
+  await site.connect(volumeId, wwidOf(1), randomUUID());
+  expect(records.byVolume(volumeId)).toMatchObject({ generation: 2 });
+  renameSync(records.dir, `${records.dir}.old`);
+  renameSync(`${records.dir}.copy`, records.dir);
+  expect(records.byVolume(volumeId)).toMatchObject({ generation: 1 });
 });

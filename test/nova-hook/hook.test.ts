@@ -326,6 +326,25 @@ describe('as services come and go', () => {
     expect([host.kernel.nodeRecords.size, lockWasFree]).toEqual([0, [false, false]]);
   });
 
+  test('a worker that dies before the node records go still shows a detach, though Nova has reconnected', async ({
+    expect,
+  }) => {
+    const volume = await host.attach();
+    const { iscsiadm } = host.calls;
+    const killed = host.detach('reboot', volume).then(async (reply) => {
+      await host.services.worker.kill();
+      return reply;
+    });
+    host.calls.iscsiadm = (args) =>
+      args.includes('delete') ? killed.then(() => ({ exitCode: 1, output: 'killed' })) : iscsiadm(args);
+    expect(await killed).toMatchObject({ verdict: 'clean' });
+    await host.record(volume, 2, [volume.instance]);
+    host.kernel.attach(volume.wwid, volume.addresses);
+    await restartWorker();
+    expect(await host.ended(volume)).toMatchObject([{ state: 'done', outcome: 'detached' }]);
+    expect([host.devices(volume), host.kernel.nodeRecords.size]).toEqual([[volume.wwid, 2], 2]);
+  });
+
   test('cancelling the workflow while Nova waits stops the host worker too', async ({ expect }) => {
     host.deployment.configure({ host: { park_after: '10m' } });
     await restartWorker();

@@ -147,10 +147,12 @@ export async function underFence(step: Step, work: (volumes: Fenced[]) => Promis
   const admit = async (task: Task): Promise<Fenced | Result> => {
     const known = storedPin(host, job, task);
     if (!known) return superseded('this host no longer knows the request; its state directory was replaced');
-    const hold = await lockVolume(step, task, host.records.lockFiles(known.volume, known.wwid));
+    const paths = host.records.lockFiles(known.volume, known.wwid);
+    const wasLocked = step.handover.holdOn(task.subject, paths) !== undefined;
+    const hold = await lockVolume(step, task, paths);
     if (!hold) return LOCK_BUSY;
     // An earlier attempt may have moved on while this one waited.
-    const pin = storedPin(host, job, task) ?? known;
+    const pin = wasLocked ? known : (storedPin(host, job, task) ?? known);
     const ended = endingIfReconnected(host, job, task, pin);
     return ended ? conclude(step, { task, pin, hold }, ended) : { task, pin, hold };
   };

@@ -27,9 +27,9 @@ export class Records {
 
   constructor(stateDir: string) {
     this.dir = join(stateDir, 'host');
-    this.#volumes = new SharedDir(this.dir, ['volumes']);
-    this.#wwids = new SharedDir(this.dir, ['wwids']);
-    this.#pins = new SharedDir(this.dir, ['pins']);
+    this.#volumes = new SharedDir(this.dir, ['volumes']).keepOpen();
+    this.#wwids = new SharedDir(this.dir, ['wwids']).keepOpen();
+    this.#pins = new SharedDir(this.dir, ['pins']).keepOpen();
   }
 
   /** Makes the directories, those of the hook writable by its group. */

@@ -11,8 +11,10 @@ const LINUX = process.platform === 'linux';
 /** Names a file without opening it, so that no FIFO waits and no device is disturbed. */
 const O_PATH = LINUX ? 0o10000000 : O_NONBLOCK;
 const SHARED_FILE = 0o660;
+const UTF8 = new TextDecoder();
 const MAX_BYTES = 8 << 20;
 const MAX_LINKS = 16;
+const MAX_KEPT_OPEN = 32;
 
 /** `path` leads to the very file that `fd` has open. Off Linux, where only the simulator runs, it is the plain path. */
 interface Opened {
@@ -20,11 +22,15 @@ interface Opened {
   path: string;
 }
 
+/** The directories that are kept open, by path. An open directory's inode number can't pass to another. */
+const keptOpen = new Map<string, { dir: Opened; dev: bigint; ino: bigint }>();
+
 export class SharedDir {
   readonly path: string;
   readonly #base: string;
   readonly #names: string[];
   readonly #root: string;
+  #staysOpen = false;
 
   /**
    * `base` is a configured path, in which the operator's own links are followed. None is followed in `names`, the
@@ -35,6 +41,15 @@ export class SharedDir {
     this.#base = resolve(base);
     this.#names = names;
     this.#root = root;
+  }
+
+  /**
+   * Spares each use the walk from the root, for as long as the path still leads to the directory that the walk found.
+   * Only for a directory whose parents no other user can write, since checking that follows their links.
+   */
+  keepOpen(): this {
+    this.#staysOpen = LINUX;
+    return this;
   }
 
   /** Makes the directory, and puts aside anything else that has its name. Root gives it to itself and the group. */
@@ -62,7 +77,7 @@ export class SharedDir {
         const { size } = fs.fstatSync(fd);
         if (size > MAX_BYTES) throw new Error('it is larger than 8 MB');
         const bytes = Buffer.alloc(size);
-        return new TextDecoder().decode(bytes.subarray(0, fs.readSync(fd, bytes)));
+        return UTF8.decode(bytes.subarray(0, fs.readSync(fd, bytes)));
       });
     return unlessMissing(() => this.#use(name, {}, read));
   }
@@ -159,6 +174,8 @@ export class SharedDir {
 
   #use<T>(name: string, options: { create?: boolean; inherit?: boolean }, work: (dir: Opened) => T): T {
     try {
+      const kept = this.#staysOpen ? stillAt(this.path) : undefined;
+      if (kept) return work(kept);
       const configured = levelsOf(followOwnLinks(this.#base, this.#root));
       let dir = open(this.#root, O_PATH);
       for (const [depth, level] of [...configured, ...this.#names].entries()) {
@@ -171,7 +188,7 @@ export class SharedDir {
           return enter(path, level);
         });
       }
-      return closing(dir, work);
+      return this.#staysOpen ? work(keep(this.path, dir)) : closing(dir, work);
     } catch (error) {
       throw this.#explain(name, error);
     }
@@ -181,6 +198,29 @@ export class SharedDir {
     const code = codeOf(error);
     return Object.assign(new Error(`cannot use ${join(this.path, name)}: ${code ?? messageOf(error)}`), { code });
   }
+}
+
+function stillAt(path: string): Opened | undefined {
+  const kept = keptOpen.get(path);
+  if (!kept) return undefined;
+  const now = fs.lstatSync(path, { bigint: true, throwIfNoEntry: false });
+  if (now?.dev === kept.dev && now.ino === kept.ino) return kept.dir;
+  forget(path);
+  return undefined;
+}
+
+function keep(path: string, dir: Opened): Opened {
+  const [oldest] = keptOpen.keys();
+  if (oldest !== undefined && keptOpen.size >= MAX_KEPT_OPEN) forget(oldest);
+  const { dev, ino } = fs.fstatSync(dir.fd, { bigint: true });
+  keptOpen.set(path, { dir, dev, ino });
+  return dir;
+}
+
+function forget(path: string): void {
+  const kept = keptOpen.get(path);
+  keptOpen.delete(path);
+  if (kept) fs.closeSync(kept.dir.fd);
 }
 
 /** The path with the links resolved that only root or this user can have made. Any other link stays in it. */

@@ -381,6 +381,12 @@ takeOut([
     built: true,
   },
   {
+    guard: 'never stale: an open directory must still be at its path',
+    file: 'src/host/state/shared-dir.ts',
+    change: ['now?.dev === kept.dev && now.ino === kept.ino', 'now'],
+    caughtBy: ['test/host/ahead.test.ts', '-t', 'replaced under'],
+  },
+  {
     guard: 'no secrets: a parse error does not quote its input',
     file: 'src/openstack/connection-info.ts',
     change: ['not valid JSON${line}`', 'not valid JSON${line} ${text}`'],

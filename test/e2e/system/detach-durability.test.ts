@@ -216,7 +216,7 @@ test("Nova's detach outlives kill -9 at any point before its workflow has starte
   const journal = new Journal(deployment.settings());
   const stepsOf = ({ instance }) =>
     journal.entries().find(({ entry }) => entry.input.instance === instance).entry.steps;
-  await expect.poll(() => stepsOf(rebooted)).toHaveLength(STEPS.length);
+  await expect.poll(() => stepsOf(rebooted).filter(({ partial }) => !partial)).toHaveLength(STEPS.length);
   const { iscsiadm } = calls;
   const death = new EventEmitter();
   const killed = once(death, 'killed');

@@ -10,6 +10,9 @@ import { decideTask, surveyPins } from './surveys.ts';
 
 const POLL_MS = 50;
 const SURVEY_MS = 1000;
+/** On a host where a survey is slow, the pause after one is this many times as long as it took. */
+const PAUSE_FACTOR = 4;
+const LONGEST_PAUSE_MS = 5000;
 /** A process that comes and goes must not fill the workflow's history with its pids. */
 const REPORT_AGAIN_MS = 10_000;
 
@@ -30,6 +33,7 @@ export async function watch(step: Step, task: Task, known: KnownBlocker, forMs: 
       const pin = storedPin(host, job, task);
       if (!pin || endingIfReconnected(host, job, task, pin)) return null;
       let seen: Survey | undefined;
+      const surveyedAt = Date.now();
       const result = await catchAsBlocker(async () => {
         const lock = await lockInTheWay(step, pin, known);
         if (lock) return lock;
@@ -41,7 +45,11 @@ export async function watch(step: Step, task: Task, known: KnownBlocker, forMs: 
       const changed =
         result.blocker.code !== known.code || (result.blocker.message !== known.message && waited > REPORT_AGAIN_MS);
       if (changed || waited >= forMs) return result;
-      await untilChange(step, task, pin, seen, Math.min(started + forMs, Date.now() + SURVEY_MS + 50 * watchers));
+      const slowMs = Math.min(PAUSE_FACTOR * (Date.now() - surveyedAt), LONGEST_PAUSE_MS);
+      const until = Math.min(started + forMs, Date.now() + Math.max(SURVEY_MS + 50 * watchers, slowMs));
+      const change = await untilChange(step, task, pin, seen, until);
+      // The step makes its own survey, so none is needed to learn that the last user has left.
+      if (change === 'all closed' && result.blocker.code === 'in-use') return null;
     }
   } finally {
     watchers--;
@@ -72,19 +80,19 @@ async function untilChange(
   pin: Pin,
   seen: Survey | undefined,
   until: number,
-): Promise<void> {
+): Promise<'all closed' | undefined> {
   if (!seen) return sleep(POLL_MS, undefined, { signal });
   const mappings = mappingsOf(seen);
   while (Date.now() < until) {
     await sleep(POLL_MS + watchers, null, { signal });
     const files = await host.machine.files();
     const counts = mappings.length > 0 ? await host.machine.probe('openCounts', mappings.map(mappingRefOf)) : [];
-    const closed = mappings.some(
-      ({ name, holders }, at) => (counts[at] ?? 0) - holders.length < (seen.opens[name] ?? 0),
-    );
-    if (closed) return;
-    if (seen.users.some((user) => user.kind === 'process' && !files.link(user.procLink))) return;
-    if (seen.paths.some(({ name, state }) => files.read(`/sys/block/${name}/device/state`)?.trim() !== state)) return;
-    if (endingIfReconnected(host, job, task, pin)) return;
+    const opens = mappings.map(({ holders }, at) => (counts[at] ?? 0) - holders.length);
+    const closed = mappings.some(({ name }, at) => (opens[at] ?? 0) < (seen.opens[name] ?? 0));
+    if (closed) return opens.every((count) => count <= 0) ? 'all closed' : undefined;
+    if (seen.users.some((user) => user.kind === 'process' && !files.link(user.procLink))) break;
+    if (seen.paths.some(({ name, state }) => files.read(`/sys/block/${name}/device/state`)?.trim() !== state)) break;
+    if (endingIfReconnected(host, job, task, pin)) break;
   }
+  return undefined;
 }

@@ -19,7 +19,12 @@ export type WantedDevices = Map<string, string>;
 
 /** `block 8:16`, `char 21:3`, or undefined for anything but a device. */
 export function deviceAt(path: string): string | undefined {
-  if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, shared) === 0) return deviceIn(shared);
+  return deviceWithin(AT_FDCWD, path, path);
+}
+
+/** The same for an entry of an open directory, which spares the kernel the rest of `path`. */
+export function deviceWithin(dir: number, name: string, path: string): string | undefined {
+  if (statx(dir, name, AT_STATX_DONT_SYNC, STATX_TYPE, shared) === 0) return deviceIn(shared);
   // Even root is denied a user's FUSE file, which is harmless. Being denied a device means that its use is unknown.
   const denied = koffi.errno() === koffi.os.errno.EACCES;
   if (denied && files.link(path)?.startsWith('/dev/')) throw new Error(`EACCES: cannot tell what ${path} has open`);

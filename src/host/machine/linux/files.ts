@@ -9,7 +9,7 @@ export function isAbsent(error: unknown): boolean {
   return ABSENT.has(codeOf(error) ?? '');
 }
 
-function unlessAbsent<T>(read: () => T): T | undefined {
+export function unlessAbsent<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {

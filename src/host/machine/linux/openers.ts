@@ -1,13 +1,17 @@
 // Finds who has a device open.
+import { closeSync, constants, openSync } from 'node:fs';
 import { basename } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { parseMountinfo } from '../../topology/mounts.ts';
 import type { BlockDevice, User } from '../machine.ts';
-import { deviceAt, type WantedDevices } from './device-at.ts';
-import { linuxFiles as files } from './files.ts';
+import { deviceAt, deviceWithin, type WantedDevices } from './device-at.ts';
+import { linuxFiles as files, unlessAbsent } from './files.ts';
 import { backedDevices, liveFileSystems } from './kernel-users.ts';
 import { mappedDevices } from './memory-maps.ts';
 import { commandOf, type Process, processes } from './processes.ts';
+
+/** For one device. Every process has /dev/null open. */
+const MAX_OPENINGS = 65;
 
 interface Opening {
   pid: number;
@@ -22,9 +26,25 @@ interface OpenerSearch {
   others: Opening[];
 }
 
-function descriptors({ pid, threads }: Process): Opening[] {
-  const links = threads.flatMap((thread) => files.list(`/proc/${thread}/fd`).map((fd) => `/proc/${thread}/fd/${fd}`));
-  return links.map((procLink) => ({ pid, procLink }));
+function searchThread(search: OpenerSearch, pid: number, thread: number): void {
+  const path = `/proc/${thread}/fd`;
+  const dir = unlessAbsent(() => openSync(path, constants.O_RDONLY | constants.O_DIRECTORY));
+  if (dir === undefined) return;
+  try {
+    for (const fd of files.list(path)) {
+      const opening = { pid, procLink: `${path}/${fd}` };
+      const device = deviceWithin(dir, fd, opening.procLink);
+      if (!device) search.others.push(opening);
+      else if (!search.devices.has(device)) search.devices.set(device, [opening]);
+      else keepLatest(search.devices.get(device) ?? [], opening);
+    }
+  } finally {
+    closeSync(dir);
+  }
+}
+
+function keepLatest(openings: Opening[], opening: Opening): void {
+  if (openings.push(opening) > MAX_OPENINGS) openings.shift();
 }
 
 let nextSearch: Promise<OpenerSearch> | undefined;
@@ -34,11 +54,7 @@ function openDescriptors(): Promise<OpenerSearch> {
   nextSearch ??= setImmediate().then(() => {
     nextSearch = undefined;
     const search: OpenerSearch = { all: processes(), devices: new Map(), others: [] };
-    for (const opening of search.all.flatMap(descriptors)) {
-      const device = deviceAt(opening.procLink);
-      if (device) search.devices.set(device, [...(search.devices.get(device)?.slice(-64) ?? []), opening]);
-      else search.others.push(opening);
-    }
+    for (const { pid, threads } of search.all) for (const thread of threads) searchThread(search, pid, thread);
     return search;
   });
   return nextSearch;
