@@ -43,9 +43,10 @@ export class PendingRequests {
   }
 
   async checkWorkflows(): Promise<void> {
+    const { requests, starts } = this.#context;
     const follow = (request: HookRequest): Promise<void> =>
       this.#isolated(`the workflow of request ${idOf(request.entry)}`, () => this.#follow(request));
-    await Promise.all(this.#context.requests.all().map(follow));
+    await Promise.all([starts.catchUp(requests.all().filter(lacksWorkflow)), ...requests.all().map(follow)]);
   }
 
   /** Logs a failure instead of throwing it, so that one bad request stops no other. */
@@ -89,15 +90,11 @@ export class PendingRequests {
   }
 
   async #follow(request: HookRequest): Promise<void> {
-    const { requests, starts } = this.#context;
-    const { accepted, direct, withdrawn, steps, closed, input } = request.entry;
-    // unmoor 0.1 started no workflow for a detach that it had finished without one, and listed it for a day.
-    if (closed || (!steps && !accepted && direct && !direct.some(isOpen))) {
-      if (Date.now() - input.requestedAt > LIST_DIRECT_FOR_MS) requests.remove(request);
-    } else if (accepted) {
-      if (!request.running) await this.#removeIfClosed(request);
-    } else if ((direct || withdrawn || request.running) && !starts.isDeferred(request)) {
-      await starts.start(request);
+    const { entry, running } = request;
+    if (isClosedBy01(entry)) {
+      if (Date.now() - entry.input.requestedAt > LIST_DIRECT_FOR_MS) this.#context.requests.remove(request);
+    } else if (entry.accepted && !running) {
+      await this.#removeIfClosed(request);
     }
   }
 
@@ -151,4 +148,14 @@ export class PendingRequests {
   #unfinished(): HookRequest[] {
     return this.#context.requests.all().filter(({ isUnfinished }) => isUnfinished);
   }
+}
+
+/** A request that has yet to be run here gets its workflow when it is. */
+function lacksWorkflow({ entry, running }: HookRequest): boolean {
+  return !entry.accepted && !isClosedBy01(entry) && Boolean(entry.direct || entry.withdrawn || running);
+}
+
+/** unmoor 0.1 started no workflow for a detach that it had finished without one, and listed it for a day. */
+function isClosedBy01({ closed, steps, accepted, direct }: JournalEntry): boolean {
+  return Boolean(closed || (!steps && !accepted && direct && !direct.some(isOpen)));
 }

@@ -9,6 +9,7 @@ import type { HookRequest } from './hook-request.ts';
 /** Recording a detach takes CPU from those that Nova is waiting for, so it waits this long at most for a lull. */
 const LATEST_MS = 1500;
 const LULL_MS = 250;
+const CATCH_UP_AT_ONCE = 8;
 
 export class WorkflowStarts {
   readonly #client: Client;
@@ -28,16 +29,12 @@ export class WorkflowStarts {
     clearTimeout(this.#lull);
     if (request.entry.accepted) this.#stopRunIfCancelled(request);
     else if (request.entry.joins) void this.start(request);
-    else if (!this.isDeferred(request)) {
+    else if (!this.#deferred.has(request)) {
       this.#deferred.set(
         request,
         setTimeout(() => this.start(request), LATEST_MS),
       );
     }
-  }
-
-  isDeferred(request: HookRequest): boolean {
-    return this.#deferred.has(request);
   }
 
   /** Call it when the host worker has no request running any more. */
@@ -60,6 +57,16 @@ export class WorkflowStarts {
         .finally(() => this.#inFlight.delete(request));
     this.#inFlight.set(request, starting);
     return starting;
+  }
+
+  /** Tries again the starts that have failed. While Temporal takes none, a backlog costs the host only a few calls. */
+  async catchUp(requests: HookRequest[]): Promise<void> {
+    const due = requests.filter((request) => !this.#deferred.has(request));
+    while (due.length > 0) {
+      const some = due.splice(0, CATCH_UP_AT_ONCE);
+      await Promise.all(some.map((request) => this.start(request)));
+      if (!some.some(({ entry }) => entry.accepted)) return;
+    }
   }
 
   async stop(): Promise<void> {
