@@ -113,6 +113,8 @@ describe.concurrent('with everything up', () => {
     expect(await host.detach('detach', volume)).toMatchObject({ verdict: 'fail' });
     expect(await host.detach('migration', volume)).toMatchObject({ verdict: 'clean' });
     expect(host.devices(volume)).toEqual([`unmoor-quarantine-${volume.wwid}`, 0]);
+    const forcers = async () => (await host.ended(volume)).map(({ forced }) => forced?.by);
+    await expect.poll(forcers).toContain('nova-hook (migration)');
 
     const release = () => host.send({ format: 1, op: 'release', wwid: volume.wwid });
     expect((await release()).openers).toContain('backup-agent');
@@ -349,7 +351,7 @@ describe('as services come and go', () => {
     host.deployment.configure({ host: { park_after: '10m' } });
     await restartWorker();
     const { volume, holder } = await held();
-    const answered = host.detach('delete', volume);
+    const answered = host.send(host.message('delete', [volume], { waitMs: 600_000 }));
     await expect.poll(() => host.workflowsOf(volume)).toMatchObject([{ items: [{ state: 'waiting' }] }]);
     await host.deployment.client.workflow.getHandle((await host.workflowsOf(volume))[0].workflowId).cancel();
     expect(await answered).toMatchObject({ verdict: 'fail' });
