@@ -1,27 +1,39 @@
 // Attach and detach cycles under seeded random faults, on any site. The promises are checked from outside the product.
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
+import pLimit from 'p-limit';
 import { expect } from 'vitest';
 import { at, type IscsiPort, type Port } from '../../host/scenarios/rig.ts';
 import type { Site } from '../../host/scenarios/site.ts';
 import { stageOn } from '../../host/scenarios/stage.ts';
-import { type Attached, attach, eventually, exportVolume, loggedIn, newVolume } from '../../host/scenarios/volumes.ts';
+import {
+  type Attached,
+  attach,
+  eventually,
+  exportVolume,
+  loggedIn,
+  newVolume,
+  type Volume,
+} from '../../host/scenarios/volumes.ts';
+import { FAULTS, type Fault, type Round } from './host-faults.ts';
 
-type Fault = 'none' | 'holder' | 'force' | 'rescan' | 'reconnect' | 'path loss' | 'kill';
-export type Weights = Record<Fault, number>;
+type FaultName = keyof typeof FAULTS;
+/** How often each fault is drawn. One that is left out has the weight 1. */
+export type Weights = Partial<Record<FaultName, number>>;
 type Cycle = ReturnType<typeof cyclesOf>[number];
-type Discard = (ports: IscsiPort[], wwids: string[]) => Promise<unknown>;
+type Discard = Round['discard'];
 
 export const SEED = Number(process.env.SOAK_SEED ?? 1);
 const LANES = ['shared iSCSI', 'last LUN', 'FC'] as const;
 
 function cyclesOf(count: number, weights: Weights) {
-  const faults = Object.entries(weights).map(([fault, weight]) => ({ arbitrary: fc.constant(fault as Fault), weight }));
+  const names = Object.keys(FAULTS) as FaultName[];
+  const faults = names.map((name) => ({ arbitrary: fc.constant(name), weight: weights[name] ?? 1 }));
   const cycle = fc.record({
     fault: fc.oneof(...faults),
     volumes: fc.constantFrom(3, 3, 4),
     recorded: fc.boolean(),
+    asNova: fc.boolean(),
     replay: fc.boolean(),
     recycle: fc.boolean(),
     delayMs: fc.nat(400),
@@ -34,7 +46,7 @@ export async function soakHost(site: Site, count: number, weights: Weights, disc
   const tally: Record<string, number> = {};
   const add = (what: string, n = 1) => Object.assign(tally, { [what]: (tally[what] ?? 0) + n });
   const queue = cyclesOf(count, weights).entries();
-  let restarting = Promise.resolve();
+  const disrupt = pLimit(1);
 
   async function lane(kind: (typeof LANES)[number]) {
     const fixed =
@@ -66,71 +78,50 @@ export async function soakHost(site: Site, count: number, weights: Weights, disc
     const stage = stageOn(site);
     const { rig } = stage;
     const instance = randomUUID();
-    const fault = cycle.fault === 'path loss' && ports[0].transport === 'fc' ? 'none' : cycle.fault;
-    const recorded = cycle.recorded || fault === 'reconnect';
+    const needsIscsi = (FAULTS[cycle.fault] as Fault).needs?.includes('iSCSI');
+    const name = needsIscsi && ports[0].transport === 'fc' ? 'none' : cycle.fault;
+    const fault: Fault = FAULTS[name];
+    const recorded = cycle.recorded || fault.needs?.includes('record');
+    const asNova = cycle.asNova || fault.needs?.includes('Nova');
+    const generations = new Map<string, number>();
+    const connect = async (volume: Volume) => {
+      await site.recordConnect(volume, instance);
+      generations.set(volume.id, (generations.get(volume.id) ?? 0) + 1);
+    };
     // Only the hook's record tells a recycled device from its predecessor.
     const recycled = recorded && cycle.recycle ? previous?.volumes[0].wwid : undefined;
     const volumes = await Promise.all(
       Array.from({ length: cycle.volumes }, async (_, n) => {
         const exported = await exportVolume(rig, at(ports, n + 1), { wwid: n === 0 ? recycled : undefined });
-        if (recorded) await site.recordConnect(exported, instance);
+        if (recorded) await connect(exported);
         return attach(rig, exported);
       }),
     );
     const untouched = (some: Attached[]) =>
       Promise.all([...some, ...(keeper ? [keeper] : [])].map(stage.expectUntouched));
-    const detach = async (some: Attached[], terms: object = {}) => {
-      add('workflows');
-      add('volume detaches', some.length);
-      return stage.start(some, { instance, ...terms });
+    const detach = (some: Attached[]) => {
+      add(asNova ? 'requests of Nova' : 'requests of the command');
+      if (asNova) return stage.startAsNova(some, { instance, generations, repeated: true });
+      return stage.start(some, { instance });
     };
 
     if (previous && cycle.replay) {
       add(recycled ? 'replays onto a recycled WWID' : 'replays onto reused LUN numbers');
-      await (await detach(previous.volumes, { instance: previous.instance })).ends({});
+      await (await stage.start(previous.volumes, { instance: previous.instance })).ends({});
       await untouched(volumes);
     }
 
-    const [held, ...others] = volumes;
-    const opener = await rig.open(held.device);
+    const [first] = volumes;
+    const opener = await rig.open(first.device);
     await opener.write(instance);
-    if (!['holder', 'force', 'reconnect'].includes(fault)) await opener.release();
-    const removals = await stage.watchRemovals([held.device, ...held.disks]);
-    add(`fault: ${fault}`);
-    if (fault === 'path loss') await rig.cut([ports[0] as IscsiPort]);
-    const loop = fault === 'rescan' ? stage.repeat(() => rig.rescan(ports)) : undefined;
-    let work = await detach(volumes);
-
-    if (fault === 'kill') {
-      await sleep(cycle.delayMs);
-      restarting = restarting.then(site.killWorker).then(site.startWorker);
-      await restarting;
-    }
-    if (['holder', 'force', 'reconnect'].includes(fault)) {
-      await work.reaches({ blocker: { code: 'in-use' } });
-      await Promise.all(others.map((volume) => work.reaches({ state: 'done' }, volume)));
-      await untouched([held]);
-      if (fault === 'force') {
-        await work.handle.signal('force', 'soak');
-        await work.reaches({ outcome: 'quarantined', writesLost: false });
-        expect(await opener.read()).toBe('EIO');
-      }
-      if (fault === 'reconnect') await site.recordConnect(held, instance);
-      await opener.release();
-      if (fault === 'reconnect') {
-        await work.reaches({ state: 'superseded' });
-        await work.ends({});
-        await untouched([held]);
-        work = await detach([held]);
-      }
-    }
-    await work.ends({ state: 'done' });
-    await loop?.release();
-    expect(await rig.stored(held.wwid)).toBe(instance);
-    if (fault !== 'rescan' && fault !== 'force') {
-      await stage.expectGone(...volumes);
-      expect((await removals())[0]).toBe(held.device);
-    }
+    const removals = await stage.watchRemovals([first.device, ...first.disks]);
+    add(`fault: ${name}`);
+    const scene = { stage, instance, ports, volumes, opener, delayMs: cycle.delayMs };
+    await fault.run({ ...scene, connect, detach, untouched, disrupt, discard });
+    add('volumes detached', volumes.length);
+    expect(await rig.stored(first.wwid)).toBe(instance);
+    if (!fault.leavesDevices) await stage.expectGone(...volumes);
+    if (!fault.leavesDevices && !fault.removesPath) expect((await removals())[0]).toBe(first.device);
 
     await stage.undo();
     for (const { wwid } of volumes) await rig.unmap(wwid);
@@ -144,7 +135,7 @@ export async function soakHost(site: Site, count: number, weights: Weights, disc
     function arrivedAgain({ wwid }: Attached) {
       const usable = async () =>
         (await rig.observe()).disks.filter((disk) => disk.wwid === wwid && disk.state === 'running');
-      return fault === 'path loss' && eventually(async () => expect(await usable()).toHaveLength(2));
+      return name === 'path loss' && eventually(async () => expect(await usable()).toHaveLength(2));
     }
   }
 

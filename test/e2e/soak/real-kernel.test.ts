@@ -8,7 +8,7 @@ test(`${CYCLES} cycles on the real kernel`, async ({ onTestFinished }) => {
   const lab = await labSite();
   onTestFinished(() => lab.close());
   // The kernel takes a quarter of a minute to fail a path, and a worker as long to start.
-  const weights = { none: 12, holder: 10, force: 6, rescan: 6, reconnect: 4, 'path loss': 2, kill: 1 };
+  const weights = { none: 6, holder: 6, force: 4, rescan: 4, reconnect: 3 };
   const tally = await soakHost(lab, CYCLES, weights, lab.rig.discard);
   console.table(tally);
   expect(tally.cycles).toBe(CYCLES);

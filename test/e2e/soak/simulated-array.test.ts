@@ -1,22 +1,35 @@
 // Deletes under seeded random faults. The promises are checked on the array, around every write that reaches it.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import pLimit from 'p-limit';
 import { expect, test } from 'vitest';
 import type { SimulatedReply } from '../../../src/sim/http.ts';
+import { startOpenStack } from '../../../src/sim/openstack/server.ts';
+import { poolOn, type SimCloud, type SimVolume } from '../../../src/sim/openstack/state.ts';
 import type { SimArray } from '../../../src/sim/unisphere/array.ts';
 import type { LoggedRequest } from '../../../src/sim/unisphere/server.ts';
 import { BRISK, idOf, type Rig, startRig } from '../../support/array-rig.ts';
 
 const seed = Number(process.env.SOAK_SEED ?? 1);
 const CYCLES = Number(process.env.SOAK_CYCLES ?? 600);
-const SHAPES = ['plain', 'clone', 'source', 'cascade', 'masked', 'user snapshot', 're-issued', 'replayed'] as const;
+const GOING = ['plain', 'clone', 'source', 'cascade', 're-issued', 'replayed'] as const;
+const STAYING = ['masked', 'user snapshot', "another cloud's", 'reset', 'unmanaged'] as const;
+/** These change while their delete waits for a link. */
+const WAITING = ['re-issued', 'reset', 'unmanaged'];
 const FAULTS = ['500', 'HTML 502', "proxy's 404", 'lost reply'] as const;
 
 const sample = <T>(arbitrary: fc.Arbitrary<T>, numRuns: number) =>
   fc.sample(arbitrary, { numRuns, seed, unbiased: true });
 const cycles = sample(
-  fc.record({ shape: fc.constantFrom(...SHAPES), copy: fc.boolean(), readyInMs: fc.nat(1500) }),
+  fc.record({
+    shape: fc.constantFrom(...GOING, ...GOING, ...STAYING),
+    startedBy: fc.constantFrom('hook' as const, 'required' as const, 'skipped' as const),
+    copy: fc.boolean(),
+    readyInMs: fc.nat(1500),
+  }),
   CYCLES,
 );
 /** One request in 25 meets a fault. */
@@ -61,45 +74,64 @@ function watch({ array, unisphere }: Site) {
   });
 }
 
-async function cycle(rig: Rig, site: Site, { shape, ...link }: (typeof cycles)[number]) {
+async function cycle(rig: Rig, cinder: SimCloud, site: Site, drawn: (typeof cycles)[number]) {
+  const { shape, startedBy, ...link } = drawn;
   const { array, volume, clone, remove } = site;
   const source = volume();
-  const held = shape === 're-issued' ? { ...link, readyInMs: Number.POSITIVE_INFINITY } : link;
-  const device = ['clone', 'cascade', 're-issued'].includes(shape)
-    ? clone(source, held)
-    : volume({ freeMs: link.readyInMs });
+  const waits = WAITING.includes(shape);
+  const device =
+    waits || shape === 'clone' || shape === 'cascade'
+      ? clone(source, waits ? { ...link, readyInMs: Number.POSITIVE_INFINITY } : link)
+      : volume({ freeMs: link.readyInMs });
   const targets = ['source', 'cascade'].includes(shape) ? [clone(device, link), clone(device)] : [];
   const { identifier } = array.volume(device);
+  const id = idOf(identifier);
+  const goes = GOING.some((each) => each === shape);
+  if (goes) doomed.add(identifier);
   if (shape === 'masked') array.mask(device);
-  else if (shape === 'user snapshot') array.addSnapshot(device, { name: 'nightly' });
-  else doomed.add(identifier);
+  if (shape === 'user snapshot') array.addSnapshot(device, { name: 'nightly' });
+  if (shape !== "another cloud's") cinder.addVolume({ id, status: 'error_deleting', pool: poolOn(array.serial) });
 
-  const work = await remove(device);
-  if (shape === 're-issued') {
-    await expect.poll(work.blocker, { timeout: 300_000 }).toBe('link-unfinished');
-    volume({ device });
+  // The hook's delete waits for a volume to be unmasked, and an operator may vouch for one that Cinder does not know.
+  const cinderCheck = goes || waits ? startedBy : 'required';
+  const work = await remove(device, { cinderCheck });
+  if (cinderCheck === 'hook' && waits) await work.confirm();
+  if (waits) await expect.poll(work.blocker, { timeout: 300_000 }).toBe('link-unfinished');
+  if (shape === 're-issued') volume({ device });
+  if (shape === 'reset') (cinder.volumes.get(id) as SimVolume).status = 'available';
+  if (shape === 'unmanaged') {
+    array.volume(device).identifier = id;
+    cinder.volumes.delete(id);
   }
+  if (waits && !goes) array.finishLink(device);
   const { state } = await work.ending();
   if (shape === 'replayed') {
     volume({ device });
-    const replay = await rig.start({ volumeId: idOf(identifier), array: array.serial, device });
+    const replay = await rig.start({ volumeId: id, array: array.serial, device });
     expect(await replay.ending()).toMatchObject({ outcome: 'already-gone' });
   }
-  const remains = [...array.volumes.values()].some((each) => each.identifier === identifier);
-  expect([shape, state, remains]).toEqual(doomed.has(identifier) ? [shape, 'done', false] : [shape, 'refused', true]);
+  const remains = [...array.volumes.values()].some((each) => idOf(each.identifier) === id);
+  expect([shape, state, remains]).toEqual(goes ? [shape, 'done', false] : [shape, 'refused', true]);
   // Only a snapshot that a generation alone can name may be left to expire.
-  if (array.api >= 92 && shape !== 're-issued') expect(array.snapshotsOf(source)).toEqual([]);
+  if (array.api >= 92 && !waits) expect(array.snapshotsOf(source)).toEqual([]);
   for (const each of [source, device, ...targets]) array.erase(each);
+  cinder.volumes.delete(id);
   count(`delete: ${shape}`);
 }
 
 test(`${CYCLES} deletes with seed ${seed}`, async ({ onTestFinished }) => {
-  const rig = await startRig(BRISK);
-  onTestFinished(() => rig.close());
+  const dir = mkdtempSync(join(tmpdir(), 'unmoor-'));
+  const openstack = await startOpenStack({ dir });
+  const rig = await startRig(BRISK, { openstack: { clouds_file: openstack.cloudsFile } });
+  onTestFinished(async () => {
+    await Promise.all([rig.close(), openstack.close()]);
+    rmSync(dir, { recursive: true });
+  });
   const sites = await Promise.all(
     ([84, 91, 92, 100] as const).map((api) => rig.array({ api, alwaysJobs: api === 91 })),
   );
   for (const site of sites) watch(site);
+  openstack.state.pools = sites.map(({ array }) => poolOn(array.serial));
   let restarted = Promise.resolve();
   const kill = async (afterMs: number) => {
     await sleep(afterMs);
@@ -109,7 +141,7 @@ test(`${CYCLES} deletes with seed ${seed}`, async ({ onTestFinished }) => {
   };
   await pLimit(16).map(cycles, async (each, at) => {
     if (at % 50 === 10) restarted = restarted.then(() => kill(each.readyInMs));
-    await cycle(rig, sites[at % sites.length], each);
+    await cycle(rig, openstack.state, sites[at % sites.length], each);
     expect(violations).toEqual([]);
   });
   await restarted;

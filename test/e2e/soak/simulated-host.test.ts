@@ -12,7 +12,7 @@ test(`${CYCLES} cycles on the simulated host`, async ({ onTestFinished }) => {
   await deployment.serve(['control']);
   const site = await simulatedSite(deployment, gates, true);
   onTestFinished(() => site.close());
-  const weights = { none: 4, holder: 8, force: 6, rescan: 8, reconnect: 8, 'path loss': 6, kill: 1 };
+  const weights = { none: 2, holder: 3, force: 3, rescan: 3, reconnect: 3, 'path loss': 2 };
   const tally = await soakHost(site, CYCLES, weights);
   console.table(tally);
   expect(tally.cycles).toBe(CYCLES);

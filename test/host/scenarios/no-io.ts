@@ -12,7 +12,7 @@ async function leaveDirty({ rig }: Stage, { device }: Attached) {
 }
 
 /** The last path reserves the volume and then goes, which leaves the others as another host's would be. */
-async function reservedByAnother({ rig }: Stage, volume: Attached) {
+export async function reservedByAnother({ rig }: Stage, volume: Attached) {
   const holder = volume.disks.at(-1) as string;
   await rig.reserve(volume.wwid, holder);
   await rig.deleteDisks([holder]);

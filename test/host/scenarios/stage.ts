@@ -24,6 +24,13 @@ import {
 export type Stage = ReturnType<typeof stageOn>;
 export type Transport = 'iSCSI' | 'FC';
 
+interface AsNova {
+  instance?: string;
+  /** By volume id, for the volumes that have a record. */
+  generations?: Map<string, number>;
+  repeated?: boolean;
+}
+
 // A kept guest still has the LUNs of earlier runs.
 let lastFcLun = randomInt(0, 150);
 
@@ -55,8 +62,8 @@ export function stageOn(site: Site) {
     return follow(await submit(client, request), volumes);
   }
 
-  /** Asks as Nova's hook does, for volumes that have no record yet. `verdict` is undefined if the worker dies first. */
-  async function startAsNova(volumes: Volume[], { instance = randomUUID() }: { instance?: string } = {}) {
+  /** Asks as Nova's hook does. `verdict` is undefined if the worker dies first, unless the request is `repeated`. */
+  async function startAsNova(volumes: Volume[], { instance = randomUUID(), generations, repeated }: AsNova = {}) {
     const message: DetachMessage = {
       format: 1,
       op: 'detach',
@@ -67,12 +74,13 @@ export function stageOn(site: Site) {
       waitMs: 120_000,
       volumes: volumes.map((volume) => ({
         volumeId: volume.id,
-        generation: 0,
+        generation: generations?.get(volume.id) ?? 0,
         wwid: volume.wwid,
         connectionInfo: connectionInfo(volume),
       })),
     };
-    const verdict = site.callHook(message).then((reply) => reply.verdict, nothing);
+    const ask = () => site.callHook(message);
+    const verdict = (repeated ? eventually(ask) : ask()).then((reply) => reply.verdict, nothing);
     return { ...follow(detachRequest(toDetachInput(host, message)).workflowId, volumes), verdict };
   }
 
