@@ -36,7 +36,7 @@ export interface JournalEntry {
 export interface StepRecord extends StepTime, Pick<Task, 'subject' | 'round' | 'tries'> {
   step: RunbookStep;
   outcome: Outcome;
-  /** Nova was told this while the step still had node records to delete. */
+  /** Nova was told this before the step had written the tombstone and deleted node records. */
   partial?: true;
 }
 

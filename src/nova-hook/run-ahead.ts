@@ -1,5 +1,5 @@
 // The host worker's own pass through the runbook, which starts at once and needs no Temporal.
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import type { RunbookSteps } from '../../workflows/detach/context.ts';
 import { detachVolumes } from '../../workflows/detach/procedure.ts';
 import { type DetachInput, subjectOf } from '../contract/detach-request.ts';
@@ -24,7 +24,7 @@ export interface AheadOptions {
   signal: AbortSignal;
   /** Wraps each step. `run` takes a listener for volumes that are gone before the step has ended. */
   around?(step: RunbookStep, job: Job, run: (onGone?: Attempt['onGone']) => Promise<Answers>): Promise<Answers>;
-  /** Hears where the volumes are. One that is gone counts as done here, though node records are still to be deleted. */
+  /** Hears where the volumes are. One that is gone counts as done here, though its records are still to be written. */
   onProgress?(items: Item[]): void;
 }
 
@@ -53,10 +53,12 @@ export async function runAhead(host: Host, input: DetachInput, options: AheadOpt
         audit: (action, about) => audit(action, { step, ...about }),
         signal,
         handover,
-        onGone(task, outcome) {
-          listener?.(task, outcome);
+        async onGone(task, outcome) {
+          await listener?.(task, outcome);
           gone.set(task.subject, { subject: task.subject, wwid: outcome.wwid, ...outcome.ending });
           report();
+          // The answer goes out first.
+          await setImmediate();
         },
       };
       return withRetries(() => steps[step](job, attempt), signal);

@@ -7,7 +7,7 @@ import { ask } from './ask.ts';
 import type { HookRequest } from './hook-request.ts';
 
 /** Recording a detach takes CPU from those that Nova is waiting for, so it waits this long at most for a lull. */
-const LATEST_MS = 1500;
+const LATEST_MS = 1800;
 const LULL_MS = 250;
 const CATCH_UP_AT_ONCE = 8;
 

@@ -63,7 +63,7 @@ export function detachSteps(host: Host): DetachSteps<[Attempt]> {
       try {
         outcomes = await work(step);
       } finally {
-        const stopping = input.tasks.filter((_, at) => !attempt.handover || outcomes[at]?.kind !== 'passed');
+        const stopping = input.tasks.filter((_, at) => !step.goesOn || outcomes[at]?.kind !== 'passed');
         await Promise.all(stopping.map(({ subject }) => step.handover.letGo(subject)));
       }
       await announce(`after ${name}`, input);

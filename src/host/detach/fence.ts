@@ -33,14 +33,16 @@ export interface Attempt {
   signal: AbortSignal;
   /** Given by a caller that runs the next step at once. A volume that passes this one then stays locked. */
   handover?: Handover;
-  /** Hears that a volume's devices are verified gone, if its last step still has node records to delete. */
-  onGone?(task: Task, outcome: Ended & Outcome): void;
+  /** Hears that a volume's devices are verified gone, before its tombstone and node records are dealt with. */
+  onGone?(task: Task, outcome: Ended & Outcome): Promise<void> | void;
 }
 
 export interface Step extends Attempt {
   host: Host;
   job: Job;
   handover: Handover;
+  /** The next step follows at once. */
+  goesOn: boolean;
   /** How long to wait for one call before giving the workflow an answer. */
   patienceMs: number;
 }
@@ -50,7 +52,14 @@ export function stepOf(host: Host, job: Job, attempt: Attempt): Step {
   const isRetry = job.tasks.some(({ tries }) => tries > 0);
   const firstMs = FIRST_PATIENCE_MS + PATIENCE_PER_VOLUME_MS * (job.tasks.length - 1);
   const patienceMs = isRetry ? RETRY_PATIENCE_MS : Math.min(firstMs, RETRY_PATIENCE_MS);
-  return { ...attempt, host, job, patienceMs, handover: attempt.handover ?? new Handover() };
+  return {
+    ...attempt,
+    host,
+    job,
+    patienceMs,
+    handover: attempt.handover ?? new Handover(),
+    goesOn: attempt.handover !== undefined,
+  };
 }
 
 export async function lockWithin(
@@ -70,8 +79,8 @@ export async function lockWithin(
 /** The hold belongs to the step's handover, which releases it. */
 export async function lockVolume(step: Step, { subject }: Task, paths: string[]): Promise<Hold | undefined> {
   const { host, handover } = step;
-  const kept = handover.holdOn(subject, paths);
-  if (kept) return kept;
+  const kept = handover.kept(subject);
+  if (kept?.paths === paths.join()) return kept.hold;
   await handover.letGo(subject);
   const hold = await lockWithin(host, paths, step.patienceMs, step.signal);
   if (hold) handover.keep(subject, paths, hold);
@@ -85,7 +94,7 @@ export function storedPin({ records }: Host, job: Job, task: Task): Pin | undefi
 }
 
 export async function updatePin(
-  { host, job }: Step,
+  { host, job, handover }: Step,
   volume: Pick<Fenced, 'task' | 'pin'>,
   change: Partial<Pin>,
 ): Promise<void> {
@@ -93,6 +102,7 @@ export async function updatePin(
   if (JSON.stringify(next) === JSON.stringify(volume.pin)) return;
   await host.records.keep(job.ticket, volume.task.subject, next);
   volume.pin = next;
+  handover.note(volume.task.subject, { pin: next });
 }
 
 /** How the detach ends if the volume, or another with its WWID, has been connected since it was pinned. */
@@ -145,16 +155,18 @@ export function catchAsBlocker<T>(work: () => Promise<T>): Promise<T | Result> {
 export async function underFence(step: Step, work: (volumes: Fenced[]) => Promise<Result[]>): Promise<Outcome[]> {
   const { host, job } = step;
   const admit = async (task: Task): Promise<Fenced | Result> => {
+    const kept = step.handover.kept(task.subject);
+    if (kept?.pin) return { task, pin: kept.pin, hold: kept.hold };
     const known = storedPin(host, job, task);
     if (!known) return superseded('this host no longer knows the request; its state directory was replaced');
-    const paths = host.records.lockFiles(known.volume, known.wwid);
-    const wasLocked = step.handover.holdOn(task.subject, paths) !== undefined;
-    const hold = await lockVolume(step, task, paths);
+    const hold = await lockVolume(step, task, host.records.lockFiles(known.volume, known.wwid));
     if (!hold) return LOCK_BUSY;
     // An earlier attempt may have moved on while this one waited.
-    const pin = wasLocked ? known : (storedPin(host, job, task) ?? known);
+    const pin = storedPin(host, job, task) ?? known;
     const ended = endingIfReconnected(host, job, task, pin);
-    return ended ? conclude(step, { task, pin, hold }, ended) : { task, pin, hold };
+    if (ended) return conclude(step, { task, pin, hold }, ended);
+    step.handover.note(task.subject, { pin });
+    return { task, pin, hold };
   };
   const admitted = await Promise.all(job.tasks.map((task) => catchAsBlocker(() => admit(task))));
   step.signal.throwIfAborted();

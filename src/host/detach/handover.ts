@@ -1,56 +1,55 @@
 // What a step hands to the next when one process runs them back to back: each volume's locks, and what it has seen
 // under them. A step that runs alone starts with nothing, and lets go of everything when it ends.
 import type { Hold } from '../machine/machine.ts';
+import type { Pin } from '../state/record-formats.ts';
 import type { Survey } from '../topology/survey.ts';
-import type { Sysfs } from '../topology/sysfs.ts';
 
-/** Anything that was seen longer ago is read again. A single step may wait longer than this between look and act. */
+/** An older survey is made again. A single step may wait longer than this between look and act. */
 const FRESH_MS = 1000;
 
-/** What was seen of each volume. It is handed out once, and only while it is fresh. */
-class Sightings<Seen> {
-  readonly #bySubject = new Map<string, { seen: Seen; at: number }>();
-
-  /** `at` is `performance.now()` from before the first of its reads. */
-  put(subject: string, seen: Seen, at: number): void {
-    this.#bySubject.set(subject, { seen, at });
-  }
-
-  take(subject: string): Seen | undefined {
-    const sighting = this.#bySubject.get(subject);
-    this.#bySubject.delete(subject);
-    return sighting && performance.now() - sighting.at < FRESH_MS ? sighting.seen : undefined;
-  }
+export interface Sighting {
+  /** Undefined if the volume has no device. */
+  survey: Promise<Survey | undefined>;
+  /** `performance.now()` from before the first of its reads. */
+  at: number;
 }
 
-interface VolumeLocks {
-  subject: string;
+export interface KeptVolume {
+  /** The lock files, joined. */
   paths: string;
   hold: Hold;
+  /** Set once it has passed the fence under these locks, which no connect can get by. */
+  pin?: Pin;
+  sighting?: Sighting;
 }
 
 export class Handover {
-  /** From inspect to flush. */
-  readonly snapshots = new Sightings<Sysfs>();
-  /** From flush to remove paths. */
-  readonly surveys = new Sightings<Survey>();
-  #locks: VolumeLocks[] = [];
+  readonly #volumes = new Map<string, KeptVolume>();
 
-  /** The hold on exactly these lock files, if an earlier step has kept it. */
-  holdOn(subject: string, paths: string[]): Hold | undefined {
-    return this.#locks.find((each) => each.subject === subject && each.paths === paths.join())?.hold;
+  kept(subject: string): KeptVolume | undefined {
+    return this.#volumes.get(subject);
   }
 
   keep(subject: string, paths: string[], hold: Hold): void {
-    this.#locks.push({ subject, paths: paths.join(), hold });
+    this.#volumes.set(subject, { paths: paths.join(), hold });
+  }
+
+  /** Does nothing for a volume that is not locked. */
+  note(subject: string, known: Pick<KeptVolume, 'pin' | 'sighting'>): void {
+    Object.assign(this.kept(subject) ?? {}, known);
+  }
+
+  /** It is handed out once, and only while it is fresh. */
+  takeSighting(subject: string): Sighting | undefined {
+    const sighting = this.kept(subject)?.sighting;
+    this.note(subject, { sighting: undefined });
+    return sighting && performance.now() - sighting.at < FRESH_MS ? sighting : undefined;
   }
 
   /** A connect may follow, so what was seen goes with the locks. */
   async letGo(subject: string): Promise<void> {
-    this.snapshots.take(subject);
-    this.surveys.take(subject);
-    const own = this.#locks.filter((each) => each.subject === subject);
-    this.#locks = this.#locks.filter((each) => each.subject !== subject);
-    await Promise.all(own.map(({ hold }) => hold.release()));
+    const hold = this.kept(subject)?.hold;
+    this.#volumes.delete(subject);
+    await hold?.release();
   }
 }

@@ -57,15 +57,20 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
   const devices = footprints.flatMap(devicesOf).map(refOf);
 
   const findUse = async (): Promise<{ opens: Map<string, number>; users: User[]; domainsOf: DomainsOf }> => {
-    const counts = mappings.length > 0 ? await machine.probe('openCounts', mappings.map(mappingRefOf)) : [];
+    const uncounted = found.some(({ hadMap }) => !hadMap) || mappings.some(isMdArray);
+    const search = async (thorough: boolean): Promise<User[]> =>
+      devices.length > 0 ? machine.probe('users', devices, thorough) : [];
+    // libvirt's files are read while the device agent searches the processes.
+    const [counts, quick, domainsOf] = await Promise.all([
+      mappings.length > 0 ? machine.probe('openCounts', mappings.map(mappingRefOf)) : [],
+      search(uncounted),
+      setImmediate().then(() => domainsIn(host, sysfs)),
+    ]);
     const opens = new Map(
       mappings.map(({ name, holders }, at) => [name, Math.max(0, (counts[at] ?? 0) - holders.length)]),
     );
-    const uncounted = found.some(({ hadMap }) => !hadMap) || mappings.some(isMdArray);
-    const thorough = uncounted || [...opens.values()].some((count) => count > 0);
-    const searching = devices.length > 0 ? machine.probe('users', devices, thorough) : [];
-    // libvirt's files are read while the device agent searches the processes.
-    const [users, domainsOf] = await Promise.all([searching, setImmediate().then(() => domainsIn(host, sysfs))]);
+    const isOpen = [...opens.values()].some((count) => count > 0);
+    const users = isOpen && !uncounted ? await search(true) : quick;
     return { opens, users, domainsOf };
   };
   const askTargets = found.map(async ({ volume, footprint, leaving = [] }) => {

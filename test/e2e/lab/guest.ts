@@ -90,11 +90,13 @@ export async function startGuest({ beside }: { beside?: { dir: string } } = {}) 
     await write('/etc/unmoor/unmoor.conf', `[temporal]\naddress = 127.0.0.1:${port}\n${extra}\n`);
   }
 
-  /** `unmoor serve host`, on the guest's real devices. It replaces the last one that was started. */
+  /** `unmoor serve host`, on the guest's real devices and at its unit's priority. It replaces the last one that was started. */
   async function serveHost({ env = {}, waitFor = 'worker is ready' }: { env?: object; waitFor?: string } = {}) {
     const variables = Object.entries(env).map(([name, value]) => quote(`${name}=${value}`));
     await signalWorker('KILL');
-    const child = spawn(`echo $$ > ${WORKER_PID}; exec env ${variables.join(' ')} unmoor serve host`, { input: '' });
+    const child = spawn(`echo $$ > ${WORKER_PID}; exec nice -n -10 env ${variables.join(' ')} unmoor serve host`, {
+      input: '',
+    });
     let log = '';
     const ready = new Promise((resolve) =>
       child.stderr?.on('data', (chunk) => {

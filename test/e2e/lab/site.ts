@@ -64,10 +64,7 @@ Records(Path("/var/lib/unmoor/host")).connect("${volume}", "${instance}", multia
     sh: guest.sh,
     killWorker: async () => void (await workers.at(-1)?.kill()),
     async startWorker() {
-      const worker = await guest.serveHost({ env });
-      workers.push(worker);
-      // Setting other scenarios up can fill both emulated cores, and must not make this one miss its heartbeats.
-      await guest.sh(`renice -n -10 -p $(ls /proc/${worker.pid}/task) || true`);
+      workers.push(await guest.serveHost({ env }));
     },
     workerLog: () => workers.map((worker) => worker.log()).join(''),
     async brickConnect(info) {

@@ -11,7 +11,7 @@ import { type Fenced, type Step, updatePin } from '../fence.ts';
 import { awaitedSharers, useOf } from '../use.ts';
 import { forEachRemovable, perform } from './act.ts';
 import { removeEncryptedLink, removeWwidLinks } from './links.ts';
-import { surveyPins, termsOf } from './surveys.ts';
+import { sight, termsOf } from './surveys.ts';
 
 /** How long a quarantine waits for its writes, in all. */
 const WRITE_BACK_MS = 10_000;
@@ -20,18 +20,22 @@ const RELEASE_MS = 10_000;
 const POLL_MS = 20;
 
 export async function flush(step: Step, volumes: Fenced[]): Promise<Result[]> {
-  const { snapshots, surveys } = step.handover;
-  const [first, ...others] = volumes.map(({ task }) => snapshots.take(task.subject));
-  const snapshot = others.every((other) => other === first) ? first : undefined;
-  const pins = volumes.map(({ pin }) => pin);
-  const surveyedAt = performance.now();
-  return forEachRemovable(step, volumes, await surveyPins(step, pins, { snapshot }), async (volume, seen, mode) => {
+  const { handover } = step;
+  const early = volumes.map(({ task }) => handover.takeSighting(task.subject));
+  const fresh = sight(
+    step,
+    volumes.filter((_, at) => !early[at]),
+  ).values();
+  const sightings = early.map((sighting) => sighting ?? fresh.next().value);
+  const surveys = await Promise.all(sightings.map((sighting) => sighting?.survey));
+  return forEachRemovable(step, volumes, surveys, async (volume, seen, mode) => {
     const plan = planFlush(seen, mode);
     await recordOfflinedPaths(step, volume, seen, plan);
     await removeEncryptedLink(step, volume, seen);
     if (mode === 'quarantine') return quarantine(step, volume, seen);
     const result = await remove(step, volume, seen, mode);
-    if (result.kind === 'passed' && isPlain(volume, seen)) surveys.put(volume.task.subject, seen, surveyedAt);
+    const sighting = sightings[volumes.indexOf(volume)];
+    if (result.kind === 'passed' && isPlain(volume, seen)) handover.note(volume.task.subject, { sighting });
     return result;
   });
 }

@@ -36,11 +36,18 @@ export async function logout(step: Step, volumes: Fenced[]): Promise<Result[]> {
   // multipathd catches up while the sessions close. A failure is thrown where its remark is awaited.
   const multipathdRemark = awaitMultipathd(step, removedWwids(gone));
   multipathdRemark.catch(() => undefined);
+  const announced = new Set<Fenced>();
   const conclude = async (volume: Fenced, owed: OwedLogout[], owesLogout = false): Promise<Result> => {
+    const { task, pin, hold } = volume;
     const remarks = [await multipathdRemark, ...owedRemarks(volume, owed)];
     return catchAsBlocker(async () => {
+      if (task.volume.encryptedLink) await hold.act('removeDanglingLink', task.volume.encryptedLink);
+      const ending = endingOf(step, sysfs, volume, remarks);
+      // Nova need not wait for the tombstone: the locks keep a connect waiting, and a replay writes it after a kill.
+      if (!announced.has(volume)) await step.onGone?.(task, { ...withLostWrites(volume, ending), wwid: pin.wwid });
+      announced.add(volume);
       await markDetached(step, volume, owesLogout);
-      return endingOf(step, sysfs, volume, remarks);
+      return ending;
     });
   };
 
@@ -48,12 +55,8 @@ export async function logout(step: Step, volumes: Fenced[]): Promise<Result[]> {
   const beforeNodeRecords = async (owed: OwedLogout[]): Promise<void> => {
     const after = await snapshot(step, loggingOut);
     back = loggingOut.filter((volume) => isBack(after, volume));
-    const announceGone = async (volume: Fenced): Promise<void> => {
-      const result = await conclude(volume, owed, loggingOut.includes(volume));
-      if (result.kind === 'ended')
-        step.onGone?.(volume.task, { ...withLostWrites(volume, result), wwid: volume.pin.wwid });
-    };
-    if (step.onGone) await Promise.all(gone.filter((volume) => !back.includes(volume)).map(announceGone));
+    const early = step.onGone ? gone.filter((volume) => !back.includes(volume)) : [];
+    await Promise.all(early.map((volume) => conclude(volume, owed, loggingOut.includes(volume))));
   };
   const { held, owed } = idle.length > 0 ? await logOut(step, idle, beforeNodeRecords) : { held: undefined, owed: [] };
   return Promise.all(
@@ -113,10 +116,8 @@ function isBack(sysfs: Sysfs, volume: Fenced): boolean {
 }
 
 async function markDetached(step: Step, volume: Fenced, owesLogout: boolean): Promise<void> {
-  const { task, pin, hold } = volume;
-  if (task.volume.encryptedLink) await hold.act('removeDanglingLink', task.volume.encryptedLink);
   const change = { finished: true, owesLogout: owesLogout || undefined };
-  await Promise.all([removeInstanceFromRecord(step, pin), updatePin(step, volume, change)]);
+  await Promise.all([removeInstanceFromRecord(step, volume.pin), updatePin(step, volume, change)]);
 }
 
 /** `sysfs` is the snapshot in which the volume was seen to be gone. */

@@ -31,8 +31,9 @@ export async function removePaths(step: Step, volumes: Fenced[]): Promise<Result
 
 /** The flush's survey where that still stands, and a new one for every other volume. */
 async function surveysOf(step: Step, volumes: Fenced[]): Promise<(Survey | undefined)[]> {
+  const flushed = await Promise.all(volumes.map(({ task }) => step.handover.takeSighting(task.subject)?.survey));
   const snapshot = await snapshotOf(step.host);
-  const standing = volumes.map(({ task }) => afterFlush(snapshot, step.handover.surveys.take(task.subject)));
+  const standing = flushed.map((seen) => afterFlush(snapshot, seen));
   const pins = volumes.filter((_, at) => !standing[at]).map(({ pin }) => pin);
   const fresh = (await surveyPins(step, pins, { snapshot })).values();
   return standing.map((seen) => seen ?? fresh.next().value);

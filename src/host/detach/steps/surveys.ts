@@ -8,6 +8,7 @@ import { type Subject, type Survey, survey } from '../../topology/survey.ts';
 import type { Sysfs } from '../../topology/sysfs.ts';
 import { superseded } from '../blockers.ts';
 import { type DetachDecision, type DetachTerms, decide } from '../decide.ts';
+import type { Sighting } from '../handover.ts';
 import type { ProbeContext } from '../identify.ts';
 import { useOf } from '../use.ts';
 
@@ -64,6 +65,24 @@ export async function surveyPins(
       return seen && devicesOf(seen).length > 0 ? withSharedLayers(pin, seen) : undefined;
     }),
   );
+}
+
+/** Begins one survey of these volumes. `at` is when `snapshot` was begun. */
+export function sight(
+  context: ProbeContext,
+  volumes: { pin: Pin }[],
+  snapshot?: Sysfs,
+  at = performance.now(),
+): Sighting[] {
+  if (volumes.length === 0) return [];
+  const pins = volumes.map(({ pin }) => pin);
+  const surveys = surveyPins(context, pins, { snapshot });
+  return pins.map((_, index) => {
+    const survey = surveys.then((all) => all[index]);
+    // A volume that stops before its next step never reads it.
+    survey.catch(() => undefined);
+    return { survey, at };
+  });
 }
 
 function subjectOf({ wwid, volume, hadMap, scope, nameless }: Pin): Subject[] {

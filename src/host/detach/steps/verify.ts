@@ -5,10 +5,10 @@ import { footprintOf, hasLiveMap } from '../../topology/footprint.ts';
 import { snapshotOf } from '../../topology/snapshot.ts';
 import { catchAsBlocker, type Step, storedPin } from '../fence.ts';
 
-export async function verify({ host, job }: Step): Promise<Outcome[]> {
+export async function verify({ host, job, handover }: Step): Promise<Outcome[]> {
   const sysfs = await snapshotOf(host);
   const check = async (task: Task): Promise<Outcome> => {
-    const pin = storedPin(host, job, task);
+    const pin = handover.kept(task.subject)?.pin ?? storedPin(host, job, task);
     if (!pin?.wwid || !sysfs.mapOf(pin.wwid)) return PASSED;
     return hasLiveMap(footprintOf(sysfs, pin.wwid, pin)) ? REVIVED : PASSED;
   };
