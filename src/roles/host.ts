@@ -23,6 +23,8 @@ export async function startHostRole(context: RoleContext): Promise<Service> {
   if (usesPrivateLock(settings)) {
     log.warn("Nova's lock directory is not known yet, so logouts do not wait for its attaches. Set [host] lock_path.");
   }
+  // Starting the device agent takes longer than a detach. If this fails, the first step tries again and says why.
+  host.machine.probe('openCounts', []).catch(() => undefined);
   const client = lazyClient(settings);
   const hook = await serveNovaHook(context, host, client);
   return together([

@@ -57,6 +57,13 @@ compare('an instance with 8 volumes', 6, (name, side) => bench.detach(name, side
 
 compare('8 instances at once', 5, (name, side) => bench.detach(name, side, each(eight)), FEW_ROUNDS);
 
+test("the kernel's own time", async () => {
+  for (const volumes of [[one], eight]) {
+    const seconds = await repeated(() => bench.removeBare(volumes), FEW_ROUNDS);
+    fact(`removing ${volumes.length} with no check at all (s)`, withSpread(seconds));
+  }
+});
+
 compare('last LUN, with logout', 2, async (name, side) => {
   const ports = await bench.rig.iscsiTarget({ portals: 4 });
   const volume = await exportVolume(bench.rig, at(ports, 1));

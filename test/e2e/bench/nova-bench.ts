@@ -36,7 +36,7 @@ export async function startNovaBench() {
     guest.configure(deployment),
     guest.sh('unmoor hook install nova --python /usr/bin/python3'),
     installHarness(guest),
-    ...['nova_timer.py', 'domains.py'].map((name) => guest.write(`/opt/nova/${name}`, source(name))),
+    ...['nova_timer.py', 'domains.py', 'bare_removal.py'].map((name) => guest.write(`/opt/nova/${name}`, source(name))),
     guest.write('/opt/nova/profiler.mjs', source('profiler.js')),
   ]);
   await guest.sh(`echo 'from nova_timer import Operations' >> /opt/nova/operations.py`);
@@ -130,6 +130,13 @@ export async function startNovaBench() {
       }
       const hold = holdSeconds && { device: pathOf(attached[0]), seconds: holdSeconds };
       return timeDelete(name, side, instances, attached, hold || undefined);
+    },
+
+    /** The seconds that the kernel and multipathd alone take to remove these volumes. */
+    async removeBare(volumes: Volume[]) {
+      const maps = (await attachAll(volumes)).map(({ device }) => device);
+      await settle();
+      return Number(await guest.sh(`nice -n -10 /usr/bin/python3 -S /opt/nova/bare_removal.py ${maps.join(' ')}`));
     },
 
     /** The seconds of the volume's connect, through os-brick. It is detached again afterwards. */
