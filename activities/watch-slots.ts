@@ -26,5 +26,6 @@ export class WatchSlots {
 
 /** Thrown to have Temporal's retry timer do the sleeping, which takes no slot, no heartbeat and no event. */
 export function stillWaiting(progress: string, nextRetryDelay: number): ApplicationFailure {
-  return ApplicationFailure.create({ type: 'StillWaiting', message: progress, category: 'BENIGN', nextRetryDelay });
+  const message = `Still waiting, and nothing has failed: ${progress}`;
+  return ApplicationFailure.create({ type: 'StillWaiting', message, category: 'BENIGN', nextRetryDelay });
 }

@@ -17,6 +17,7 @@ export interface Fleet {
   servedArrays(): Promise<string[]>;
   /** Whether an earlier delete of the volume knew it to be this cloud's. */
   wasSeenInCloud(volumeId: string): Promise<boolean>;
+  tellProgress(workflowId: string, progress: string): Promise<void>;
   /** Ends an activity that is between two attempts. Does nothing to one that has ended. */
   completeActivity(activity: FullActivityId, result: unknown): Promise<void>;
 }

@@ -1,11 +1,12 @@
-// The waits of a delete. They only read, and however long they last they add nothing to the history.
+// The waits of a delete. They only read, and however long they last they add only their progress to the history.
 import { Context } from '@temporalio/activity';
 import { type ZodType, z } from 'zod';
-import type { Blocker } from '../../src/contract/report.ts';
+import { type Blocker, clockTime } from '../../src/contract/report.ts';
 import { isBeingDeleted } from '../../src/openstack/cinder-check.ts';
 import { UnavailableError } from '../../src/util/errors.ts';
 import type { Logger } from '../../src/util/log.ts';
 import {
+  expectedEnd,
   nextInterval,
   type ProgressSample,
   pollAllocation,
@@ -25,6 +26,8 @@ import type { ArrayHeld } from './steps.ts';
 const SLOTS = 16;
 const LONGEST_SLEEP_IN_SLOT_MS = 10_000;
 const FAULTS_TOLERATED = 3;
+/** Each report to the workflow adds to its history. */
+const TELL_EVERY_PERCENT = 10;
 
 /** `since` is when the wait began. `flagged` means that it has been reported as overdue already. */
 const wait = inputs.base.extend({
@@ -56,6 +59,8 @@ interface WaitState extends Remaining {
   lookedAt: number;
   first?: ProgressSample;
   faults: number;
+  /** The percentage that the workflow was last told. */
+  told?: number;
   /** Cinder no longer has the volume, and so can't come to offer it. */
   forgotten?: boolean;
 }
@@ -105,7 +110,22 @@ export function watchActivities(log: Logger, access: ArrayAccess): WatchActiviti
         if (!remaining) return 'over';
         const { percent } = remaining;
         const first = watched.first ?? sampleOf(Date.now(), percent);
-        watched = { ...remaining, first, lookedAt: Date.now(), faults: 0, forgotten: standing === 'forgotten' };
+        const end = expectedEnd(first, sampleOf(Date.now(), percent));
+        const progress = end ? `${remaining.progress}, and should end at ${clockTime(end)} UTC` : remaining.progress;
+        let { told } = watched;
+        if (end && percent && (told === undefined || percent >= told + TELL_EVERY_PERCENT)) {
+          await access.fleet.tellProgress(sleeper.workflowId, progress);
+          told = percent;
+        }
+        watched = {
+          progress,
+          percent,
+          first,
+          told,
+          lookedAt: Date.now(),
+          faults: 0,
+          forgotten: standing === 'forgotten',
+        };
       } catch (error) {
         if (!(error instanceof ArrayFault)) throw error;
         watched.faults++;

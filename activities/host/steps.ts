@@ -52,10 +52,12 @@ export function hostActivities(host: Host, log: Logger, findRunAhead?: FindRunAh
     });
 
   const runbook = (name: RunbookStep): DetachSteps[RunbookStep] =>
-    onHost(timedJob, (input, attempt) => {
+    onHost(timedJob, async (input, attempt) => {
       const run = (tasks: Task[]): Promise<Answers> => steps[name]({ ...input, tasks }, attempt);
       const ahead = runAheadOf(input, findRunAhead);
-      return ahead ? joinStep(host, ahead, name, input.tasks, run) : run(input.tasks);
+      const answers = await (ahead ? joinStep(host, ahead, name, input.tasks, run) : run(input.tasks));
+      warnOfLostWrites(attempt.log, answers);
+      return answers;
     });
 
   const watch = onHost(watchJob.extend(timing), async (input, attempt) => {
@@ -83,4 +85,11 @@ export function hostActivities(host: Host, log: Logger, findRunAhead?: FindRunAh
     plan: onHost(timedJob, steps.plan),
     ping: async () => undefined,
   };
+}
+
+function warnOfLostWrites(log: Logger, { outcomes }: Answers): void {
+  for (const outcome of outcomes) {
+    if (outcome.kind !== 'ended' || outcome.ending.state !== 'done' || !outcome.ending.writesLost) continue;
+    log.warn({ wwid: outcome.wwid }, `writes were lost: ${outcome.ending.message}`);
+  }
 }

@@ -21,12 +21,47 @@ groups:
           next: unmoor doctor
 
       - alert: UnmoorBlocked
-        expr: max by (workflow, host, array, code) (unmoor_blocked_seconds) > 900
+        expr: max by (workflow, host, array, code) (unmoor_blocked_seconds{code!="array-paused", workflow!="finishNovaOperation"}) > 900
         labels:
           severity: warning
         annotations:
           summary: A {{ $labels.workflow }} has been blocked by {{ $labels.code }} for over 15 minutes
           next: unmoor status
+
+      - alert: UnmoorWritesLost
+        expr: max(unmoor_needs_person{kind="writes-lost"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: A volume was cut off from its host with data still unwritten
+          next: unmoor status --blocked
+
+      - alert: UnmoorOperationOwed
+        expr: max(unmoor_needs_person{kind="operation"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: One of Nova's operations failed, and unmoor will not repeat it by itself
+          next: unmoor status --blocked
+
+      - alert: UnmoorAbandoned
+        expr: max(unmoor_needs_person{kind="abandoned"}) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Work was stopped and has left a device behind
+          next: unmoor status --blocked
+
+      - alert: UnmoorRefused
+        expr: max(unmoor_needs_person{kind="refused"}) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: A detach, delete or rollback was refused
+          next: unmoor status --blocked
 
       - alert: UnmoorDetachSlow
         expr: max(unmoor_oldest_open_seconds{workflow="detachInstance"}) > 3600
@@ -37,7 +72,7 @@ groups:
           next: unmoor status
 
       - alert: UnmoorQueueStale
-        expr: max(unmoor_oldest_open_seconds{workflow="deleteVmaxVolume"}) > 86400
+        expr: max(unmoor_oldest_open_seconds{workflow="deleteVmaxVolume"}) > 86400 unless on () max(unmoor_queue_paused_seconds)
         labels:
           severity: warning
         annotations:
@@ -45,12 +80,20 @@ groups:
           next: unmoor queue
 
       - alert: UnmoorSpaceOwed
-        expr: max by (array) (unmoor_queue_owed_gigabytes) > 10240
+        expr: max by (array) (unmoor_queue_owed_gigabytes) > 10240 unless on (array) unmoor_queue_paused_seconds
         for: 1h
         labels:
           severity: warning
         annotations:
           summary: Queued deletes hold over 10 TB on array {{ $labels.array }}
+          next: unmoor queue
+
+      - alert: UnmoorPauseForgotten
+        expr: max by (array) (unmoor_queue_paused_seconds{expires="false"}) > 86400
+        labels:
+          severity: info
+        annotations:
+          summary: Deletes on array {{ $labels.array }} have been paused for over a day, with no end set
           next: unmoor queue
 
       - alert: UnmoorLeftovers

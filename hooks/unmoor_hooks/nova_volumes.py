@@ -178,7 +178,7 @@ class Volumes:
             return
         if verdict == "fail":
             raise DetachFailed(message)
-        level = logging.INFO if verdict == "clean" else logging.WARNING
+        level = logging.INFO if verdict == "clean" and not reply.get("writesLost") else logging.WARNING
         LOG.log(level, "unmoor, %s of instance %s: %s", operation.flow, operation.instance, message)
 
     def _belongs_to_others(self, operation: Operation, info: ConnectionInfo) -> bool:

@@ -3,21 +3,21 @@ import pLimit from 'p-limit';
 import { explain, type Item, isOpen } from '../contract/report.ts';
 import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
 import { type FoundWork, isRunning } from '../work/find-work.ts';
-import { describeWork } from '../work/work.ts';
+import { cancelWork, describeWork } from '../work/work.ts';
+import { consentOf } from './options.ts';
 import type { ExitCode } from './output.ts';
 import { performAll, printActions, type SelectOptions, type WorkAction, withSelection } from './selection.ts';
 
 const CLOSE_WITHIN_MS = 15_000;
 
-export function run(what: string | undefined, options: SelectOptions): Promise<ExitCode> {
+export function run(what: string | undefined, options: SelectOptions & { reason?: string }): Promise<ExitCode> {
+  const reason = options.reason === undefined ? undefined : consentOf(options.reason).reason;
   return withSelection(what, options, async (client, works) => {
     // --host alone cancels only detaches, so that rollbacks can continue without a dead host.
     const isChosen = ({ workflowType }: FoundWork): boolean =>
       what !== undefined || options.all === true || workflowType === 'detachInstance';
     const plans = works.filter((work) => isRunning(work) && isChosen(work)).map(plan);
-    const requested = await performAll(plans, options, ({ workflowId }) =>
-      client.workflow.getHandle(workflowId).cancel(),
-    );
+    const requested = await performAll(plans, options, ({ workflowId }) => cancelWork(client, workflowId, reason));
     const last = requested.at(-1);
     if (options.dryRun || !last) return printActions(options, requested, 'Nothing is open.');
 

@@ -14,19 +14,21 @@ import { withClient } from '../work/connection.ts';
 import { describeIfFound, submitDetach, toWork, type Work } from '../work/work.ts';
 import { askPlan, showPlan } from './detach-dry-run.ts';
 import { follow } from './follow.ts';
-import { operator, type WorkOptions, waitLimitOf } from './options.ts';
+import { consentOf, operator, type WorkOptions, waitLimitOf } from './options.ts';
 import { EXIT, type ExitCode, worstExit } from './output.ts';
 
 interface DetachOptions extends WorkOptions {
   connectionInfo?: string;
   wwid?: string[];
   force?: boolean;
+  reason?: string;
 }
 
 export async function run(instance: string | undefined, options: DetachOptions): Promise<ExitCode> {
   const settings = loadSettings(options);
   const waitLimit = waitLimitOf(options);
   const origin = operator();
+  if (options.reason !== undefined && !options.force) throw new InputError('--reason goes with --force');
   const input: DetachInput = {
     format: 1,
     host: settings.DEFAULT.host,
@@ -35,7 +37,7 @@ export async function run(instance: string | undefined, options: DetachOptions):
     ticket: randomUUID(),
     requestedAt: Date.now(),
     acceptedAt: 'start',
-    force: options.force ? { reason: 'unmoor detach --force', by: origin.by } : undefined,
+    force: options.force ? consentOf(options.reason ?? 'unmoor detach --force') : undefined,
     origin,
   };
   if (!input.instance && input.volumes.length === 0) {
@@ -53,6 +55,10 @@ export async function run(instance: string | undefined, options: DetachOptions):
     const exit = await follow(client, workflowIds, { ...options, waitLimit });
     const unverified = newVolumes === undefined && waitLimit !== 'none';
     return unverified ? worstExit([exit, EXIT.waiting]) : exit;
+  }).catch(async (error: unknown) => {
+    if (!input.force) throw error;
+    const { forceHere } = await import('./force-here.ts');
+    return forceHere(error, options, () => [input]);
   });
 }
 

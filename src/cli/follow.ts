@@ -1,6 +1,6 @@
 // Follows workflows to their end, with progress on standard error, and prints the outcome.
 import type { Client } from '@temporalio/client';
-import { explain, type Item, isOpen, overallState } from '../contract/report.ts';
+import { explain, type Item, isOpen, lostWrites, outcomeOf, overallState } from '../contract/report.ts';
 import { note } from '../util/terminal.ts';
 import type { CommonOptions, WaitLimit } from './options.ts';
 import { EXIT, type ExitCode, print, table, worstExit } from './output.ts';
@@ -34,6 +34,7 @@ export async function follow(client: Client, workflowIds: string[], options: Fol
   const state = workflowIds.every((id) => works.has(id)) ? overallState(items) : 'accepted';
   print(options, { state, workflows, items, warning, ...also }, formatItems(items));
   if (warning) note(warning);
+  for (const { subject } of items.filter(lostWrites)) note(`Warning: volume ${subject} has lost writes.`);
   for (const { workflowId } of open) note(`The workflow is still open. Follow it with: unmoor status ${workflowId}`);
   return worstExit([...items.map(exitOf), open.length > 0 ? EXIT.waiting : EXIT.done]);
 }
@@ -41,18 +42,14 @@ export async function follow(client: Client, workflowIds: string[], options: Fol
 export function exitOf(item: Item): ExitCode {
   if (isOpen(item)) return EXIT.waiting;
   if (item.state === 'cancelled') return EXIT.failed;
+  if (lostWrites(item)) return EXIT.writesLost;
   return item.state === 'done' ? EXIT.done : EXIT.refused;
-}
-
-/** What a table's STATE column shows. A done item shows how it ended, such as `detached` or `already-gone`. */
-export function stateLabel(item: Item): string {
-  return item.state === 'done' ? item.outcome : item.state;
 }
 
 export function formatItems(items: Item[]): string {
   const rows = items.map((item) => [
     item.subject,
-    stateLabel(item),
+    outcomeOf(item),
     'blocker' in item ? `${explain(item)}\nNext: ${item.blocker.next}` : explain(item),
   ]);
   return rows.length > 0 ? table(['VOLUME', 'STATE', 'DETAIL'], rows) : '';

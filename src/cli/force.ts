@@ -1,9 +1,8 @@
 import { FORCE_SIGNAL, type ForceSignal } from '../contract/messages.ts';
-import { force } from '../contract/names.ts';
 import { isOpen } from '../contract/report.ts';
-import { InputError, RefusedError, validate } from '../util/errors.ts';
+import { InputError, RefusedError } from '../util/errors.ts';
 import { type FoundWork, isRunning } from '../work/find-work.ts';
-import { operator } from './options.ts';
+import { consentOf } from './options.ts';
 import type { ExitCode } from './output.ts';
 import {
   asPending,
@@ -26,7 +25,7 @@ interface ForcePlan extends WorkAction {
 }
 
 export function run(what: string, options: SelectOptions & { reason: string }): Promise<ExitCode> {
-  const consent = validate(force, { reason: options.reason, by: operator().by }, '--reason');
+  const consent = consentOf(options.reason);
   return withSelection(what, options, async (client, works) => {
     const plans = works.filter(isRunning).flatMap((work) => plansFor(work, options));
     if (plans.length === 0) throw new RefusedError(`no detach or delete of ${what} is blocked or waiting`);
@@ -39,6 +38,9 @@ export function run(what: string, options: SelectOptions & { reason: string }): 
       client.workflow.getHandle(workflowId).signal<[ForceSignal]>(FORCE_SIGNAL, { ...consent, volume: subject }),
     );
     return confirmSignals(client, options, actions, '');
+  }).catch(async (error: unknown) => {
+    const { blockedOnDisk, forceHere } = await import('./force-here.ts');
+    return forceHere(error, options, () => blockedOnDisk(what, options, consent));
   });
 }
 

@@ -10,11 +10,12 @@ const program = new Command('unmoor')
   .version(ownVersion())
   .addHelpText(
     'after',
-    '\nExit codes: 0 done or already gone, 1 failure, 2 bad input, 3 still waiting or blocked, 4 refused or superseded',
+    '\nExit codes: 0 done or already gone, 1 failure, 2 bad input, 3 still waiting or blocked, 4 refused or superseded, 5 writes lost',
   )
   .exitOverride();
 
-const WHAT_HELP = '\n"what" is a workflow id, an instance or volume id, a WWID or a request id.';
+const WHAT_HELP =
+  '\n"what" is a workflow id, an instance or volume id, a WWID, a request id, or a short id from "unmoor status".';
 
 let exitCode: ExitCode = EXIT.done;
 
@@ -79,10 +80,8 @@ withWaitOptions(
     .option('--host <name>', 'the compute host (default: this one)')
     .option('--connection-info <file>', 'JSON: a connection_info, a Cinder attachment, or a list; - is standard input')
     .option('--wwid <wwid>', 'a volume, by WWID; may be repeated', repeated)
-    .option(
-      '--force',
-      'quarantine a device that is in use: its user gets I/O errors, and unflushed writes may be lost',
-    ),
+    .option('--force', 'quarantine a device that is in use: its user gets I/O errors, and unflushed writes may be lost')
+    .option('--reason <text>', 'why it is forced; kept in the history'),
 );
 
 withWaitOptions(
@@ -108,15 +107,30 @@ withWaitOptions(
   ]),
 );
 
-command('status [what]', 'show what is running or blocked, and why', ['status', `status ${INSTANCE}`]).option(
-  '--host <name>',
-  'only work on this host',
-);
+command('status [what]', 'show what needs a person, what is running or blocked, and why', [
+  'status',
+  'status --blocked --watch',
+  `status ${INSTANCE}`,
+])
+  .option('--host <name>', 'only work on this host')
+  .option('--blocked', 'only what is blocked or needs a person')
+  .option('--watch', 'keep it up to date until Ctrl-C');
+
+command('history [what]', 'show what was removed, when, on whose order and why', [
+  'history',
+  'history --since 7d --host compute-1',
+  `history ${VOLUME}`,
+])
+  .option('--since <when>', 'an age such as 12h, or a time in UTC such as 2026-01-31T18:00 (default: 1d; all for WHAT)')
+  .option('--host <name>', 'only work on this host');
 
 command('queue [action]', 'show the queue of array deletes, or pause or resume it', [
   'queue',
-  'queue pause --array 000197800123',
-]).option('--array <serial>', 'only this array');
+  'queue pause --array 000197800123 --for 4h --reason "microcode upgrade"',
+])
+  .option('--array <serial>', 'only this array')
+  .option('--for <duration>', 'end the pause by itself after this long, such as 90min or 4h')
+  .option('--reason <text>', 'why it is paused; kept in the history');
 
 withSelectOptions(
   withDryRun(
@@ -138,8 +152,24 @@ withSelectOptions(
     command('cancel [what]', 'stop work, without undoing what it has done', [
       `cancel ${VOLUME}`,
       'cancel --host compute-1',
-    ]),
+    ]).option('--reason <text>', 'why; kept in the history'),
   ),
+);
+
+withWaitOptions(
+  command('finish <what>', "repeat Nova's failed delete or volume detach, though the instance has changed since", [
+    `finish ${INSTANCE}`,
+  ]).option('--reason <text>', 'why; kept in the history'),
+);
+
+withDryRun(
+  command('dismiss [what]', 'take an item off the list of what needs a person', [
+    `dismiss ${VOLUME} --reason "its owner wants to keep it"`,
+    'dismiss --kind refused --reason "a mistaken bulk delete"',
+  ])
+    .requiredOption('--reason <text>', 'why; kept in the history')
+    .option('--kind <kind>', 'only, or all, of this kind: writes-lost, operation, abandoned or refused')
+    .option('--host <name>', 'only items on this host'),
 );
 
 withWaitOptions(

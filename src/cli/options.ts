@@ -1,7 +1,8 @@
 import { hostname, userInfo } from 'node:os';
 import type { SettingFlags } from '../config/settings.ts';
 import { duration } from '../config/values.ts';
-import type { Origin } from '../contract/report.ts';
+import { force } from '../contract/names.ts';
+import type { Force, Origin } from '../contract/report.ts';
 import { validate } from '../util/errors.ts';
 
 export interface CommonOptions extends SettingFlags {
@@ -26,4 +27,9 @@ export function waitLimitOf({ wait }: WorkOptions): WaitLimit {
 
 export function operator(): Origin {
   return { by: `${process.env.SUDO_USER ?? userInfo().username}@${hostname()}` };
+}
+
+/** This operator's word, with the text of `--reason`. */
+export function consentOf(reason: string): Force {
+  return validate(force, { reason, by: operator().by }, '--reason');
 }

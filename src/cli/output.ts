@@ -1,12 +1,12 @@
 // What commands print: results on standard output, progress on standard error.
 import { printable } from '../util/terminal.ts';
 
-export const EXIT = { done: 0, failed: 1, usage: 2, waiting: 3, refused: 4 } as const;
+export const EXIT = { done: 0, failed: 1, usage: 2, waiting: 3, refused: 4, writesLost: 5 } as const;
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
 
-/** Of mixed results, the first of failed, refused and waiting. */
+/** Of mixed results, the first of lost writes, failed, refused and waiting. */
 export function worstExit(codes: ExitCode[]): ExitCode {
-  return [EXIT.failed, EXIT.refused, EXIT.waiting].find((code) => codes.includes(code)) ?? EXIT.done;
+  return [EXIT.writesLost, EXIT.failed, EXIT.refused, EXIT.waiting].find((code) => codes.includes(code)) ?? EXIT.done;
 }
 
 /** One JSON document under `--json`, otherwise the text. */

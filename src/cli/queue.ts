@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { loadSettings, type Settings } from '../config/settings.ts';
+import { duration, formatDuration } from '../config/values.ts';
 import { arraySerial } from '../contract/array-names.ts';
 import { InputError, validate } from '../util/errors.ts';
 import { note } from '../util/terminal.ts';
@@ -9,23 +10,37 @@ import { listQueue, type Queued } from '../work/array-queue.ts';
 import { CALLS_AT_ONCE, withClient } from '../work/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
 import { describeWork, MOST_LIVE } from '../work/work.ts';
-import { age } from './age.ts';
+import { age, describePause } from './age.ts';
 import { knownArrays, requireKnown } from './known-arrays.ts';
-import { type CommonOptions, operator } from './options.ts';
+import { type CommonOptions, consentOf, operator } from './options.ts';
 import { EXIT, type ExitCode, print, table } from './output.ts';
 
-export async function run(action: string | undefined, options: CommonOptions & { array?: string }): Promise<ExitCode> {
+const pauseLength = duration.refine((ms) => ms >= 1000 && ms <= 365 * 86_400_000, 'must be between 1 s and 365 d');
+
+interface QueueOptions extends CommonOptions {
+  array?: string;
+  reason?: string;
+  for?: string;
+}
+
+export async function run(action: string | undefined, options: QueueOptions): Promise<ExitCode> {
   if (![undefined, 'pause', 'resume'].includes(action)) throw new InputError('the action must be pause or resume');
   const array = validate(arraySerial.optional(), options.array, '--array');
+  if (action !== 'pause' && (options.reason ?? options.for) !== undefined) {
+    throw new InputError('--reason and --for go with pause');
+  }
+  const reason = options.reason === undefined ? undefined : consentOf(options.reason).reason;
+  const forMs = validate(pauseLength.optional(), options.for, '--for');
   const settings = loadSettings(options);
   if (action === 'pause' && !array && !settings.array.cinder_conf) {
     throw new InputError('name the array to pause with --array');
   }
-  await withClient(settings, async (client) => {
-    if (action === 'pause') await pauseArrays(client, settings, array, options);
+  const act = async (client: Client): Promise<void> => {
+    if (action === 'pause') await pauseArrays(client, settings, array, { ...options, reason, forMs });
     else if (action === 'resume') await resumeArrays(client, settings, array, options);
     else await show(client, settings, array, options);
-  });
+  };
+  await withClient(settings, act, operator().by);
   return EXIT.done;
 }
 
@@ -33,21 +48,22 @@ async function pauseArrays(
   client: Client,
   settings: Settings,
   array: string | undefined,
-  options: CommonOptions,
+  { reason, forMs, ...options }: CommonOptions & { reason?: string; forMs?: number },
 ): Promise<void> {
   const known = await knownArrays(client, settings);
   if (array && known.length > 0) await requireKnown(client, array, known);
   const paused = array ? [array] : known;
   if (paused.length === 0) throw new InputError('no array is known, so name the one to pause with --array');
-  for (const serial of paused) await pause(client, serial, operator());
+  for (const serial of paused) await pause(client, serial, { ...operator(), reason, forMs });
   // A pause must be possible before any worker starts.
   const warning =
     known.length > 0 ? undefined : `no control worker has an array now, so check that ${array} is the right serial`;
-  print(
-    options,
-    { paused, warning },
+  const until = forMs === undefined ? undefined : new Date(Date.now() + forMs);
+  const lines = [
     `Paused: ${paused.join(', ')}. A write that was already sent to the array will finish; no new one starts.`,
-  );
+    forMs ? `The pause ends by itself in ${formatDuration(forMs)}.` : 'The pause lasts until "unmoor queue resume".',
+  ];
+  print(options, { paused, until, warning }, lines.join('\n'));
   if (warning) note(`unmoor: ${warning}`);
 }
 
@@ -102,7 +118,7 @@ async function show(
       `Progress is shown for the oldest ${live.size} that wait. Add --json to get it for all, which takes longer.`,
     );
   }
-  for (const each of paused) lines.push(`Array ${each.array} was paused ${age(each.since)} ago by ${each.by}.`);
+  lines.push(...paused.map(describePause));
   const newest = queue.at(-1);
   const warning = newest && (await controlIsAbsent(client, newest.workflowId)) ? NO_CONTROL : undefined;
   print(options, { volumes, gigabytesOwed, sizesUnknown, paused, warning }, lines.join('\n'));

@@ -1,5 +1,5 @@
 // What retry, force and cancel share: choosing workflows, and acting on each.
-import { Client, WorkflowNotFoundError } from '@temporalio/client';
+import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { loadSettings } from '../config/settings.ts';
 import { InputError } from '../util/errors.ts';
@@ -8,6 +8,7 @@ import { CALLS_AT_ONCE, withClient } from '../work/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
 import { canonicalName, type FoundWork, findWork } from '../work/find-work.ts';
 import { requireKnownHost } from '../work/known-hosts.ts';
+import { fullName } from '../work/short-ids.ts';
 import { type CommonOptions, operator } from './options.ts';
 import { EXIT, type ExitCode, print } from './output.ts';
 
@@ -17,7 +18,13 @@ export interface SelectOptions extends CommonOptions {
 }
 
 /** What each action is called once Temporal has stored it, until a worker carries it out. */
-const PENDING = { retried: 'retrying', resumed: 'resuming', forced: 'forcing', cancelled: 'cancelling' } as const;
+const PENDING = {
+  retried: 'retrying',
+  resumed: 'resuming',
+  forced: 'forcing',
+  cancelled: 'cancelling',
+  repeated: 'repeating',
+} as const;
 
 export interface WorkAction {
   workflowId: string;
@@ -34,17 +41,17 @@ export async function withSelection<T>(
   const narrowed = what !== undefined || options.host !== undefined;
   if (!narrowed && !options.all) throw new InputError('name the work, or give --host NAME, or give --all');
   if (narrowed && options.all) throw new InputError('name the work, or give --host NAME, or give --all alone');
-  const name = what === undefined ? undefined : canonicalName(what);
+  if (what !== undefined) canonicalName(what);
   const settings = loadSettings(options);
   const host = options.host === undefined ? undefined : settings.DEFAULT.host;
-  return withClient(settings, async ({ connection, options: { namespace } }) => {
-    // The history then says who sent the signal or the cancellation.
-    const client = new Client({ connection, namespace, identity: operator().by });
+  const select = async (client: Client): Promise<T> => {
+    const name = what === undefined ? undefined : await fullName(client, what, host);
     const works = await findWork(client, { what: name, host, openOnly: name === undefined });
     if (host !== undefined && works.length === 0) await requireKnownHost(client, host);
     if (name !== undefined && works.length === 0) throw new InputError(`no work matches ${name}`);
     return act(client, works);
-  });
+  };
+  return withClient(settings, select, operator().by);
 }
 
 /** Under `--dry-run`, gives the plans without performing them. */

@@ -1,56 +1,117 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { loadSettings, type Settings } from '../config/settings.ts';
 import { isThisMachine } from '../config/this-machine.ts';
-import { explain, type Item, isOpen, overallState, type State } from '../contract/report.ts';
+import { overallState } from '../contract/report.ts';
 import { type LocalDetach, localDetaches } from '../nova-hook/journal.ts';
 import { codeOf, InputError, UnavailableError } from '../util/errors.ts';
-import { note } from '../util/terminal.ts';
+import { note, printable } from '../util/terminal.ts';
+import { listPauses } from '../work/array-pause.ts';
 import { CALLS_AT_ONCE, withClient } from '../work/connection.ts';
 import { controlIsAbsent, NO_CONTROL } from '../work/control-presence.ts';
-import { canonicalName, type FoundWork, findWork, isRunning, selectItems, withoutChildren } from '../work/find-work.ts';
+import {
+  canonicalName,
+  type FoundWork,
+  findWork,
+  isRunning,
+  type Selection,
+  selectItems,
+  withoutChildren,
+} from '../work/find-work.ts';
 import { requireKnownHost } from '../work/known-hosts.ts';
+import { isOwedBy, readOwed } from '../work/owed.ts';
+import { fullName } from '../work/short-ids.ts';
 import { describeWork, MOST_LIVE } from '../work/work.ts';
-import { age } from './age.ts';
-import { exitOf, stateLabel } from './follow.ts';
+import { exitOf } from './follow.ts';
 import type { CommonOptions } from './options.ts';
-import { EXIT, type ExitCode, print, table, worstExit } from './output.ts';
+import { EXIT, type ExitCode, print, worstExit } from './output.ts';
+import { formatEntries, formatLocal, formatOwed, type Snapshot, type StatusEntry } from './status-details.ts';
+import { formatOverview, summaryOf } from './status-overview.ts';
 
-const MOST_ENDED_SHOWN = 100;
+const WATCH_EVERY_MS = 2000;
+const CLEAR_SCREEN = '\x1b[H\x1b[2J';
 
-interface StatusEntry extends Omit<FoundWork, 'selected'> {
-  state: State;
-  activity: string[];
-  /** It waits for a control worker, and none is running. */
-  unattended: boolean;
+interface StatusOptions extends CommonOptions {
+  blocked?: boolean;
+  watch?: boolean;
 }
 
-export async function run(what: string | undefined, options: CommonOptions): Promise<ExitCode> {
-  const name = what === undefined ? undefined : canonicalName(what);
-  const settings = loadSettings(options);
-  const host = options.host === undefined ? undefined : settings.DEFAULT.host;
-  const local = readLocal(loadSettings({ config: options.config }), host, name);
-  let error: string | undefined;
-  const workflows = await withClient(settings, async (client) => {
-    const entries = await readEntries(client, name, host);
-    if (host !== undefined && entries.length + local.length === 0) await requireKnownHost(client, host);
-    return entries;
-  }).catch((cause) => {
-    if (!(cause instanceof UnavailableError)) throw cause;
-    error = cause.message;
-    return [];
-  });
-  const found = [...formatEntries(workflows), ...local.map(formatLocal)];
-  if (name !== undefined && !error && found.length === 0) throw new InputError(`no work matches ${name}`);
-
-  const warning = workflows.some(({ unattended }) => unattended) ? NO_CONTROL : undefined;
-  const text = found.join('\n\n') || (error ? '' : 'Nothing is running or blocked.');
-  print(options, { workflows, local, warning, error }, text);
+export async function run(what: string | undefined, options: StatusOptions): Promise<ExitCode> {
+  if (options.watch && options.json) throw new InputError('--watch prints many times, so it cannot go with --json');
+  if (options.blocked && what !== undefined) throw new InputError('--blocked goes with no WHAT');
+  if (options.watch) return watch(what, options);
+  const snapshot = await readSnapshot(what, options);
+  const { name, owed, paused, local, error } = snapshot;
+  const workflows = snapshot.workflows.filter(({ state }) => !options.blocked || state === 'blocked');
+  const warning = warningOf(snapshot);
+  const document = { summary: summaryOf(snapshot), owed, workflows, local, paused, warning, error };
+  print(options, document, options.json ? '' : format(snapshot, options));
   if (error ?? warning) note(`unmoor: ${error ?? warning}`);
   if (error) return EXIT.failed;
-  if (name === undefined) return EXIT.done;
+  return name === undefined ? EXIT.done : exitFor(name, snapshot);
+}
+
+/** Goes on through an outage of Temporal, until Ctrl-C. */
+async function watch(what: string | undefined, options: StatusOptions): Promise<never> {
+  process.once('SIGINT', () => process.exit(EXIT.done));
+  let [name, shown] = [what, ''];
+  for (;;) {
+    const snapshot = await readSnapshot(name, options);
+    // A short id stands for nothing once its work has ended.
+    name = snapshot.name;
+    const problem = snapshot.error ?? warningOf(snapshot);
+    const text = printable([problem && `unmoor: ${problem}`, format(snapshot, options)].filter(Boolean).join('\n\n'));
+    if (process.stdout.isTTY) process.stdout.write(CLEAR_SCREEN + text.split('\n', process.stdout.rows - 1).join('\n'));
+    else if (text !== shown) process.stdout.write(`${text}\n\n`);
+    shown = text;
+    await sleep(WATCH_EVERY_MS);
+  }
+}
+
+async function readSnapshot(what: string | undefined, options: StatusOptions): Promise<Snapshot> {
+  let name = what === undefined ? undefined : canonicalName(what);
+  const settings = loadSettings(options);
+  const host = options.host === undefined ? undefined : settings.DEFAULT.host;
+  const onDisk = (): LocalDetach[] => readLocal(loadSettings({ config: options.config }), host, name);
+  return withClient(settings, async (client): Promise<Snapshot> => {
+    if (name !== undefined) name = await fullName(client, name, host);
+    const [workflows, all, paused] = await Promise.all([
+      readEntries(client, { what: name, host, openOnly: name === undefined && !options.json }),
+      readOwed(client, host),
+      name === undefined && host === undefined ? listPauses(client) : [],
+    ]);
+    const owed = all.owed.filter((item) => name === undefined || isOwedBy(item, name));
+    const local = onDisk();
+    if (workflows.length + owed.length + local.length === 0) {
+      if (host !== undefined) await requireKnownHost(client, host);
+      if (name !== undefined) throw new InputError(`no work matches ${name}`);
+    }
+    return { name, workflows, owed, paused, local };
+  }).catch((cause: unknown) => {
+    if (!(cause instanceof UnavailableError)) throw cause;
+    return { name, workflows: [], owed: [], paused: [], local: onDisk(), error: cause.message };
+  });
+}
+
+function warningOf({ workflows }: Snapshot): string | undefined {
+  return workflows.some(({ unattended }) => unattended) ? NO_CONTROL : undefined;
+}
+
+function format(snapshot: Snapshot, { blocked = false }: StatusOptions): string {
+  const { name, workflows, owed, local, error } = snapshot;
+  if (name === undefined && !error) return formatOverview(snapshot, blocked);
+  return [...owed.map(formatOwed), ...formatEntries(workflows), ...local.map(formatLocal)].join('\n\n');
+}
+
+function exitFor(name: string, { workflows: all, owed, local }: Snapshot): ExitCode {
+  if (owed.some(({ kind }) => kind === 'writes-lost')) return EXIT.writesLost;
+  // A script may wait for the detach to end and then repeat Nova's operation itself.
+  const onDevices = all.filter(({ workflowType }) => workflowType !== 'finishNovaOperation');
+  const workflows = onDevices.length > 0 ? onDevices : all;
   if (workflows.some(isRunning) || local.some(({ kind }) => kind === 'spooled')) return EXIT.waiting;
   const latest = workflows.length > 0 ? decidingExitCode(workflows, name) : local.slice(-1);
+  if (latest.length === 0) return worstExit(owed.map(({ kind }) => (kind === 'refused' ? EXIT.refused : EXIT.failed)));
   return worstExit(latest.flatMap(({ items }) => items.map(exitOf)));
 }
 
@@ -78,19 +139,14 @@ function readLocal(own: Settings, host: string | undefined, name: string | undef
   }
 }
 
-function formatLocal({ kind, workflowId, flow, requestedAt, items }: LocalDetach): string {
-  const how = kind === 'direct' ? 'attempted by the host worker without Temporal' : 'spooled by the Nova hook';
-  return `${workflowId}: ${how} (${flow}), ${age(new Date(requestedAt))} ago\n${itemTable(items, '')}`;
-}
-
 function rank(work: FoundWork): number {
   if (!isRunning(work)) return 2;
   return overallState(work.selected) === 'blocked' ? 0 : 1;
 }
 
 /** Blocked work first, then other open work, then ended work; newest first within each. */
-async function readEntries(client: Client, what?: string, host?: string): Promise<StatusEntry[]> {
-  const works = (await findWork(client, { what, host })).sort((a, b) => rank(a) - rank(b));
+async function readEntries(client: Client, selection: Selection): Promise<StatusEntry[]> {
+  const works = (await findWork(client, selection)).sort((a, b) => rank(a) - rank(b));
   const described = await pLimit(CALLS_AT_ONCE).map(works.filter(isRunning).slice(0, MOST_LIVE), ({ workflowId }) =>
     describeWork(client, workflowId),
   );
@@ -100,37 +156,4 @@ async function readEntries(client: Client, what?: string, host?: string): Promis
     const { activity = [], deciding = false } = described[index] ?? {};
     return { ...work, items: selected, state: overallState(selected), activity, unattended: noControl && deciding };
   });
-}
-
-function formatEntries(entries: StatusEntry[]): string[] {
-  const ended = entries.filter((entry) => !isRunning(entry));
-  const shown = [...entries.filter(isRunning), ...ended.slice(0, MOST_ENDED_SHOWN)].map(formatEntry);
-  const hidden = ended.length - MOST_ENDED_SHOWN;
-  if (hidden <= 0) return shown;
-  return [
-    ...shown,
-    `${hidden} more of the ${ended.length} that have ended are not shown. Add --json to list them all.`,
-  ];
-}
-
-function formatEntry(entry: StatusEntry): string {
-  const { workflowId, state, items, activity, startedAt, blockedSince, requestId, notice } = entry;
-  const since = state === 'blocked' && blockedSince ? ` for ${age(blockedSince)}` : `, started ${age(startedAt)} ago`;
-  const heading = `${workflowId}: ${state}${since}${requestId ? ` (${requestId})` : ''}`;
-  return [heading, notice && `  Notice: ${notice}`, itemTable(items, activity.join(', '))].filter(Boolean).join('\n');
-}
-
-/** Sentences go under their row, where a terminal can wrap them and a command in them can be copied. */
-function itemTable(items: Item[], activity: string): string {
-  const rows = items.map((item) => [item.subject, stateLabel(item), 'blocker' in item ? item.blocker.code : '']);
-  const [head, ...lines] = table(['VOLUME', 'STATE', 'BLOCKER'], rows).split('\n');
-  const body = items.flatMap((item, at) => [lines[at], ...sentences(item, activity).map((text) => `  ${text}`)]);
-  return [head, ...body].join('\n').replace(/^/gm, '  ');
-}
-
-/** A report isn't rewritten for each step or percent, so running work's progress comes from its activities. */
-function sentences(item: Item, activity: string): string[] {
-  const now = isOpen(item) && item.state !== 'blocked' && activity ? [`Now: ${activity}`] : [];
-  if ('blocker' in item) return [`Why: ${explain(item)}`, ...now, `Next: ${item.blocker.next}`];
-  return now.length > 0 ? now : [explain(item)];
 }

@@ -68,6 +68,15 @@ const ROLLBACK = [
 
 const REPAIR = ['finding-outdated', 'volume-attached', 'host-has-volume', 'host-unconfirmed'] as const;
 
-export const BLOCKER_CODES = [...DETACH, ...DELETE, ...ROLLBACK, ...REPAIR, 'step-failed'] as const;
+const FINISH = [
+  'detach-open',
+  'detach-unfinished',
+  'nova-busy',
+  'instance-changed',
+  'repeat-failed',
+  'repeat-by-hand',
+] as const;
+
+export const BLOCKER_CODES = [...DETACH, ...DELETE, ...ROLLBACK, ...REPAIR, ...FINISH, 'step-failed'] as const;
 
 export type BlockerCode = (typeof BLOCKER_CODES)[number];

@@ -31,6 +31,9 @@ export const watchQueue = (array?: string): string => (array ? `unmoor-array-wat
 /** The hook has told Cinder that the volume is deleted, so Cinder drops its record. Takes no input. */
 export const CINDER_TOLD_SIGNAL = 'cinderToldDone';
 
+/** A wait says how far the array has got, in a sentence. */
+export const PROGRESS_SIGNAL = 'arrayProgress';
+
 export type DeleteStep =
   | 'starting'
   | 'inspect'

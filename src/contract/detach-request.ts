@@ -1,6 +1,6 @@
 import { literal } from './markdown.ts';
 import type { Force, Origin } from './report.ts';
-import type { Timed, WorkRequest } from './request.ts';
+import { digest, type Timed, type WorkRequest } from './request.ts';
 import type { VolumeRequest } from './volume.ts';
 
 export interface DetachInput extends Timed {
@@ -17,18 +17,10 @@ export interface DetachInput extends Timed {
   /** Remove a volume only if its target says that it is gone or is another volume. */
   leftoversOnly?: boolean;
   force?: Force;
-  /** The Nova command to repeat if the detach finishes after Nova has given up. */
+  /** The command that repeats Nova's operation. The hook's journal drops it once Nova has been told to go on. */
   thenRepeat?: string;
-  /** This run began well after the request was made, so Nova may have given up already. */
-  late?: boolean;
   origin: Origin;
 }
-
-/** By now the Nova hook may have answered without waiting for the workflow. */
-export const LATE_AFTER_MS = 3000;
-
-/** A request that joins an open detach sends its `thenRepeat` with this signal. */
-export const REPEAT_SIGNAL = 'novaWillRepeat';
 
 /** How a volume is called in reports: by its id, else its WWID, else its first address. */
 export function subjectOf({ volumeId, wwid, addresses: [first] }: VolumeRequest): string {
@@ -37,14 +29,6 @@ export function subjectOf({ volumeId, wwid, addresses: [first] }: VolumeRequest)
   if (!first) return '';
   const target = first.transport === 'iscsi' ? `${first.portal}-${first.iqn}` : first.wwpn;
   return `${target}-lun-${first.lun}`;
-}
-
-/** FNV-1a, since workflow code has no crypto. It tells requests apart and guards no secret. */
-function digest(text: string): string {
-  let hash = 0xcbf29ce484222325n;
-  for (let at = 0; at < text.length; at++)
-    hash = BigInt.asUintN(64, (hash ^ BigInt(text.charCodeAt(at))) * 0x100000001b3n);
-  return hash.toString(36);
 }
 
 export function detachRequest(input: DetachInput): WorkRequest {

@@ -31,6 +31,8 @@ export interface WorkMemo {
   blockedSince?: number;
   /** The workflow's summary, which Temporal itself keeps only for the first run. */
   summary?: string;
+  /** Who asked for the work. unmoor 0.1 kept that only in the input. */
+  by?: string;
 }
 
 /** More volumes than this share one watch while they wait, and their status is published less often. */
@@ -40,7 +42,7 @@ export const ATTRIBUTES = {
   state: defineSearchAttributeKey('UnmoorState', 'KEYWORD'),
   host: defineSearchAttributeKey('UnmoorHost', 'KEYWORD'),
   instance: defineSearchAttributeKey('UnmoorInstance', 'KEYWORD'),
-  /** Volume ids and WWIDs. */
+  /** Volume ids and WWIDs, and WRITES_LOST. */
   volume: defineSearchAttributeKey('UnmoorVolume', 'KEYWORD_LIST'),
   array: defineSearchAttributeKey('UnmoorArray', 'KEYWORD'),
   requestId: defineSearchAttributeKey('UnmoorRequestId', 'KEYWORD'),

@@ -79,6 +79,18 @@ export function forceNote(item: Item, { by, reason }: Force): string {
   return item.state === 'done' ? `forced by ${by}: ${reason}` : `a force was given, by ${by}: ${reason}`;
 }
 
+/** Its state, or for a done item how it ended, such as `detached` or `already-gone`. */
+export function outcomeOf(item: Item): string {
+  return item.state === 'done' ? item.outcome : item.state;
+}
+
+export function lostWrites(item: Item): boolean {
+  return item.state === 'done' && item.writesLost === true;
+}
+
+/** Stands among the volume names of work that has lost writes, so that a query can find it. */
+export const WRITES_LOST = 'writes-lost';
+
 export function blockedFirst(items: Item[]): Item[] {
   return items.toSorted((a, b) => Number(b.state === 'blocked') - Number(a.state === 'blocked'));
 }
@@ -89,6 +101,7 @@ const NAMES_BYTES = 1900;
 /** The names to search a workflow by: as many as fit in a search attribute. */
 export function volumeNames(items: Item[]): string[] {
   const names = blockedFirst(items).flatMap(({ subject, wwid }) => (wwid ? [subject, wwid] : [subject]));
+  if (items.some(lostWrites)) names.unshift(WRITES_LOST);
   const encoder = new TextEncoder();
   const fitting: string[] = [];
   let bytes = 0;
@@ -98,4 +111,9 @@ export function volumeNames(items: Item[]): string[] {
     fitting.push(name);
   }
   return fitting;
+}
+
+/** `2026-01-31 18:00:00`, in UTC. */
+export function clockTime(time: Date | number): string {
+  return new Date(time).toISOString().slice(0, 19).replace('T', ' ');
 }

@@ -3,7 +3,7 @@ import { ATTRIBUTES, CONTROL_QUEUE, DELETE_QUEUE } from './messages.ts';
 import { type Item, type Origin, volumeNames } from './report.ts';
 
 export interface WorkRequest {
-  workflowType: 'detachInstance' | 'deleteVmaxVolume' | 'rollbackInstance';
+  workflowType: 'detachInstance' | 'deleteVmaxVolume' | 'rollbackInstance' | 'finishNovaOperation';
   /** The same work always has the same id, so that a repeated request joins the open one. */
   workflowId: string;
   input: { origin: Origin };
@@ -24,6 +24,14 @@ export interface Timed {
    * gives `start`, which stands for the start of the workflow.
    */
   acceptedAt?: number | 'start';
+}
+
+/** For the end of a workflow id. FNV-1a, since workflow code has no crypto: it guards no secret. */
+export function digest(text: string): string {
+  let hash = 0xcbf29ce484222325n;
+  for (let at = 0; at < text.length; at++)
+    hash = BigInt.asUintN(64, (hash ^ BigInt(text.charCodeAt(at))) * 0x100000001b3n);
+  return hash.toString(36);
 }
 
 interface StartOptions {
@@ -56,7 +64,7 @@ export function startOptions(request: WorkRequest): StartOptions {
     args: [request.input],
     staticSummary: request.summary,
     workflowTaskTimeout: 5000,
-    memo: { report: { items }, summary: request.summary },
+    memo: { report: { items }, summary: request.summary, by: request.input.origin.by },
     typedSearchAttributes: [...attributes, { key: ATTRIBUTES.volume, value: volumeNames(items) }],
   };
 }

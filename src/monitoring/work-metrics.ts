@@ -2,8 +2,10 @@
 import type { Client } from '@temporalio/client';
 import { Gauge } from 'prom-client';
 import { isOpen, overallState } from '../contract/report.ts';
+import { listPauses } from '../work/array-pause.ts';
 import { queueEntryOf } from '../work/array-queue.ts';
 import { type FoundWork, openExecutions, toFound, WORKFLOW_TYPES } from '../work/find-work.ts';
+import { OWED_KINDS, readOwed } from '../work/owed.ts';
 import type { Collector } from './collector.ts';
 
 const LISTING_TIMEOUT_MS = 10_000;
@@ -18,7 +20,9 @@ const blocked = gauge('blocked_volumes', 'Volumes whose work is blocked, by bloc
 const blockedFor = gauge('blocked_seconds', 'How long the oldest of them has been blocked', BLOCKED_BY);
 const depth = gauge('queue_depth', 'Deletes in the deallocation queue', ['array']);
 const owed = gauge('queue_owed_gigabytes', 'Space that queued deletes still hold on the array', ['array']);
-const gauges = [open, oldest, blocked, blockedFor, depth, owed];
+const paused = gauge('queue_paused_seconds', 'How long the deletes of an array have been paused', ['array', 'expires']);
+const needsPerson = gauge('needs_person', 'Items that need a person', ['kind']);
+const gauges = [open, oldest, blocked, blockedFor, depth, owed, paused, needsPerson];
 
 interface OpenWork extends FoundWork {
   gigabytes: number;
@@ -26,10 +30,16 @@ interface OpenWork extends FoundWork {
 
 export function workCollector(client: Client): Collector {
   async function collect(): Promise<void> {
-    const works = await client.withDeadline(Date.now() + LISTING_TIMEOUT_MS, () => listOpen(client));
+    const [works, pauses, items] = await client.withDeadline(Date.now() + LISTING_TIMEOUT_MS, () =>
+      Promise.all([listOpen(client), listPauses(client), readOwed(client)]),
+    );
     for (const each of gauges) each.reset();
     countOpen(works);
     countBlocked(works);
+    for (const { array, since, until } of pauses)
+      paused.set({ array, expires: `${Boolean(until)}` }, secondsSince(since));
+    for (const kind of OWED_KINDS) needsPerson.set({ kind }, 0);
+    for (const { kind } of items.owed) needsPerson.inc({ kind });
   }
   return { name: 'workflows', gauges, collect };
 }

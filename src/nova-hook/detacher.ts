@@ -1,7 +1,7 @@
 // Carries out the hook's requests at once, and answers Nova as soon as the devices are seen to be gone.
 import type { Client } from '@temporalio/client';
 import { subjectOf } from '../contract/detach-request.ts';
-import { type Item, isOpen } from '../contract/report.ts';
+import { type Item, isOpen, type Report } from '../contract/report.ts';
 import type { Host } from '../host/host.ts';
 import { messageOf } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
@@ -54,6 +54,14 @@ export class Detacher {
     return run.verdict;
   }
 
+  /** Runs an operator's request. It is on disk first, since no other record of it exists until Temporal is back. */
+  async detachForOperator(entry: JournalEntry, waitMs: number): Promise<Report> {
+    const request = this.#context.requests.admit(entry);
+    request.makeDurable();
+    await this.#begin(request, waitMs).verdict;
+    return { items: request.entry.direct ?? [] };
+  }
+
   /** Runs a request that Nova no longer waits for. */
   resume(request: HookRequest, waitMs: number): void {
     if (this.#runs.has(request)) return;
@@ -85,12 +93,15 @@ export class Detacher {
     const verdict = answerable.then(() => this.#answer(request, items, run.novaWaits));
     const ended = this.#run(request, running.signal, onProgress)
       .catch((error: unknown) => this.#logFailure(error))
-      .finally(() => {
+      .finally(async () => {
         clearTimeout(timeLimit);
         running.abort();
+        // Its caller hears of a failure. What is owed to Nova is known only after it.
+        await verdict.catch(() => undefined);
         request.running = undefined;
         request.leave(subjects);
         this.#runs.delete(request);
+        if (request.owesOperation) void starts.start(request);
         if (this.#runs.size === 0) starts.noteLull();
       });
     const run: Run = { verdict, ended, novaWaits: false };
@@ -128,15 +139,10 @@ export class Detacher {
   #answer(request: HookRequest, items: Item[], novaWaits: boolean): NovaVerdict {
     const { flow, input } = request.entry;
     const verdict = judge(flow, items, (item) => this.#isReassigned(request.entry, item), input.thenRepeat);
-    const unfinished = items.some(isOpen);
     const nothingToRepeat = novaWaits && verdict.verdict === 'clean';
-    request.update({
-      input: nothingToRepeat ? { ...input, thenRepeat: undefined } : input,
-      failed: unfinished && input.thenRepeat !== undefined ? true : undefined,
-      direct: items,
-    });
-    if (unfinished) request.makeDurable();
-    if (verdict.verdict !== 'clean') {
+    request.update({ input: nothingToRepeat ? { ...input, thenRepeat: undefined } : input, direct: items });
+    if (items.some(isOpen) || request.entry.input.thenRepeat) request.makeDurable();
+    if (verdict.verdict !== 'clean' || verdict.writesLost) {
       this.#context.log.warn({ ...about(request.entry), verdict: verdict.verdict }, verdict.message);
     }
     return verdict;

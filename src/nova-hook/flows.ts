@@ -1,34 +1,26 @@
 // What happens to each of Nova's operations when a volume cannot be detached from the host.
-import { explain, type Item } from '../contract/report.ts';
+import { isOperation, OPERATIONS } from '../contract/nova-operations.ts';
+import { explain, type Item, lostWrites } from '../contract/report.ts';
 
-/** With neither field, Nova proceeds. It usually unmaps nothing then, and reconnects or detaches the volume again. */
 export interface Policy {
-  /**
-   * An exception stops Nova before it unmaps, so a blocked detach fails the operation. This gives the command that
-   * finishes it afterwards. Further advice is a shell comment, so that the line can be pasted as it is.
-   */
-  repeat?(instance: string, volume: string): string;
   /** Why a volume in use is quarantined: Nova unmaps it anyway, and its LUN number may go to another tenant. */
   quarantine?: string;
 }
 
-const fail = (repeat: Policy['repeat']): Policy => ({ repeat });
+/** An exception stops Nova before it unmaps, so a blocked detach fails the operation. These are the OPERATIONS. */
+const fail: Policy = {};
 const quarantine = (reason: string): Policy => ({ quarantine: reason });
+/** Nova usually unmaps nothing, and reconnects or detaches the volume again. */
 const proceed: Policy = {};
 
 export const FLOWS = {
-  detach: fail((instance, volume) => `openstack server remove volume ${instance} ${volume}`),
-  delete: fail((instance) => `openstack server delete ${instance}`),
-  rebuild: fail((instance) => `openstack server rebuild ${instance}`),
-  shelve: fail((instance) => `openstack server shelve --offload ${instance}`),
-  resize: fail((instance) => `openstack server reboot --hard ${instance} # Then repeat the resize or migration.`),
-  'revert-resize': fail(
-    (instance) => `openstack server reboot --hard ${instance} # Then resize it back to its old flavor.`,
-  ),
-  refresh: fail(
-    (instance, volume) =>
-      `nova-manage volume_attachment refresh ${instance} ${volume} connector.json # Use the same connector file as before.`,
-  ),
+  detach: fail,
+  delete: fail,
+  rebuild: fail,
+  shelve: fail,
+  resize: fail,
+  'revert-resize': fail,
+  refresh: fail,
   reboot: proceed,
   'failed-start': proceed,
   // Nova unmaps, but the devices are known only by their address, which is too little evidence for a quarantine.
@@ -38,33 +30,37 @@ export const FLOWS = {
   reap: quarantine('the instance was deleted while this host was down, and its volumes are unmapped'),
   'failed-attach': quarantine('the attach failed, and Nova unmaps regardless'),
   swap: quarantine('Nova unmaps a swapped volume regardless'),
-  // Zed stops at an exception, but later releases forget the instance's host and unmap.
-  build: {
-    ...quarantine('the build failed, and Nova may unmap regardless'),
-    ...fail((instance) => `unmoor rollback ${instance}`),
-  },
+  // Zed stops at an exception, but later releases forget the instance's host and unmap. So it may fail too.
+  build: quarantine('the build failed, and Nova may unmap regardless'),
 };
 
 export type Flow = keyof typeof FLOWS;
+
+/** `operator` is a forced detach that did not come from Nova. */
+export type Source = Flow | 'operator';
 
 /** `clean`: the host is verified clean. `proceed`: it is not, and Nova must not be stopped. */
 export interface NovaVerdict {
   verdict: 'clean' | 'proceed' | 'fail';
   message: string;
+  writesLost?: true;
 }
 
 /** `isReassigned` says whether a volume's devices now belong to another instance or volume, which leaves nothing to remove. */
 export function judge(
-  flow: Flow,
+  flow: Source,
   items: Item[],
   isReassigned: (item: Item) => boolean,
   thenRepeat?: string,
 ): NovaVerdict {
   const isClean = (item: Item): boolean => item.state === 'done' || (item.state === 'superseded' && isReassigned(item));
   const left = items.filter((item) => !isClean(item));
-  if (left.length === 0) return { verdict: 'clean', message: items.map(describe).join(' ') };
-  const advice = thenRepeat ? [`Afterwards, repeat: ${thenRepeat}`] : [];
-  return { verdict: FLOWS[flow].repeat ? 'fail' : 'proceed', message: [...left.map(describe), ...advice].join(' ') };
+  const writesLost = items.some(lostWrites) || undefined;
+  if (left.length === 0) return { verdict: 'clean', message: items.map(describe).join(' '), writesLost };
+  const causes = [...left, ...items.filter(lostWrites)].map(describe).join(' ');
+  if (!isOperation(flow)) return { verdict: 'proceed', message: causes, writesLost };
+  const advice = OPERATIONS[flow].automatic ? 'unmoor then repeats the operation. By hand' : 'Afterwards, repeat';
+  return { verdict: 'fail', message: `${causes} ${advice}: ${thenRepeat}`, writesLost };
 }
 
 function describe(item: Item): string {

@@ -38,6 +38,12 @@ export class HookRequest implements RunAhead {
     return !closed && !withdrawn && (direct?.some(isOpen) ?? true);
   }
 
+  /** Nova's operation has failed, or may have without this worker's answer, and Temporal does not know of it yet. */
+  get owesOperation(): boolean {
+    const { input, finishing } = this.#entry;
+    return input.thenRepeat !== undefined && !finishing && !this.running;
+  }
+
   /** From now on it must outlast a power cut too, at the price of a disk write for each change. */
   makeDurable({ isOnDisk = false } = {}): void {
     if (this.#durable) return;

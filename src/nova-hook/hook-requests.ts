@@ -82,7 +82,7 @@ export class HookRequests {
     if (!earlier) return entry;
     return {
       ...entry,
-      joins: { id: entry.input.ticket },
+      joins: { id: idOf(entry) },
       input: { ...entry.input, ticket: earlier.entry.input.ticket },
     };
   }

@@ -8,12 +8,12 @@ import type { Blocker, Item } from '../contract/report.ts';
 import type { RunbookStep, StepTime } from '../host/detach/detach-steps.ts';
 import { SharedDir } from '../host/state/shared-dir.ts';
 import { codeOf, messageOf, validate } from '../util/errors.ts';
-import { FLOWS, type Flow } from './flows.ts';
+import { FLOWS, type Source } from './flows.ts';
 import { detachMessage, toDetachInput } from './messages.ts';
 
 export interface JournalEntry {
   format: 1;
-  flow: Flow;
+  flow: Source;
   input: DetachInput;
   /** Set if it repeats an unfinished request, whose ticket `input` then has. `id` is the ticket that the hook sent. */
   joins?: { id: string };
@@ -25,8 +25,8 @@ export interface JournalEntry {
   runId?: string;
   /** Where the host worker's own run left each volume. */
   direct?: Item[];
-  /** The hook was told to fail Nova's operation, which someone must repeat. */
-  failed?: boolean;
+  /** Temporal has the workflow that finishes Nova's operation. */
+  finishing?: boolean;
   /** Its volumes' generations have been raised, so that it removes nothing more. */
   withdrawn?: boolean;
   /** unmoor 0.1 had nothing left to submit or watch. */
@@ -49,7 +49,7 @@ const ticket = z.string().regex(/^[\w-]+$/);
 /** Checks only the essentials, since the worker wrote the file itself. Unknown fields are kept. */
 const storedEntry = z.looseObject({
   format: z.literal(1, 'it is from another version of unmoor'),
-  flow: z.enum(Object.keys(FLOWS)),
+  flow: z.enum([...Object.keys(FLOWS), 'operator']),
   input: z.looseObject({
     ticket,
     volumes: z.array(z.looseObject({ addresses: z.array(z.unknown()) })),
@@ -146,7 +146,7 @@ function readAll(dir: SharedDir, toEntry: (json: unknown) => JournalEntry): Jour
 export interface LocalDetach {
   /** `spooled`: no worker has seen it. `direct`: the host worker has run it, and no workflow has come for it. */
   kind: 'spooled' | 'direct';
-  flow: Flow;
+  flow: Source;
   instance?: string;
   requestId?: string;
   requestedAt: number;
@@ -173,6 +173,14 @@ export function localDetaches(settings: Settings): LocalDetach[] {
     if (entry?.direct && !hasWorkflow) detaches.push(toLocalDetach('direct', entry));
   }
   return detaches.sort((a, b) => a.requestedAt - b.requestedAt);
+}
+
+/** Those that the host worker's own run left unfinished. Their workflows may have got further since. */
+export function unfinishedDetaches(settings: Settings): (LocalDetach & { input: DetachInput })[] {
+  return new Journal(settings)
+    .entries()
+    .flatMap(({ entry }) => (entry?.direct && !entry.withdrawn && !entry.closed ? entry : []))
+    .map((entry) => ({ ...toLocalDetach('direct', entry), input: entry.input }));
 }
 
 function toLocalDetach(kind: LocalDetach['kind'], { flow, input, direct }: JournalEntry): LocalDetach {

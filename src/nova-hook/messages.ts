@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { DetachInput } from '../contract/detach-request.ts';
 import { MAX_VOLUMES, requestId, uuid, wwid } from '../contract/names.ts';
+import { isOperation, OPERATIONS } from '../contract/nova-operations.ts';
 import type { VolumeRequest } from '../contract/volume.ts';
 import { parseConnectionInfo } from '../openstack/connection-info.ts';
 import { InputError } from '../util/errors.ts';
@@ -49,7 +50,7 @@ export function toDetachInput(host: string, message: DetachMessage): DetachInput
     ticket,
     requestedAt,
     force: policy.quarantine ? { reason: policy.quarantine, by, automatic: true } : undefined,
-    thenRepeat: policy.repeat?.(instance, volumes[0]?.volumeId ?? ''),
+    thenRepeat: isOperation(flow) ? OPERATIONS[flow].command(instance, volumes[0]?.volumeId ?? '') : undefined,
     origin: { by, requestId: message.requestId },
   };
 }

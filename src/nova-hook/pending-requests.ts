@@ -93,26 +93,22 @@ export class PendingRequests {
     const { entry, running } = request;
     if (isClosedBy01(entry)) {
       if (Date.now() - entry.input.requestedAt > LIST_DIRECT_FOR_MS) this.#context.requests.remove(request);
-    } else if (entry.accepted && !running) {
+    } else if (entry.accepted && !running && !request.owesOperation) {
       await this.#removeIfClosed(request);
     }
   }
 
   async #removeIfClosed(request: HookRequest): Promise<void> {
-    const { client, requests, starts, log } = this.#context;
+    const { client, requests, starts } = this.#context;
     const { workflowId } = request;
     const description = await ask(client, () => describeIfFound(client, workflowId));
     const work = description && toWork(description);
     if (work?.status === 'RUNNING' || request.running) return;
-    const { steps, runId, failed, input } = request.entry;
+    const { steps, runId, input } = request.entry;
     // Temporal has lost it, or it had joined the workflow of an earlier request just as that was ending.
     if (work ? work.status === 'COMPLETED' && steps && !runId : request.isUnfinished) {
       request.update({ accepted: false, runId: undefined, direct: request.entry.direct ?? startingItems(input) });
       return starts.start(request);
-    }
-    if (failed && work?.items.every(({ state }) => state === 'done')) {
-      const { instance, thenRepeat } = input;
-      log.warn({ instance, workflowId }, `the detach that Nova gave up on has finished. Now repeat: ${thenRepeat}`);
     }
     requests.remove(request);
   }
@@ -151,8 +147,9 @@ export class PendingRequests {
 }
 
 /** A request that has yet to be run here gets its workflow when it is. */
-function lacksWorkflow({ entry, running }: HookRequest): boolean {
-  return !entry.accepted && !isClosedBy01(entry) && Boolean(entry.direct || entry.withdrawn || running);
+function lacksWorkflow({ entry, running, owesOperation }: HookRequest): boolean {
+  if (isClosedBy01(entry)) return false;
+  return entry.accepted ? owesOperation : Boolean(entry.direct || entry.withdrawn || running);
 }
 
 /** unmoor 0.1 started no workflow for a detach that it had finished without one, and listed it for a day. */

@@ -14,19 +14,23 @@ import { HookRequests } from './hook-requests.ts';
 import { hookSocketPath, Journal } from './journal.ts';
 import { type DetachMessage, hookMessage, toDetachInput } from './messages.ts';
 import { NovaFinder } from './nova-finder.ts';
+import { serveOperatorSocket } from './operator-socket.ts';
 import { PendingRequests } from './pending-requests.ts';
 import { WorkflowStarts } from './workflow-starts.ts';
 
 /** Less than nova-compute takes to start. */
 const CHECK_HOST_MS = 1000;
 const CHECK_WORKFLOWS_MS = 5000;
+/** Less than the command waits for its answer. */
+const OPERATOR_WAITS_MS = 40_000;
 
 /** Call it before the host's activities are served: it first withdraws the detaches that are no longer safe. */
 export async function serveNovaHook(
-  { settings, log }: RoleContext,
+  role: RoleContext,
   host: Host,
   client: Client,
 ): Promise<Service & { runAheadOf: FindRunAhead }> {
+  const { settings, log } = role;
   const { group, program } = settings.nova_hook;
   const journal = new Journal(settings);
   const requests = new HookRequests(host, journal, log);
@@ -67,6 +71,7 @@ export async function serveNovaHook(
 
   const services = [
     socket,
+    await serveOperatorSocket(role, host, (entry) => detacher.detachForOperator(entry, OPERATOR_WAITS_MS)),
     periodic(CHECK_HOST_MS, () => pending.checkHost(), logFailure),
     periodic(CHECK_WORKFLOWS_MS, () => pending.checkWorkflows(), logFailure),
   ];

@@ -1,8 +1,9 @@
 // Gives each of the hook's requests its workflow, without ever making Nova wait for Temporal.
 import { type Client, WorkflowFailedError } from '@temporalio/client';
+import { FAILED_AGAIN_SIGNAL, finishRequest, isOperation } from '../contract/nova-operations.ts';
 import { messageOf } from '../util/errors.ts';
 import type { Logger } from '../util/log.ts';
-import { submitDetach } from '../work/work.ts';
+import { submit, submitDetach } from '../work/work.ts';
 import { ask } from './ask.ts';
 import type { HookRequest } from './hook-request.ts';
 
@@ -45,11 +46,11 @@ export class WorkflowStarts {
     }, LULL_MS);
   }
 
-  /** Starts or joins the workflow, unless Temporal has it. Never rejects: a start that fails is left in the journal. */
+  /** Starts or joins the workflows that Temporal lacks. Never rejects: a start that fails is left in the journal. */
   start(request: HookRequest): Promise<void> {
     clearTimeout(this.#deferred.get(request));
     this.#deferred.delete(request);
-    if (request.entry.accepted) return Promise.resolve();
+    if (request.entry.accepted && !request.owesOperation) return Promise.resolve();
     const starting =
       this.#inFlight.get(request) ??
       this.#submit(request)
@@ -65,7 +66,7 @@ export class WorkflowStarts {
     while (due.length > 0) {
       const some = due.splice(0, CATCH_UP_AT_ONCE);
       await Promise.all(some.map((request) => this.start(request)));
-      if (!some.some(({ entry }) => entry.accepted)) return;
+      if (!some.some(({ entry, owesOperation }) => entry.accepted && !owesOperation)) return;
     }
   }
 
@@ -76,17 +77,33 @@ export class WorkflowStarts {
   }
 
   async #submit(request: HookRequest): Promise<void> {
-    const { flow, input, failed } = request.entry;
+    const { flow, input, accepted } = request.entry;
+    if (!accepted) {
+      if (!(await this.#isTaken(request, () => submitDetach(this.#client, input)))) return;
+      if (!request.entry.accepted) request.update({ accepted: true });
+      this.#stopRunIfCancelled(request);
+    }
+    if (!request.owesOperation || !isOperation(flow)) return;
+    const { host, instance = '', volumes, origin } = input;
+    const failure = { requestId: origin.requestId, detach: request.workflowId };
+    const volumeId = volumes[0]?.volumeId ?? '';
+    const finish = finishRequest({ format: 1, host, instance, operation: flow, volumeId, failure, origin });
+    const signal = { name: FAILED_AGAIN_SIGNAL, input: failure };
+    if (await this.#isTaken(request, () => submit(this.#client, finish, signal))) request.update({ finishing: true });
+  }
+
+  async #isTaken(request: HookRequest, start: () => Promise<unknown>): Promise<boolean> {
+    const { flow, input } = request.entry;
     try {
-      await ask(this.#client, () => submitDetach(this.#client, { ...input, late: failed }));
+      await ask(this.#client, start);
+      return true;
     } catch (error) {
       const about = { flow, instance: input.instance, requestId: input.origin.requestId, error: messageOf(error) };
       if (!this.#failed.has(request)) this.#log.warn(about, 'Temporal did not take a workflow, so it is started later');
       this.#failed.add(request);
-      return request.makeDurable();
+      request.makeDurable();
+      return false;
     }
-    if (!request.entry.accepted) request.update({ accepted: true });
-    this.#stopRunIfCancelled(request);
   }
 
   /** An operator who cancels or terminates the workflow stops the host worker's own run with it. */

@@ -1,4 +1,4 @@
-// Nova's API, as far as unmoor uses it. Nothing here changes anything.
+// Nova's API, as far as unmoor uses it.
 import { z } from 'zod';
 import type { ComputeHost } from '../contract/host-report.ts';
 import { uuid } from '../contract/names.ts';
@@ -31,7 +31,9 @@ const serverSchema = z
     ),
   }));
 
-const actionSchema = z.object({ action: z.string(), request_id: z.string() });
+const actionSchema = z
+  .object({ action: z.string(), request_id: z.string(), message: z.string().nullish() })
+  .transform(({ message, ...action }) => ({ ...action, hasFailed: Boolean(message) }));
 const serviceSchema = z.object({
   host: z.string(),
   forced_down: z.boolean().default(false),
@@ -85,6 +87,16 @@ export class Nova {
     const answer = await this.#call(`/servers/${id}/os-instance-actions`);
     if (answer.isNotFound(id)) return [];
     return answer.read(z.object({ instanceActions: z.array(actionSchema) })).instanceActions;
+  }
+
+  /** Nova only accepts the request, as it does a user's. */
+  async deleteServer(id: string): Promise<void> {
+    const answer = await this.#call(`/servers/${id}`, { method: 'DELETE' });
+    if (!answer.isNotFound(id)) answer.expectSuccess();
+  }
+
+  async detachVolume(server: string, volume: string): Promise<void> {
+    (await this.#call(`/servers/${server}/os-volume_attachments/${volume}`, { method: 'DELETE' })).expectSuccess();
   }
 
   /** It answers only an admin, who alone sees every project's servers. */

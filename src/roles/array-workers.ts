@@ -5,7 +5,7 @@ import { watchActivities } from '../../activities/array/watch.ts';
 import { auditActivities } from '../../activities/audit/audit.ts';
 import { cinderRepairs } from '../../activities/audit/cinder-repairs.ts';
 import { deviceRepairs } from '../../activities/audit/device-repairs.ts';
-import { stepQueue, watchQueue } from '../contract/delete-request.ts';
+import { PROGRESS_SIGNAL, stepQueue, watchQueue } from '../contract/delete-request.ts';
 import { type RoleContext, type Service, together } from '../daemon/service.ts';
 import { cloudSource } from '../openstack/cloud-source.ts';
 import { sleepUnlessAborted } from '../util/sleep.ts';
@@ -14,7 +14,7 @@ import { announceArray, servedArrays } from '../work/array-directory.ts';
 import { isPaused } from '../work/array-pause.ts';
 import { wasSeenInCloud } from '../work/array-queue.ts';
 import { lazyClient } from '../work/connection.ts';
-import { completeActivity } from '../work/work.ts';
+import { completeActivity, unlessNotFound } from '../work/work.ts';
 import { polling, startWorker } from './worker.ts';
 
 /** Enough to fill Unisphere's slots and a storage-group batch. The rest of a backlog waits in Temporal. */
@@ -32,6 +32,9 @@ export function startArrayWorkers(context: RoleContext, arrays: Arrays): Service
     isPaused: (serial) => isPaused(client, serial),
     servedArrays: () => servedArrays(client),
     wasSeenInCloud: (volumeId) => wasSeenInCloud(client, volumeId),
+    async tellProgress(workflowId, progress) {
+      await unlessNotFound(client.workflow.getHandle(workflowId).signal(PROGRESS_SIGNAL, progress));
+    },
     completeActivity: (activity, result) => completeActivity(client, activity, result),
   });
   const steps = {

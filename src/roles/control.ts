@@ -4,10 +4,11 @@ import { fileURLToPath } from 'node:url';
 import type { NativeConnection, WorkerOptions } from '@temporalio/worker';
 import { cinderActivities } from '../../activities/openstack/cinder.ts';
 import { fleetActivities } from '../../activities/openstack/fleet.ts';
+import { finishActivities } from '../../activities/openstack/finish.ts';
 import { rollbackActivities } from '../../activities/openstack/rollback.ts';
 import { serveCinderHook } from '../cinder-hook/server.ts';
 import { CONTROL_QUEUE, DELETE_QUEUE } from '../contract/messages.ts';
-import { type RoleContext, type Service, together } from '../daemon/service.ts';
+import { periodic, type RoleContext, type Service, together } from '../daemon/service.ts';
 import { timeRequest } from '../monitoring/unisphere-metrics.ts';
 import { readCinderConf } from '../openstack/cinder-conf.ts';
 import { cloudSource } from '../openstack/cloud-source.ts';
@@ -16,6 +17,8 @@ import { Arrays } from '../vmax/arrays.ts';
 import { servedArrays } from '../work/array-directory.ts';
 import { lazyClient } from '../work/connection.ts';
 import { controlIdentity } from '../work/fleet.ts';
+import { messageOf } from '../util/errors.ts';
+import { keepOwed } from '../work/owed-markers.ts';
 import { registerSearchAttributes } from '../work/search-attributes.ts';
 import { startArrayWorkers } from './array-workers.ts';
 import { probeAccess } from './control-access.ts';
@@ -27,6 +30,8 @@ import { startWorker } from './worker.ts';
 const DELETE_TASKS_AT_ONCE = 4;
 /** With Temporal on the same machine, this takes under half of each core. It is more than an array can keep up with. */
 const DELETE_TASKS_PER_CORE_SECOND = 12;
+/** Far shorter than any retention that Temporal allows, and longer than most items are owed. */
+const KEEP_OWED_MS = 1_800_000;
 
 export async function startControlRole(context: RoleContext): Promise<Service> {
   // The steps and the Cinder hook share one set of limits on each Unisphere.
@@ -49,7 +54,16 @@ export async function startControlRole(context: RoleContext): Promise<Service> {
     startWorker(context, { ...shared, taskQueue: CONTROL_QUEUE }, prepare),
     startWorker(context, { ...shared, taskQueue: DELETE_QUEUE, ...deletePace() }, prepare),
   ];
-  return together([...workers, startArrayWorkers(context, arrays), selfReport, hook]);
+  return together([...workers, startArrayWorkers(context, arrays), startKeepingOwed(context), selfReport, hook]);
+}
+
+function startKeepingOwed({ settings, log }: RoleContext): Service {
+  const client = lazyClient(settings);
+  return periodic(
+    KEEP_OWED_MS,
+    (stopping) => client.withAbortSignal(stopping, () => keepOwed(client, KEEP_OWED_MS)),
+    (error) => log.warn({ error: messageOf(error) }, 'cannot store what needs a person'),
+  );
 }
 
 function deletePace(): Pick<WorkerOptions, 'tuner' | 'maxConcurrentWorkflowTaskPolls'> {
@@ -78,5 +92,6 @@ function openstackActivities({ settings, log }: RoleContext, own: Arrays): objec
     ...cinderActivities(cloud, log),
     ...fleetActivities(cloud, log),
     ...rollbackActivities({ cloud, arrays, client, log }),
+    ...finishActivities(cloud, client, log),
   };
 }

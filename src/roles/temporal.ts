@@ -2,12 +2,14 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { msToTs, optionalTsToMs } from '@temporalio/common/lib/time';
 import { execa } from 'execa';
 import type { Settings } from '../config/settings.ts';
 import { ATTRIBUTES } from '../contract/messages.ts';
 import type { RoleContext, Service } from '../daemon/service.ts';
 import { InputError, UnavailableError } from '../util/errors.ts';
 import { isListening, isLoopback } from '../util/ports.ts';
+import { withClient } from '../work/connection.ts';
 import { INDEXED_VALUE_TYPE } from '../work/temporal-enums.ts';
 import { temporalBinary } from './temporal-binary.ts';
 
@@ -28,6 +30,7 @@ export const DYNAMIC_CONFIG = {
 const WHILE_PARENT_LIVES = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@"';
 /** The server of a process that was just killed takes a moment to go. */
 const PORT_FREE_WITHIN_MS = 2000;
+const RETENTION_MS = 30 * 86_400_000;
 
 export function webUiPort({ temporal }: Settings): number {
   return temporal.ui_port ?? temporal.address.port + 1000;
@@ -72,6 +75,7 @@ export async function startTemporalRole({ settings, log }: RoleContext): Promise
   // The banner comes once the namespace and search attributes exist.
   await Promise.race([failed, new Promise((resolve) => server.stdout.once('data', resolve))]);
   while (!(await isListening({ host, port: uiPort }))) await Promise.race([failed, sleep(20)]);
+  await keepHistories(settings);
   log.info({ address: address.address, webUi: `http://${host}:${uiPort}`, serverPid: server.pid }, 'temporal is ready');
   return {
     failed,
@@ -81,6 +85,19 @@ export async function startTemporalRole({ settings, log }: RoleContext): Promise
       await server;
     },
   };
+}
+
+/** The server's own default is one day. An operator's longer setting stays. */
+async function keepHistories(settings: Settings): Promise<void> {
+  const { namespace } = settings.temporal;
+  await withClient(settings, async ({ workflowService }) => {
+    const { config } = await workflowService.describeNamespace({ namespace });
+    if ((optionalTsToMs(config?.workflowExecutionRetentionTtl) ?? 0) >= RETENTION_MS) return;
+    await workflowService.updateNamespace({
+      namespace,
+      config: { workflowExecutionRetentionTtl: msToTs(RETENTION_MS) },
+    });
+  });
 }
 
 async function requireFree(host: string, port: number): Promise<void> {

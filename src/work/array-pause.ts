@@ -1,9 +1,10 @@
-// An array's queue is paused while a marker workflow is open. No worker runs it, so pausing needs only Temporal.
-import type { Client } from '@temporalio/client';
+// An array's queue is paused while its marker is open, so pausing needs only Temporal.
+import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import type { Origin } from '../contract/report.ts';
-import { describeIfFound, unlessNotFound } from './work.ts';
+import { listAll } from './listing.ts';
+import { endMarker, startMarker } from './markers.ts';
+import { describeIfFound } from './work.ts';
 
-const MARKER = 'pauseArray';
 const ANSWER_WITHIN_MS = 5000;
 
 const idOf = (array: string): string => `pause:${array}`;
@@ -12,20 +13,29 @@ export interface Pause {
   array: string;
   since: Date;
   by: string;
+  reason?: string;
+  /** When it ends by itself, if it does. */
+  until?: Date;
 }
 
-export async function pause(client: Client, array: string, { by }: Origin): Promise<void> {
-  await client.workflow.start(MARKER, {
+interface PauseTerms extends Origin {
+  reason?: string;
+  forMs?: number;
+}
+
+/** A pause takes the place of an earlier one, with no gap between them. */
+export function pause(client: Client, array: string, { by, reason, forMs }: PauseTerms): Promise<void> {
+  return startMarker(client, 'pauseArray', {
     workflowId: idOf(array),
-    taskQueue: 'unmoor-pauses',
-    workflowIdConflictPolicy: 'USE_EXISTING',
-    staticSummary: `Deletes on array ${array} are paused until this is terminated`,
-    memo: { array, by },
+    workflowIdConflictPolicy: 'TERMINATE_EXISTING',
+    workflowExecutionTimeout: forMs,
+    staticSummary: `Deletes on array ${array} are paused while this is open`,
+    memo: { array, by, ...(reason && { reason }), ...(forMs && { forMs }) },
   });
 }
 
-export async function resume(client: Client, array: string, { by }: Origin): Promise<void> {
-  await unlessNotFound(client.workflow.getHandle(idOf(array)).terminate(`resumed by ${by}`));
+export function resume(client: Client, array: string, { by }: Origin): Promise<void> {
+  return endMarker(client, idOf(array), `resumed by ${by}`);
 }
 
 export async function isPaused(client: Client, array: string): Promise<boolean> {
@@ -35,10 +45,10 @@ export async function isPaused(client: Client, array: string): Promise<boolean> 
 }
 
 export async function listPauses(client: Client): Promise<Pause[]> {
-  const query = `WorkflowType = '${MARKER}' AND ExecutionStatus = 'Running'`;
-  const pauses: Pause[] = [];
-  for await (const { memo, startTime } of client.workflow.list({ query })) {
-    pauses.push({ array: String(memo?.array), by: String(memo?.by), since: startTime });
-  }
-  return pauses;
+  return (await listAll(client, "WorkflowType = 'pauseArray' AND ExecutionStatus = 'Running'")).map(toPause);
+}
+
+export function toPause({ memo, startTime }: WorkflowExecutionInfo): Pause {
+  const { array = '', by = '', reason, forMs }: Partial<Pause & PauseTerms> = memo ?? {};
+  return { array, by, reason, since: startTime, until: forMs ? new Date(startTime.getTime() + forMs) : undefined };
 }

@@ -40,6 +40,9 @@ const COMMAND_CALLS = {
   ],
 };
 
+/** Thrown before any request has been sent. */
+export class TemporalUnreachable extends UnavailableError {}
+
 type TemporalSettings = Settings['temporal'];
 
 export interface ConnectionOptions {
@@ -124,7 +127,7 @@ export async function checkTemporal(settings: Settings): Promise<void> {
     );
   } catch (cause) {
     const { code, details } = isGrpcServiceError(cause) ? cause : { code: undefined, details: messageOf(cause) };
-    const fault = (message: string): Error => new UnavailableError(message, { cause });
+    const fault = (message: string): Error => new TemporalUnreachable(message, { cause });
     if (code === GRPC_STATUS.notFound) throw fault(`Temporal at ${address.address} has no namespace "${namespace}"`);
     if (code === GRPC_STATUS.unauthenticated || code === GRPC_STATUS.permissionDenied) {
       const why = details.trim() ? ` (${details.trim()})` : '';
@@ -148,8 +151,15 @@ function adviceWithoutTls(settings: Settings, code: number | undefined): string 
   return "Check that the cloud's Temporal is running, and that [temporal] address or TEMPORAL_ADDRESS names it.";
 }
 
-/** Runs a command's `work` with a connected client. Whatever goes wrong with Temporal becomes an UnavailableError. */
-export async function withClient<T>(settings: Settings, work: (client: Client) => Promise<T>): Promise<T> {
+/**
+ * Runs a command's `work` with a connected client. Whatever goes wrong with Temporal becomes an UnavailableError.
+ * Histories show `identity` as the sender of each signal, cancellation and termination.
+ */
+export async function withClient<T>(
+  settings: Settings,
+  work: (client: Client) => Promise<T>,
+  identity?: string,
+): Promise<T> {
   await checkTemporal(settings);
   const { address, namespace } = settings.temporal;
   const options = clientOptions(settings);
@@ -161,7 +171,7 @@ export async function withClient<T>(settings: Settings, work: (client: Client) =
   // gRPC's own retries replace the SDK's, which have no time limit and throw from a timer once the channel is closed.
   const connection = Connection.lazy({ ...options, channelArgs, interceptors: [] });
   try {
-    return await work(new Client({ connection, namespace }));
+    return await work(new Client({ connection, namespace, ...(identity && { identity }) }));
   } catch (cause) {
     const status = grpcStatusOf(cause);
     if (!status || cause instanceof UnavailableError) throw cause;

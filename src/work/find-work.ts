@@ -26,12 +26,12 @@ export interface Selection {
   openOnly?: boolean;
 }
 
-export const WORKFLOW_TYPES = ['detachInstance', 'deleteVmaxVolume', 'rollbackInstance'];
+export const WORKFLOW_TYPES = ['detachInstance', 'deleteVmaxVolume', 'rollbackInstance', 'finishNovaOperation'];
 
-const OURS = `WorkflowType IN (${WORKFLOW_TYPES.map((type) => `'${type}'`).join(', ')})`;
-const OPEN = `${OURS} AND ExecutionStatus = 'Running'`;
+export const IS_OURS = `WorkflowType IN (${WORKFLOW_TYPES.map((type) => `'${type}'`).join(', ')})`;
+const OPEN = `${IS_OURS} AND ExecutionStatus = 'Running'`;
 const STOPPED = ['CANCELLED', 'TERMINATED', 'FAILED', 'TIMED_OUT'];
-const STOPPED_QUERY = `${OURS} AND ExecutionStatus IN ('Canceled', 'Terminated', 'Failed', 'TimedOut')`;
+export const IS_STOPPED = "ExecutionStatus IN ('Canceled', 'Terminated', 'Failed', 'TimedOut')";
 
 export const isRunning = ({ status }: Work): boolean => status === 'RUNNING';
 
@@ -46,10 +46,15 @@ export function withoutChildren<T extends Pick<FoundWork, 'workflowId' | 'parent
   return works.filter(({ parentId }) => parentId === undefined || !ids.has(parentId));
 }
 
+/** Such a name holds no quote, so it is safe in a query. */
+export function isName(name: string): boolean {
+  return /^[\w[][\w.:%#+=@[\]-]{0,999}$/.test(name);
+}
+
 /** A command's WHAT argument, spelled as reports spell it. Throws for text that can't name anything. */
 export function canonicalName(what: string): string {
   const name = uuid.safeParse(what).data ?? wwid.safeParse(what).data ?? what.trim();
-  if (/^[\w[][\w.:%#+=@[\]-]{0,999}$/.test(name)) return name;
+  if (isName(name)) return name;
   throw new InputError('WHAT must be a workflow id, an instance or volume id, a WWID or a request id');
 }
 
@@ -110,18 +115,18 @@ function openQuery(name: string | undefined, host: string | undefined): string {
 }
 
 function endedQuery(name: string | undefined, host: string | undefined): string | undefined {
-  if (name === undefined) return STOPPED_QUERY + onHostTerm(host);
+  if (name === undefined) return `${IS_OURS} AND ${IS_STOPPED}${onHostTerm(host)}`;
   const terms = nameTerms(name);
-  return terms.length > 0 ? `${OURS} AND (${terms.join(' OR ')})${onHostTerm(host)}` : undefined;
+  return terms.length > 0 ? `${IS_OURS} AND (${terms.join(' OR ')})${onHostTerm(host)}` : undefined;
 }
 
 /** Only a name that has the form of an id, and so holds no quote, ever reaches a query. */
-function nameTerms(name: string): string[] {
+export function nameTerms(name: string): string[] {
   if (!requestId.safeParse(name).success && !wwid.safeParse(name).success) return [];
   return [ATTRIBUTES.instance, ATTRIBUTES.volume, ATTRIBUTES.requestId].map((key) => `${key.name} = '${name}'`);
 }
 
-function onHostTerm(host: string | undefined): string {
+export function onHostTerm(host: string | undefined): string {
   return host === undefined ? '' : ` AND ${ATTRIBUTES.host.name} = '${host}'`;
 }
 

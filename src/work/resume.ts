@@ -17,7 +17,7 @@ export function resumable(works: FoundWork[]): FoundWork[] {
   return end === -1 ? roots : roots.slice(0, end);
 }
 
-type StoredInput = WorkRequest['input'] & Partial<Timed> & { force?: Force; late?: boolean };
+type StoredInput = WorkRequest['input'] & Partial<Timed> & { force?: Force };
 
 /**
  * Starts stopped work again with the input it had. A detach keeps its ticket and request time, so it cannot take a
@@ -36,7 +36,7 @@ export async function resume(client: Client, work: FoundWork, { by }: Origin): P
   if (!payload) throw new Error(`${workflowId} was started without an input`);
   const { force: _, ...stored } = defaultPayloadConverter.fromPayload<StoredInput>(payload);
   const origin = { ...stored.origin, by: `${by}, resuming for ${stored.origin.by}`.slice(0, 300) };
-  const input: StoredInput = { ...stored, origin, late: true };
+  const input: StoredInput = { ...stored, origin };
   if (input.acceptedAt === 'start') {
     input.acceptedAt = started?.continuedExecutionRunId ? undefined : optionalTsToMs(first?.eventTime);
   }

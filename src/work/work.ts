@@ -1,17 +1,20 @@
 // Starting unmoor's workflows and reading where they are.
+import { randomUUID } from 'node:crypto';
 import {
   ActivityNotFoundError,
   type Client,
   type FullActivityId,
+  isGrpcServiceError,
   type WorkflowExecutionDescription,
   type WorkflowExecutionInfo,
   WorkflowNotFoundError,
 } from '@temporalio/client';
-import { defaultPayloadConverter, WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { type DetachInput, detachRequest, LATE_AFTER_MS, REPEAT_SIGNAL } from '../contract/detach-request.ts';
+import { defaultPayloadConverter } from '@temporalio/common';
+import { type DetachInput, detachRequest } from '../contract/detach-request.ts';
 import { FORCE_SIGNAL, type Heartbeat, type WorkMemo } from '../contract/messages.ts';
 import { type Item, isOpen, overallState } from '../contract/report.ts';
 import { startOptions, type WorkRequest } from '../contract/request.ts';
+import { GRPC_STATUS } from './temporal-enums.ts';
 
 /** Live progress costs a call for each workflow, so a long listing shows it for only so many. */
 export const MOST_LIVE = 200;
@@ -56,37 +59,19 @@ export async function submit(
   return workflowId;
 }
 
-/**
- * Starts the detach, or joins the open one. That has only the first request's input, so this request's force and
- * command to repeat are sent as signals too. A caller that has already built `detachRequest(input)` can pass it.
- */
-export async function submitDetach(
-  client: Client,
-  input: DetachInput,
-  built: WorkRequest = detachRequest(input),
-): Promise<string> {
-  const { force, thenRepeat, requestedAt } = input;
-  const forceSignal = force && { name: FORCE_SIGNAL, input: force };
-  if (!thenRepeat) return submit(client, built, forceSignal);
-
-  // Only the Nova hook has something to repeat, and it stamps its requests by this machine's clock.
-  const timed: DetachInput = { ...input, late: input.late || Date.now() - requestedAt > LATE_AFTER_MS };
-  const request = { ...built, input: timed };
-  if (!force && (await startUnlessOpen(client, request))) return request.workflowId;
-  await submit(client, request, { name: REPEAT_SIGNAL, input: thenRepeat });
-  if (forceSignal) await submit(client, request, forceSignal);
-  return request.workflowId;
+/** Starts the detach, or joins the open one. That has only the first request's input, so a force is also a signal. */
+export function submitDetach(client: Client, input: DetachInput): Promise<string> {
+  return submit(client, detachRequest(input), input.force && { name: FORCE_SIGNAL, input: input.force });
 }
 
-/** False if the same work is open already. */
-async function startUnlessOpen(client: Client, request: WorkRequest): Promise<boolean> {
-  try {
-    await client.workflow.start(request.workflowType, startOptions(request));
-    return true;
-  } catch (error) {
-    if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
-    throw error;
-  }
+/** The SDK's own call takes no reason. */
+export async function cancelWork(client: Client, workflowId: string, reason?: string): Promise<void> {
+  const { namespace, identity } = client.options;
+  const request = { namespace, identity, reason, workflowExecution: { workflowId }, requestId: randomUUID() };
+  await client.workflowService.requestCancelWorkflowExecution(request).catch((error: unknown) => {
+    const hasEnded = isGrpcServiceError(error) && error.code === GRPC_STATUS.notFound;
+    throw hasEnded ? new WorkflowNotFoundError(error.details, workflowId, undefined) : error;
+  });
 }
 
 /** Does nothing to an activity that has ended. */

@@ -12,8 +12,8 @@ afterAll(() => rig.close());
 
 test.concurrent('status says who blocks a detach and what to do, and shows escapes as text', async ({ expect }) => {
   const detach = await rig.blockedDetach({ command: 'evil\u001b[2Jname' });
-  const { exitCode, stdout } = await rig.cloud.cli(['status']);
-  expect(exitCode).toBe(0);
+  const { exitCode, stdout } = await rig.cloud.cli(['status', detach.instance.slice(0, 8)]);
+  expect(exitCode).toBe(3);
   expect(stdout).toContain(`${detach.workflowId}: blocked for `);
   expect(stdout).toContain(`evil\uFFFD[2Jname (pid ${detach.pid})`);
   expect(stdout).toMatch(new RegExp(`${detach.volumeId} +blocked +in-use`));

@@ -72,7 +72,7 @@ test('status counts all the work that was stopped, and says what it leaves out',
     .poll(async () => (await rig.cloud.client.workflow.count("ExecutionStatus = 'Terminated'")).count)
     .toBe(103);
   const [{ stdout }, { workflows }] = await Promise.all([rig.cloud.cli(['status']), rig.cloud.json(['status'])]);
-  expect(stdout).toContain('3 more of the 103 that have ended are not shown');
+  expect(stdout).toContain('3 more of the 103 are not shown');
   expect(workflows.filter(({ status }) => status === 'TERMINATED')).toHaveLength(103);
 });
 

@@ -36,10 +36,20 @@ test('the metrics follow what is blocked, queued and left over', async () => {
   await expect.poll(sample(`unmoor_blocked_seconds${blockedBy}`)).toBeGreaterThan(0);
   await expect.poll(sample('unmoor_step_duration_seconds_sum{step="inspect",result="ok"}')).toBeGreaterThan(0);
 
+  await rig.cloud.cli(['queue', 'pause', '--for', '1h']);
+  await expect
+    .poll(sample(`unmoor_queue_paused_seconds{array="${rig.array.serial}",expires="true"}`))
+    .toBeGreaterThan(0);
+  await queued.handle.terminate();
+  await expect.poll(sample('unmoor_needs_person{kind="abandoned"}')).toBe(1);
+  await rig.cloud.cli(['retry', queued.workflowId]);
+  await expect.poll(sample('unmoor_needs_person{kind="abandoned"}')).toBe(0);
+
   const files = ['deploy/monitoring/alerts.yml', 'deploy/monitoring/dashboard.json', 'docs/monitoring.md'];
   const named = new Set(files.flatMap((file) => readFileSync(file, 'utf8').match(/\bunmoor_[a-z_]+/g)));
   const missing = (text: string) => [...named].filter((name) => !new RegExp(`^${name}(_count)?\\{`, 'm').test(text));
   await expect.poll(async () => missing(await scrape())).toEqual([]);
+  await rig.cloud.cli(['queue', 'resume']);
 
   for (const { release } of detach.volumes) await release();
   await expect.poll(sample('unmoor_open_workflows{workflow="detachInstance",state="blocked"}')).toBe(0);

@@ -79,7 +79,7 @@ describe.concurrent('with everything up', () => {
     expect(await firstStep()).not.toHaveProperty('ranAhead');
   });
 
-  test('a blocked delete fails, naming the holder, and later says what to repeat', async ({ expect }) => {
+  test('a blocked delete fails, naming the holder, and succeeds when repeated', async ({ expect }) => {
     const { volume, holder } = await held();
     const failure = { verdict: 'fail', message: expect.stringContaining('backup-agent') };
     expect(await host.detach('delete', volume)).toEqual(failure);
@@ -88,7 +88,7 @@ describe.concurrent('with everything up', () => {
     expect(await host.workflowsOf(volume)).toHaveLength(1);
 
     await host.kernel.close(holder);
-    expect((await host.ended(volume))[0].message).toContain(`openstack server delete ${volume.instance}`);
+    expect(await host.ended(volume)).toMatchObject([{ state: 'done' }]);
     expect(await host.detach('delete', volume)).toMatchObject({ verdict: 'clean' });
   });
 
@@ -169,7 +169,7 @@ describe.concurrent('with everything up', () => {
     writeFileSync(join(host.records.dir, 'volumes', `${damaged.id}.json`), '{');
     const reply = await host.send({ ...request, volumes: request.volumes.map((volume) => ({ ...volume, later: 1 })) });
     expect(reply).toMatchObject({ verdict: 'fail', message: expect.stringContaining(`${damaged.id}.json`) });
-    expect(reply.message).toContain(`repeat: openstack server delete ${damaged.instance}`);
+    expect(reply.message).toContain(`By hand: openstack server delete ${damaged.instance}`);
     expect([damaged, sound].map(host.devices)).toEqual([[damaged.wwid, 2], GONE]);
     await host.record(damaged, 1, [damaged.instance]);
   });
@@ -373,6 +373,34 @@ describe('as services come and go', () => {
     expect(host.devices(volume)).toEqual(GONE);
   });
 
+  test.for(['force', 'detach --force'])(
+    'with no Temporal, %s on the host cuts off only its volume',
+    async (how, context) => {
+      const { expect } = context;
+      const { deployment, kernel } = host;
+      const instance = randomUUID();
+      const [named, other] = [await host.attach(instance), await host.attach(instance)];
+      for (const { device } of [named, other]) kernel.open(device);
+      await deployment.temporal.kill();
+      expect(await host.detach('delete', named, other)).toMatchObject({ verdict: 'fail' });
+      const args = how === 'force' ? ['force', named.id] : ['detach', instance, '--wwid', named.wwid, '--force'];
+      const forced = { reason: 'the guest is gone' };
+      const items = [{ outcome: 'quarantined', forced }];
+      expect(await deployment.json([...args, '--reason', forced.reason])).toMatchObject({ exitCode: 0, items });
+      expect([named, other].map(host.devices)).toEqual([
+        [`unmoor-quarantine-${named.wwid}`, 0],
+        [other.wwid, 2],
+      ]);
+      const unknown = await deployment.json(['force', randomUUID(), '--reason', 'x']);
+      expect(unknown).toMatchObject({ exitCode: 1, error: expect.stringContaining('no such detach') });
+
+      await deployment.serve(['temporal']);
+      const recorded = async () => (await deployment.json(['history', named.wwid])).entries;
+      await expect.poll(recorded).toContainEqual(expect.objectContaining({ forced: expect.objectContaining(forced) }));
+      expect(host.devices(other)).toEqual([other.wwid, 2]);
+    },
+  );
+
   test('with no Temporal it detaches, and starts every workflow when Temporal returns', async ({ expect }) => {
     const { deployment, kernel } = host;
     const [free, { volume, holder }] = [await host.attach(), await held()];
@@ -384,8 +412,9 @@ describe('as services come and go', () => {
 
     await kernel.close(holder);
     await Promise.all([deployment.serve(['temporal']), deployment.serve(['control'])]);
-    const message = expect.stringContaining(`Now repeat: openstack server delete ${volume.instance}`);
-    expect(await host.ended(volume)).toMatchObject([{ state: 'done', message }]);
+    expect(await host.ended(volume)).toMatchObject([{ state: 'done' }]);
+    const owed = { kind: 'operation', next: `openstack server delete ${volume.instance}` };
+    await expect.poll(async () => (await deployment.json(['status', volume.instance])).owed).toMatchObject([owed]);
     expect(await host.ended(free)).toMatchObject([{ state: 'done', message: `${free.wwid} is gone from compute-1` }]);
     expect(host.devices(volume)).toEqual(GONE);
   });

@@ -6,11 +6,12 @@ import type { Deployment } from '../support/deployment.ts';
 
 export async function workflowsOf({ client }: Deployment, instance: string) {
   const works = [];
-  for await (const info of client.workflow.list({ query: `UnmoorInstance = '${instance}'` })) works.push(toWork(info));
+  const query = `WorkflowType = 'detachInstance' AND UnmoorInstance = '${instance}'`;
+  for await (const info of client.workflow.list({ query })) works.push(toWork(info));
   return works;
 }
 
-/** The items of the instance's workflows, once there are some and none is open. */
+/** The items of the instance's detaches, once there are some and none is open. */
 export const endedItems = (deployment: Deployment, instance: string) =>
   eventually(async () => {
     const items = (await workflowsOf(deployment, instance)).flatMap((work) => work.items);

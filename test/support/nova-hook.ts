@@ -16,10 +16,10 @@ export async function callSocket(path: string, request: object) {
   return JSON.parse(await text(connect(path).end(`${JSON.stringify(request)}\n`)));
 }
 
-export async function startHookHost() {
+export async function startHookHost(conf: Parameters<typeof deploy>[0] = {}) {
   // A name of its own, so that the worker notices no other process of this machine.
   const program = `nova-compute-${randomUUID()}`;
-  const deployment = await deploy({ host: { park_after: '200ms' }, nova_hook: { program } });
+  const deployment = await deploy({ host: { park_after: '200ms' }, nova_hook: { program }, ...conf });
   const { kernel, devices: calls, close } = await startSimulatedHost(join(deployment.dir, 'host.sock'));
   const [control, worker] = await Promise.all([deployment.serve(['control']), deployment.serve(['host'])]);
   const records = new Records(deployment.settings().DEFAULT.state_dir);

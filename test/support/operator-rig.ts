@@ -80,8 +80,8 @@ export async function startRig(conf: Parameters<typeof deploy>[0] = {}) {
   }
 
   /** A delete that waits for its clone's copy. */
-  async function waitingDelete(volumeId: string = randomUUID()) {
-    const device = array.addClone(array.addVolume(), { volumeId, copy: true, readyInMs: 3_600_000 });
+  async function waitingDelete(volumeId: string = randomUUID(), readyInMs = 3_600_000) {
+    const device = array.addClone(array.addVolume(), { volumeId, copy: true, readyInMs });
     const request = deleteRequest({ format: 1, volumeId, device, cinderCheck: 'skipped', origin: { by: 'a test' } });
     const workflowId = await submit(client, request);
     await reaches(workflowId, 'waiting');

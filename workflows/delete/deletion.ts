@@ -1,7 +1,12 @@
 // One delete: what it knows, what it tells its activities, and what it shows to operators.
 import { defineSignal, setHandler, upsertMemo, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import type { ArrayStepInput, Grounds, Question } from '../../activities/array/inputs.ts';
-import { CINDER_TOLD_SIGNAL, type DeleteInput, type QueueEntry } from '../../src/contract/delete-request.ts';
+import {
+  CINDER_TOLD_SIGNAL,
+  type DeleteInput,
+  PROGRESS_SIGNAL,
+  type QueueEntry,
+} from '../../src/contract/delete-request.ts';
 import { ATTRIBUTES } from '../../src/contract/messages.ts';
 import type { Blocker, Ending, Force, Origin, Progress } from '../../src/contract/report.ts';
 import type { Target } from '../../src/vmax/delete/identity.ts';
@@ -31,6 +36,8 @@ export class Deletion {
       this.memory.cinderTold = true;
     };
     setHandler(defineSignal(CINDER_TOLD_SIGNAL), onCinderTold, { description: "For the Cinder hook's use alone" });
+    const onProgress = (text: unknown): void => this.tracker.note([subject], { progress: String(text).slice(0, 300) });
+    setHandler(defineSignal<[unknown]>(PROGRESS_SIGNAL), onProgress, { description: "For unmoor's own use" });
   }
 
   /** Whether it has run a step or waited on the array. */

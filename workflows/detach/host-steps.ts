@@ -11,6 +11,7 @@ import type { HostActivities } from '../../activities/host/steps.ts';
 import type { Job } from '../../src/contract/job.ts';
 import { HEARTBEAT_TIMEOUT, hostQueue } from '../../src/contract/messages.ts';
 import type { Blocker, Item } from '../../src/contract/report.ts';
+import { rowSummary } from '../shared/details.ts';
 import { timedOut } from '../shared/failures.ts';
 import { isReplaying01 } from '../shared/replay-0.1.ts';
 import type { Tracker } from '../shared/tracker.ts';
@@ -18,13 +19,14 @@ import type { Tracker } from '../shared/tracker.ts';
 export type HostSteps = Omit<HostActivities, 'ping'>;
 type Name = keyof HostSteps;
 
+/** A step that meets a blocker still completes, and shows as green. So no label says that anything has been removed. */
 const LABELS: Record<Name, string> = {
   findVolumes: "Find the instance's volumes",
   inspect: 'Pin each WWID',
-  flush: 'Write back, and remove the map',
+  flush: 'Try to write back, and to remove the map',
   verify: 'Confirm that the map is gone',
-  removePaths: 'Delete the paths',
-  logout: 'Log out of empty sessions',
+  removePaths: 'Try to delete the paths',
+  logout: 'Try to log out of empty sessions',
   watch: 'Watch the blocker',
   watchMany: 'Watch the blockers',
   listVolumes: "Find the instance's volumes",
@@ -46,7 +48,7 @@ export function hostSteps({ host, acceptedAt }: Destination, tracker: Tracker, m
   return stepsThrough(async (name, job) => {
     for (;;) {
       try {
-        return await scheduleActivity(name, [{ ...job, acceptedAt }], optionsFor(name, host, heartbeatTimeout));
+        return await scheduleActivity(name, [{ ...job, acceptedAt }], optionsFor(name, job, host, heartbeatTimeout));
       } catch (error) {
         if (timedOut(error, 'HEARTBEAT') && heartbeatTimeout !== OVERLOADED_HEARTBEAT) {
           heartbeatTimeout = OVERLOADED_HEARTBEAT;
@@ -76,7 +78,7 @@ export function hostSteps({ host, acceptedAt }: Destination, tracker: Tracker, m
 /** For a dry run: a step that fails, or finds no worker, fails the workflow. */
 export function readOnlySteps({ host, acceptedAt }: Destination): Pick<HostSteps, 'listVolumes' | 'plan'> {
   return stepsThrough((name, job) =>
-    scheduleActivity(name, [{ ...job, acceptedAt }], optionsFor(name, host, OVERLOADED_HEARTBEAT)).catch(
+    scheduleActivity(name, [{ ...job, acceptedAt }], optionsFor(name, job, host, OVERLOADED_HEARTBEAT)).catch(
       (error: unknown) => {
         throw ApplicationFailure.nonRetryable(
           timedOut(error, 'SCHEDULE_TO_START') ? noWorker(host).message : rootCause(error),
@@ -91,11 +93,16 @@ function stepsThrough(run: (name: Name, job: Job) => Promise<unknown>): HostStep
   return Object.fromEntries(names.map((name) => [name, (job: Job) => run(name, job)])) as unknown as HostSteps;
 }
 
-function optionsFor(name: Name, host: string, heartbeatTimeout: Duration): ActivityOptions {
+function summaryOf(name: Name, job: Job & { blocker?: { message: string }; told?: { message: string }[] }): string {
+  const blocker = job.blocker ?? job.told?.[0];
+  return blocker ? rowSummary('Blocker', blocker.message) : LABELS[name];
+}
+
+function optionsFor(name: Name, job: Job, host: string, heartbeatTimeout: Duration): ActivityOptions {
   const watching = name === 'watch' || name === 'watchMany';
   return {
     taskQueue: hostQueue(host),
-    summary: LABELS[name],
+    summary: summaryOf(name, job),
     scheduleToStartTimeout: WORKER_WITHIN,
     startToCloseTimeout: watching ? '7h' : '10m',
     heartbeatTimeout,

@@ -1,8 +1,8 @@
 // detachInstance: finds the volumes, and follows the runbook in procedure.ts for them on their host.
-import { defineSignal, setHandler, sleep, workflowInfo } from '@temporalio/workflow';
-import { type DetachInput, LATE_AFTER_MS, REPEAT_SIGNAL, subjectOf } from '../../src/contract/detach-request.ts';
+import { log, sleep, workflowInfo } from '@temporalio/workflow';
+import { type DetachInput, subjectOf } from '../../src/contract/detach-request.ts';
 import { MANY_VOLUMES } from '../../src/contract/messages.ts';
-import { type Force, type Item, isOpen, type Report } from '../../src/contract/report.ts';
+import { explain, type Force, type Item, isOpen, lostWrites, type Report } from '../../src/contract/report.ts';
 import type { VolumeRequest } from '../../src/contract/volume.ts';
 import { failedStep, requireKnownFormat } from '../shared/failures.ts';
 import { continueAsNewWithStatus, isHistoryOver, LONGEST_HISTORY } from '../shared/history.ts';
@@ -33,10 +33,6 @@ export async function detachInstance(request: DetachInput, carried?: CarriedDeta
   const requested = force && Object.fromEntries(subjects.map((subject) => [subject, force]));
   const items = (carried && ownMemo().report?.items) ?? subjects.map(starting);
   const tracker = new Tracker(items, { ...requested, ...carried?.forces });
-  const onRepeat = (command: unknown): void => {
-    if (typeof command === 'string') input.thenRepeat = command.slice(0, 300);
-  };
-  setHandler(defineSignal<[unknown]>(REPEAT_SIGNAL), onRepeat, { description: "For the Nova hook's use alone" });
 
   let open = new Set(subjects);
   const mustStop = (): boolean => isHistoryFull(open.size);
@@ -47,7 +43,10 @@ export async function detachInstance(request: DetachInput, carried?: CarriedDeta
     open = new Set(tracker.items.filter(isOpen).map(({ subject }) => subject));
     const volumes = input.volumes.filter((volume) => open.has(subjectOf(volume)));
     await detachVolumes({ ...input, volumes }, steps, {
-      show: (...changed) => tracker.show(...changed.map((item) => withRepeatHint(item, input, tracker))),
+      show(...changed) {
+        for (const item of changed.filter(lostWrites)) log.warn(`volume ${item.subject} lost writes: ${explain(item)}`);
+        tracker.show(...changed);
+      },
       forceOn: (subject) => tracker.forceOn(subject),
       waitOnBlocker: (wait) => tracker.waitOnBlocker(wait),
       sleep,
@@ -58,7 +57,7 @@ export async function detachInstance(request: DetachInput, carried?: CarriedDeta
     });
     if (tracker.items.some(isOpen)) {
       tracker.flush();
-      await continueAsNewWithStatus<typeof detachInstance>({ ...input, late: true }, { forces: tracker.forces });
+      await continueAsNewWithStatus<typeof detachInstance>(input, { forces: tracker.forces });
     }
   }, LEFT_BEHIND);
 }
@@ -92,14 +91,4 @@ function isHistoryFull(volumes: number): boolean {
   if (workflowInfo().historyLength > LONGEST_HISTORY + EVENTS_PER_VOLUME * volumes) return true;
   const events = LONGEST_HISTORY + EVENTS_PER_VOLUME * Math.min(volumes, MANY_VOLUMES);
   return isHistoryOver(events) && !isReplaying01();
-}
-
-/** If Nova was told that the detach had failed, it does not know that it has finished since. */
-function withRepeatHint(item: Item, { thenRepeat, late }: DetachInput, tracker: Tracker): Item {
-  if (item.state !== 'done' || !thenRepeat) return item;
-  const waited = tracker.worstWait(item.subject);
-  const slow = Date.now() - workflowInfo().startTime.getTime() > LATE_AFTER_MS;
-  if (!waited && !late && !slow) return item;
-  const doubt = waited === 'blocked' ? '' : " If Nova's operation succeeded, stop here.";
-  return { ...item, message: `${item.message}.${doubt} Now repeat: ${thenRepeat}` };
 }

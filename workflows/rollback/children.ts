@@ -18,7 +18,11 @@ import type { Blocker, Ending, Item } from '../../src/contract/report.ts';
 import { startOptions, type WorkRequest } from '../../src/contract/request.ts';
 import { type StepScope, UNTIL_IT_PASSES } from '../shared/openstack-steps.ts';
 
-const { watchWork } = proxyActivities<RollbackActivities>({ ...UNTIL_IT_PASSES, startToCloseTimeout: '1d' });
+const { watchWork } = proxyActivities<RollbackActivities>({
+  ...UNTIL_IT_PASSES,
+  startToCloseTimeout: '1d',
+  summary: 'Follow the detach or delete',
+});
 
 interface ChildWork {
   workflowId: string;

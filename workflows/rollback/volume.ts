@@ -3,7 +3,7 @@ import type { RollbackActivities } from '../../activities/openstack/rollback.ts'
 import { deleteRequest } from '../../src/contract/delete-request.ts';
 import { detachRequest } from '../../src/contract/detach-request.ts';
 import { type Ending, explain } from '../../src/contract/report.ts';
-import type { Site } from '../../src/openstack/rollback-plan.ts';
+import type { PlannedVolume, Site } from '../../src/openstack/rollback-plan.ts';
 import { runUntilDone, settleCinder } from '../shared/openstack-steps.ts';
 import { delegate, type Finished } from './children.ts';
 import { deletesFromArray, keptBecause, leftoverSites } from './plan.ts';
@@ -11,6 +11,10 @@ import type { InCinder, VolumeRollback } from './progress.ts';
 
 /** For this long after the plan, and unless the volume is blocked, its delete-on-termination counts as just read. */
 const PLAN_KEEPS_MS = 60_000;
+
+export function stepsFor({ deleteOnTermination }: PlannedVolume): string[] {
+  return ['detach', 'unmap', 'clear leftovers', ...(deleteOnTermination ? ['delete in Cinder', 'delete'] : [])];
+}
 
 /** Takes the volume from the instance. Gives its ending, or else how Cinder's own delete of it went. */
 export async function release(job: VolumeRollback): Promise<Ending | InCinder> {

@@ -13,7 +13,7 @@ import { ownMemo } from '../shared/status.ts';
 import { Tracker } from '../shared/tracker.ts';
 import { nothingToDo } from './plan.ts';
 import { noProgress, type RollbackProgress, type VolumeRollback } from './progress.ts';
-import { erase, release } from './volume.ts';
+import { erase, release, stepsFor } from './volume.ts';
 
 const LEFT_BEHIND = 'what the rollback had not yet unmapped or deleted stays as it is';
 
@@ -86,6 +86,7 @@ async function rollBackVolumes(
   }
 
   const jobs = plan.volumes.map(jobOf);
+  for (const { subject, volume } of jobs) tracker.note([subject], { runbook: stepsFor(volume) });
   const each = jobs.map(rollBack);
   const rollbackScope = CancellationScope.current();
   const isStopping = (): boolean => rollbackScope.consideredCancelled || (revived !== undefined && releasing.size > 0);

@@ -10,7 +10,7 @@ import {
 } from '@temporalio/workflow';
 import { ATTRIBUTES, MANY_VOLUMES, type WorkMemo } from '../../src/contract/messages.ts';
 import { type Item, overallState, type State, type Status, volumeNames } from '../../src/contract/report.ts';
-import { describeStatus } from './details.ts';
+import { type Aside, describeStatus } from './details.ts';
 import { isReplaying01 } from './replay-0.1.ts';
 
 const PAUSE_MS_PER_VOLUME = 2;
@@ -19,13 +19,26 @@ const TEXT_BUDGET = 300_000;
 
 export class StatusBoard {
   readonly #read: () => Status;
+  readonly #asides = new Map<string, Aside>();
   #published = '[]';
   #stale = false;
   #paced = false;
 
   constructor(read: () => Status) {
     this.#read = read;
-    describe(read());
+    this.describe();
+  }
+
+  /** It shows from the next update or description on. */
+  note(subject: string, aside: Aside): void {
+    this.#asides.set(subject, { ...this.#asides.get(subject), ...aside });
+  }
+
+  /** Temporal gives a run that continued as new no summary, so there the details begin with it. */
+  describe(status = this.#read()): void {
+    const summary = workflowInfo().continuedFromExecutionRunId ? ownMemo().summary : undefined;
+    const since = overallState(status.items) === 'blocked' ? (ownMemo().blockedSince ?? Date.now()) : undefined;
+    setCurrentDetails([summary, describeStatus(status, this.#asides, since)].filter(Boolean).join('\n\n'));
   }
 
   /** Each update writes the whole report into the history, so a large report's changes are gathered first. */
@@ -43,7 +56,7 @@ export class StatusBoard {
     if (!this.#stale) return false;
     this.#stale = false;
     const status = this.#read();
-    describe(status);
+    this.describe(status);
     const { items } = status;
     const noteworthy = JSON.stringify(items.filter(({ state }) => state !== 'running').map(withoutForce));
     if (noteworthy === this.#published) return false;
@@ -86,10 +99,4 @@ export function truncated(items: Item[]): Item[] {
   const cut = (key: string, value: unknown): unknown =>
     key !== 'subject' && typeof value === 'string' && value.length > share ? `${value.slice(0, share)}...` : value;
   return JSON.parse(JSON.stringify(items, cut));
-}
-
-/** Temporal gives a run that continued as new no summary, so there the details begin with it. */
-function describe(status: Status): void {
-  const summary = workflowInfo().continuedFromExecutionRunId ? ownMemo().summary : undefined;
-  setCurrentDetails([summary, describeStatus(status)].filter(Boolean).join('\n\n'));
 }

@@ -1,4 +1,4 @@
-// What the three workflows share: each volume's state, the `retry` and `force` signals, and the wait that they end.
+// What the workflows share: each volume's state, the `retry` and `force` signals, and the wait that they end.
 import {
   CancellationScope,
   condition,
@@ -10,6 +10,7 @@ import {
 } from '@temporalio/workflow';
 import { FORCE_SIGNAL, RETRY_SIGNAL } from '../../src/contract/messages.ts';
 import { type Force, type Item, isOpen, type Report } from '../../src/contract/report.ts';
+import { type Aside, rowSummary } from './details.ts';
 import { FORCE_INPUT, type ForceReading, readForce, readUnchecked, wasReset } from './forces.ts';
 import { isReplaying01 } from './replay-0.1.ts';
 import { ownMemo, StatusBoard, truncated, withoutForce } from './status.ts';
@@ -69,8 +70,17 @@ export class Tracker implements Waiter {
 
   /** Records where these volumes are. */
   show(...changed: Item[]): void {
-    for (const item of changed) this.#keep(item);
+    for (const item of changed) {
+      this.#keep(item);
+      this.#board.note(item.subject, { triedAt: Date.now(), progress: undefined });
+    }
     this.#board.update(this.#items.size);
+  }
+
+  /** Adds to what the Web UI says of these volumes. */
+  note(subjects: string[], aside: Aside): void {
+    for (const subject of subjects) this.#board.note(subject, aside);
+    this.#board.describe();
   }
 
   /** Puts the volumes that a subject turned out to stand for in its place. They inherit any force on it. */
@@ -117,15 +127,20 @@ export class Tracker implements Waiter {
       await procedure();
       return { items: truncated(this.items) };
     } catch (error) {
-      if (isCancellation(error)) {
-        const open = this.items.filter(isOpen);
-        const message = typeof leftBehind === 'string' ? leftBehind : leftBehind();
-        this.show(...open.map(({ subject, wwid }): Item => ({ subject, wwid, state: 'cancelled', message })));
-      }
+      if (isCancellation(error)) await this.#showCancelled(typeof leftBehind === 'string' ? leftBehind : leftBehind());
       throw error;
     } finally {
       this.flush();
     }
+  }
+
+  async #showCancelled(message: string): Promise<void> {
+    const open = this.items.filter(isOpen);
+    this.show(...open.map(({ subject, wwid }): Item => ({ subject, wwid, state: 'cancelled', message })));
+    if (open.length === 0 || isReplaying01()) return;
+    // A cancelled workflow has no result, so a row of the timeline says what is left.
+    const summary = rowSummary('Left behind', message);
+    await CancellationScope.nonCancellable(() => sleep(1, { summary }));
   }
 
   #keep(item: Item): void {

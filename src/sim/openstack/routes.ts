@@ -151,6 +151,7 @@ async function deleteAttachment(attachment: SimAttachment, { cloud, service }: C
 }
 
 const volumeIn = (cloud: SimCloud, id: string): SimVolume | undefined => cloud.volumes.get(id);
+const serverIn = (cloud: SimCloud, id: string): SimServer | undefined => cloud.servers.get(id);
 
 /** By method and path, where `*` is any one part. */
 export const ROUTES: Record<string, CloudRoute> = {
@@ -190,19 +191,31 @@ export const ROUTES: Record<string, CloudRoute> = {
     const listed = new Map([...call.cloud.servers].filter(([, { situation }]) => situation !== 'soft-deleted'));
     return ok({ servers: page(call, listed, {}).map(showServer) });
   }),
-  'GET /compute/v2.1/servers/*': withRow(
-    'Instance',
-    (cloud, id) => cloud.servers.get(id),
-    (server) => ok({ server: showServer(server) }),
-  ),
+  'GET /compute/v2.1/servers/*': withRow('Instance', serverIn, (server) => ok({ server: showServer(server) })),
   'GET /compute/v2.1/servers/*/os-instance-actions': withRow(
     'Instance',
     (cloud, id) => cloud.servers.get(id) ?? cloud.deleted.get(id),
     (server) => {
       const actions = actionsOf(server);
-      return ok({
-        instanceActions: actions.map((action, at) => ({ action, request_id: `req-${actions.length - at}` })),
+      const instanceActions = actions.map((action, at) => {
+        const requestId = `req-${actions.length - at}`;
+        return { action, request_id: requestId, message: server.failedRequests?.includes(requestId) ? 'Error' : null };
       });
+      return ok({ instanceActions });
+    },
+  ),
+  'DELETE /compute/v2.1/servers/*': withRow('Instance', serverIn, (server, { cloud }) => {
+    void cloud.runDelete(server);
+    return { status: 204 };
+  }),
+  'DELETE /compute/v2.1/servers/*/os-volume_attachments/*': withRow(
+    'Instance',
+    serverIn,
+    (server, { cloud, params }) => {
+      const [, volumeId = ''] = params;
+      if (!server.mappings.has(volumeId)) return fault(404, `Instance ${server.id} is not attached to ${volumeId}`);
+      void cloud.runDetach(server, volumeId);
+      return { status: 202 };
     },
   ),
 };

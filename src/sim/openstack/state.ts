@@ -48,6 +48,8 @@ export interface SimServer {
   host?: string;
   /** Overrides the situation's actions. */
   actions?: string[];
+  /** The request ids of the actions that ended in an error. */
+  failedRequests?: string[];
   /** Nova's block device mappings, by volume id. */
   mappings: Map<string, { attachmentId: string; deleteOnTermination: boolean }>;
 }
@@ -58,6 +60,14 @@ export interface SimStorage {
   /** A throw leaves the volume in `error_deleting`. */
   delete(volume: SimVolume): Promise<void> | void;
 }
+
+/** nova-compute's disconnect of these volumes. A throw fails the operation. */
+export type SimDisconnect = (call: {
+  operation: 'delete' | 'detach';
+  instance: string;
+  volumeIds: string[];
+  requestId: string;
+}) => Promise<void>;
 
 export function poolOn(array: string): string {
   return `controller@powermax#Diamond+SRP_1+${array}`;
@@ -75,6 +85,7 @@ export class SimCloud {
   /** Cinder's `osapi_max_limit`. */
   maxPage = 1000;
   storage: SimStorage = { unmap: () => undefined, delete: () => undefined };
+  disconnect: SimDisconnect = async () => undefined;
 
   addVolume(given: Partial<SimVolume> = {}): string {
     const volume = {
@@ -98,6 +109,51 @@ export class SimCloud {
     const server = this.servers.get(id);
     if (server) this.deleted.set(id, { ...server, actions: ['delete', ...actionsOf(server)] });
     this.servers.delete(id);
+  }
+
+  /** Adds an action to the server's, and gives its request id. */
+  record(server: SimServer, action: string): string {
+    server.actions = [action, ...actionsOf(server)];
+    return `req-${server.actions.length}`;
+  }
+
+  /** Nova's delete, from the API's acceptance to the end. */
+  async runDelete(server: SimServer): Promise<void> {
+    const volumeIds = [...server.mappings.keys()];
+    const requestId = this.record(server, 'delete');
+    server.situation = 'deleting';
+    if (!(await this.#release(server, 'delete', volumeIds, requestId))) {
+      server.situation = 'failed-delete';
+      return;
+    }
+    this.servers.delete(server.id);
+    this.deleted.set(server.id, server);
+  }
+
+  async runDetach(server: SimServer, volumeId: string): Promise<void> {
+    await this.#release(server, 'detach', [volumeId], this.record(server, 'detach_volume'));
+  }
+
+  async #release(
+    server: SimServer,
+    operation: 'delete' | 'detach',
+    volumeIds: string[],
+    requestId: string,
+  ): Promise<boolean> {
+    try {
+      await this.disconnect({ operation, instance: server.id, volumeIds, requestId });
+    } catch {
+      server.failedRequests = [...(server.failedRequests ?? []), requestId];
+      return false;
+    }
+    for (const volumeId of volumeIds) {
+      const attachment = this.attachments.get(server.mappings.get(volumeId)?.attachmentId ?? '');
+      server.mappings.delete(volumeId);
+      if (!attachment) continue;
+      await this.storage.unmap(attachment);
+      this.detach(attachment);
+    }
+    return true;
   }
 
   /** Records the attachment in Cinder, and in Nova if it has the instance. Gives the attachment's id. */

@@ -45,6 +45,12 @@ export interface ProgressSample {
   percent: number;
 }
 
+/** In milliseconds since the epoch, at the pace so far. Undefined until there has been progress. */
+export function expectedEnd(first?: ProgressSample, latest?: ProgressSample): number | undefined {
+  if (!first || !latest || latest.percent <= first.percent) return undefined;
+  return latest.at + ((100 - latest.percent) * (latest.at - first.at)) / (latest.percent - first.percent);
+}
+
 /**
  * Work that reports progress is next polled half-way to its expected end. Other work is polled after 2.5% of the time
  * that it has taken so far, so that polling adds little to any wait and a long one costs few reads.
@@ -55,11 +61,7 @@ export function nextInterval(
   first?: ProgressSample,
   latest?: ProgressSample,
 ): number {
-  const rate = first && latest ? (latest.percent - first.percent) / (latest.at - first.at) : 0;
-  let interval = waited / 40;
-  if (latest && rate > 0) {
-    const remainingMs = (100 - latest.percent) / rate;
-    interval = Math.min(remainingMs / 2, waited / 4);
-  }
+  const end = expectedEnd(first, latest);
+  const interval = latest && end ? Math.min((end - latest.at) / 2, waited / 4) : waited / 40;
   return Math.round(Math.min(Math.max(interval, settings.poll_interval), settings.max_poll_interval));
 }

@@ -112,7 +112,7 @@ test('a long queue of waiting deletes', async () => {
     const seconds = await secondsOf(async () => {
       output = await rig.run([command]);
     });
-    expect(new Set(output.match(/[\da-f]{8}-[\da-f-]{27}/g)).size).toBe(WAITING);
+    expect(new Set(output.match(/^[\da-f]{8}/gm))).toEqual(new Set(idsOf(volumes).map((id) => id.slice(0, 8))));
     return seconds;
   };
   const samples = await alternating({

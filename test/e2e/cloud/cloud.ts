@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { FC_PORT_GROUP } from '../../../src/sim/unisphere/ports.ts';
 import { startUnisphere } from '../../../src/sim/unisphere/server.ts';
+import { findWork } from '../../../src/work/find-work.ts';
 import { deploy } from '../../support/deployment.ts';
 import { packages } from '../../support/packages.ts';
 import { type Guest, startGuest } from '../lab/guest.ts';
@@ -121,6 +122,13 @@ export async function startCloud(closing: (() => Promise<unknown>)[], backends: 
       await until(async () => expect(await client.usersOf(volume)).toEqual({ nova: [], cinder: [] }));
       expect(hostsThatSee(volume)).toEqual([]);
     },
+    /** With nobody's help, unmoor has repeated the server's failed operation, and Nova has completed it. */
+    expectFinished: (server: string) =>
+      until(async () => {
+        const works = await findWork(deployment.client, { what: server });
+        const finish = works.find(({ workflowType }) => workflowType === 'finishNovaOperation');
+        expect(finish?.items).toMatchObject([{ state: 'done', outcome: 'finished' }]);
+      }),
     expectErased: (volume: Volume) =>
       until(async () => {
         expect((await client.volumeRow(volume.id)).status).toBe('deleted');

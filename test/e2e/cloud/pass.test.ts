@@ -21,9 +21,11 @@ test("a server's delete waits for a map in use, and then leaves nothing on the h
   expect(await user.deleteServer(server)).toBe('DetachFailed');
   await user.expectAttached(clone, [server]);
   await holder.release();
-  expect(await endedItems(deployment, server)).toMatchObject([{ outcome: 'detached', wwid: clone.wwid }]);
-
-  expect(await user.deleteServer(server)).toBe('Success');
+  await user.expectFinished(server);
+  expect(await endedItems(deployment, server)).toMatchObject([
+    { state: 'done' },
+    { outcome: 'detached', wwid: clone.wwid },
+  ]);
   await user.expectDetached(clone);
   expect((await host.rig.observe()).sessions).toEqual([]);
   await user.volumeReaches(clone, 'deleted');

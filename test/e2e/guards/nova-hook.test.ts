@@ -70,7 +70,7 @@ takeOut([
   {
     guard: 'truth: a blocked delete fails',
     file: 'src/nova-hook/flows.ts',
-    change: ["FLOWS[flow].repeat ? 'fail' : 'proceed'", "'proceed'"],
+    change: ['if (!isOperation(flow)) return', 'if (flow) return'],
     caughtBy: ['test/nova-hook/hook.test.ts', '-t', 'a blocked delete fails'],
     built: true,
   },
@@ -136,7 +136,7 @@ takeOut([
   {
     guard: 'identity: a clean-up forces the workflow that it joins',
     file: 'src/work/work.ts',
-    change: ['force && { name: FORCE_SIGNAL, input: force }', 'undefined'],
+    change: ['input.force && { name: FORCE_SIGNAL, input: input.force }', 'undefined'],
     caughtBy: ['test/nova-hook/hook.test.ts', '-t', 'joins a blocked detach'],
     built: true,
   },

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { isOperation } from '../../../src/contract/nova-operations.ts';
 import { FLOWS } from '../../../src/nova-hook/flows.ts';
 import { cacheDir } from '../../../src/roles/temporal-binary.ts';
 import { ensurePackages } from '../../support/debian.ts';
@@ -61,7 +62,7 @@ test('the hook and the worker know the same flows, and agree on which can be fai
 print(json.dumps([sorted({"detach", FAILED_CONNECT, *(row[2] for row in CALLERS + LOCAL_CALLERS)}), sorted(CAN_FAIL)]))`;
   const [flows, canFail] = JSON.parse((await run`${PYTHON} -c ${script}`).stdout);
   expect(flows).toEqual(Object.keys(FLOWS).sort());
-  expect(canFail).toEqual(flows.filter((flow) => FLOWS[flow].repeat));
+  expect(canFail).toEqual(flows.filter(isOperation));
 });
 
 test('connects keep the record right under native threads, races and faults', async () => {

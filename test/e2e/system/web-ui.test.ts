@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { type Browser, chromium, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { clockTime } from '../../../src/contract/report.ts';
 import { freePort } from '../../../src/util/ports.ts';
 import { ensurePackages } from '../../support/debian.ts';
 import { type Rig, startRig } from '../../support/operator-rig.ts';
@@ -24,8 +25,8 @@ afterAll(async () => {
   await rig.close();
 });
 
-/** Searches, follows the one hit, and opens its details. */
-async function openBySearch(query: string, workflowId: string, row = 'Watch the blocker') {
+/** Searches, and follows the one hit. */
+async function open(query: string, workflowId: string) {
   const page = await browser.newPage({ viewport: { width: 1400, height: 800 } });
   page.setDefaultTimeout(60_000);
   await page.goto(
@@ -34,6 +35,12 @@ async function openBySearch(query: string, workflowId: string, row = 'Watch the 
   const hits = page.getByRole('link', { name: /^(detach|delete|rollback):/ });
   await expect.poll(async () => (await hits.allInnerTexts()).map((text) => text.trim())).toEqual([workflowId]);
   await hits.click();
+  return page;
+}
+
+/** The same, and opens its details once the timeline has this row. */
+async function openBySearch(query: string, workflowId: string, row = 'Blocker:') {
+  const page = await open(query, workflowId);
   await page.getByText(row).first().waitFor();
   await page.getByRole('tab', { name: 'User Metadata' }).click();
   const details = page.frameLocator('iframe[src*="blocked"]').locator('body');
@@ -58,9 +65,9 @@ async function sendSignal(page: Page, name: string, input?: object) {
 }
 
 /** The details as they are now, which the page reads only when it loads. */
-async function freshDetails(page: Page) {
+async function freshDetails(page: Page, state = 'blocked') {
   await page.reload();
-  return page.frameLocator('iframe[src*="blocked"]').locator('body').innerText();
+  return page.frameLocator(`iframe[src*="${state}"]`).locator('body').innerText();
 }
 
 const CONSENT = { reason: 'the guest is gone', by: 'alice' };
@@ -75,14 +82,46 @@ test('find a blocked detach, read why, send retry, and see it finish', async () 
 
   const flushes = async () => (await rig.cloud.completedSteps(detach.workflowId)).filter((step) => step === 'flush');
   const before = (await flushes()).length;
+  const [, since, tried] = /Blocked since (.*) UTC.*Last tried (.*) UTC/s.exec(await details.innerText()) ?? [];
+  await expect.poll(() => clockTime(Date.now()) > tried).toBe(true);
   await sendSignal(page, 'retry');
   await expect.poll(async () => (await flushes()).length).toBeGreaterThan(before);
   expect(await detach.signals()).toMatchObject([{ signalName: 'retry' }]);
   expect(detach.paths()).toBe(2);
+  const later = expect.not.stringContaining(`Last tried ${tried}`);
+  await expect.poll(() => freshDetails(page)).toEqual(later);
+  expect(await freshDetails(page)).toContain(`Blocked since ${since}`);
 
   await detach.release();
   await page.getByTestId('workflow-status').filter({ hasText: 'Completed' }).first().waitFor();
   expect(detach.paths()).toBe(0);
+});
+
+test('the first screen has the cause of a blocked detach, and what a cancelled one has left', async () => {
+  const detach = await rig.blockedDetach();
+  const page = await open(`UnmoorInstance = "${detach.instance}"`, detach.workflowId);
+  await page.getByText(`is open in qemu-system-x86 (pid ${detach.pid})`).first().waitFor();
+  expect(await page.getByText('Try to write back, and to remove the map').count()).toBeGreaterThan(0);
+  await detach.handle.cancel();
+  await detach.listedAs('Canceled');
+  await page.reload();
+  await page.getByText('what it had not yet removed stays on the host').first().waitFor();
+  expect(detach.paths()).toBe(2);
+});
+
+test("a forced detach's result says who and why", async () => {
+  const detach = await rig.blockedDetach();
+  await detach.handle.signal('force', CONSENT);
+  await detach.listedAs('Completed');
+  const page = await open(`UnmoorInstance = "${detach.instance}"`, detach.workflowId);
+  for (const words of Object.values(CONSENT)) await page.locator('.cm-content').getByText(words).first().waitFor();
+});
+
+test('a waiting delete shows its percentage and its expected end', async () => {
+  const waiting = await rig.waitingDelete(undefined, 100_000);
+  const page = await open(`UnmoorVolume = "${waiting.volumeId}"`, waiting.workflowId);
+  await page.getByRole('tab', { name: 'User Metadata' }).click();
+  await expect.poll(() => freshDetails(page, 'waiting')).toMatch(/is at \d+%, and should end at [\d-]+ [\d:]+ UTC/);
 });
 
 test("an opener's name stays text", async () => {
@@ -121,7 +160,8 @@ test('a force that is sent to a rollback gets a notice', async () => {
   state.attach({ instance, volumeId: volume.volumeId, ...connected });
   await rig.cloud.cli(['rollback', instance]);
   const workflowId = `rollback:${instance}`;
-  const { page } = await openBySearch(`WorkflowId = "${workflowId}"`, workflowId, 'watchWork');
+  const { page } = await openBySearch(`WorkflowId = "${workflowId}"`, workflowId, 'Follow the detach or delete');
+  expect(await freshDetails(page)).toContain('Steps done: none. To come: unmap, clear leftovers.');
   await sendSignal(page, 'force', CONSENT);
   await expect.poll(() => freshDetails(page)).toContain('a rollback takes none');
   expect(volume.paths()).toBe(2);

@@ -164,37 +164,6 @@ describe.concurrent('waiting', () => {
   });
 });
 
-describe.concurrent("the command to repeat in Nova's place", () => {
-  const thenRepeat = 'openstack server delete web-1';
-  const HINTED = [{ state: 'done', message: containing(`Now repeat: ${thenRepeat}`) }];
-
-  test('is given after a wait that never blocked', async (context) => {
-    const host = await computeHost(rig.deployment, context);
-    host.host.parkAfterMs = 3_600_000;
-    host.work();
-    const volume = host.heldVolume();
-    const detach = await host.start([volume], { thenRepeat });
-    await context.expect.poll(detach.items).toMatchObject([{ state: 'waiting' }]);
-    await volume.release();
-    context.expect(await detach.endings()).toMatchObject(HINTED);
-  });
-
-  test('is given when the request reaches Temporal only after a direct attempt', async (context) => {
-    const host = await workingHost(context);
-    const detach = await host.start([host.volume()], { thenRepeat, requestedAt: Date.now() - 60_000 });
-    context.expect(await detach.endings()).toMatchObject(HINTED);
-  });
-
-  test("is given when the request joined another flow's detach", async (context) => {
-    const host = await workingHost(context);
-    const volume = host.heldVolume();
-    await (await host.start([volume])).blocksOn('in-use');
-    const detach = await host.start([volume], { thenRepeat });
-    await volume.release();
-    context.expect(await detach.endings()).toMatchObject(HINTED);
-  });
-});
-
 describe.concurrent('unmoor detach INSTANCE', () => {
   const detach = (instance: string, host: string, ...flags: string[]) =>
     rig.deployment.json(['detach', instance, '--host', host, '--wait', '100', ...flags]);

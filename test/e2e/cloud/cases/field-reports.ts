@@ -115,7 +115,7 @@ export function stockReports(cloud: () => Cloud) {
 }
 
 export function hookedReports(cloud: () => Cloud) {
-  test('1: a delete with the map in use fails with the volume whole, and succeeds when repeated', async () => {
+  test('1: a delete with the map in use fails with the volume whole, and is finished once the map is free', async () => {
     const { host, deployment, ...user } = cloud();
     const { server, volume, holder, outcome } = await deleteWithMapInUse(cloud());
     expect(outcome).toBe('DetachFailed');
@@ -124,8 +124,8 @@ export function hookedReports(cloud: () => Cloud) {
     expect(await holder.fsync()).toBe('ok');
 
     await holder.release();
-    expect(await endedItems(deployment, server)).toMatchObject([{ outcome: 'detached' }]);
-    expect(await user.deleteServer(server)).toBe('Success');
+    expect(await endedItems(deployment, server)).toContainEqual(expect.objectContaining({ outcome: 'detached' }));
+    await user.expectFinished(server);
     await user.expectDetached(volume);
   });
 

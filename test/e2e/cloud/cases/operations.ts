@@ -32,7 +32,7 @@ export function operations(cloud: () => Cloud) {
     }
   });
 
-  test('a detach that is blocked leaves the volume attached, and succeeds when repeated', async () => {
+  test('a detach that is blocked leaves the volume attached, and is finished when its holder lets go', async () => {
     const { host, ...user } = cloud();
     const volume = await user.createVolume();
     await user.attach(server, volume);
@@ -45,10 +45,25 @@ export function operations(cloud: () => Cloud) {
     await user.expectAttached(volume, [server]);
 
     await holder.release();
-    await host.untilGone(volume);
-    expect(await user.detach(server, volume)).toBe('Success');
+    await user.expectFinished(server);
     await user.expectDetached(volume);
     await user.expectAttached(root, [server]);
+  });
+
+  test('a blocked delete is left to a person if the server has been locked since', async () => {
+    const { host, ...user } = cloud();
+    const volume = await user.createBootVolume();
+    const locked = await user.createServer(bootingFrom(volume));
+    const holder = await host.hold(volume);
+    expect(await user.deleteServer(locked)).toBe('DetachFailed');
+    await user.openstack(`server lock ${locked}`);
+    await holder.release();
+    const owed = [{ kind: 'operation', message: expect.stringContaining('lock') }];
+    await until(async () => expect(await user.unmoor(`status ${locked}`)).toMatchObject({ owed }));
+    expect(await user.usersOf(volume)).toEqual({ nova: [locked], cinder: [locked] });
+
+    expect(await user.unmoor(`finish ${locked} --wait 120`)).toMatchObject({ exitCode: 0 });
+    await user.expectDetached(volume);
   });
 
   test('a hard reboot', async () => {

@@ -45,12 +45,14 @@ export function flowCases(cloud: () => Cloud) {
       const holder = await hold(disk);
       const args = op === 'detach' ? { volume: disk.id } : {};
 
-      await expect(server.run(op, args)).rejects.toThrow(new RegExp(`DetachFailed.*${holder.pid}`));
+      await expect(server.run(op, args)).rejects.toThrow(
+        new RegExp(`DetachFailed.*${holder.pid}.*${command} ${server.id}`),
+      );
       expect(nova.hasUnmapped(disk)).toBe(false);
       await expectWhole(disk);
 
       await holder.release();
-      expect((await ended(server))[0].message).toContain(`${command} ${server.id}`);
+      expect(await ended(server)).toMatchObject([{ state: 'done' }]);
       await server.run(op, args);
       await expectGone(disk);
       expect(nova.hasUnmapped(disk)).toBe(true);
@@ -79,12 +81,12 @@ export function flowCases(cloud: () => Cloud) {
       const { nova, boot, hold, expectWhole, ended } = cloud();
       const { server, disk } = await boot();
       const holder = await hold(disk);
-      await expect(server.run('rebuild')).rejects.toThrow('DetachFailed');
+      await expect(server.run('rebuild')).rejects.toThrow(`openstack server rebuild ${server.id}`);
       expect(nova.hasUnmapped(disk)).toBe(false);
       await expectWhole(disk);
 
       await holder.release();
-      expect((await ended(server))[0].message).toContain(`openstack server rebuild ${server.id}`);
+      expect(await ended(server)).toMatchObject([{ state: 'done' }]);
       await server.run('rebuild');
       expect(await server.run('read_disk')).toBe(512);
     });
