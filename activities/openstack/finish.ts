@@ -3,7 +3,7 @@ import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { z } from 'zod';
 import { hostName, requestId, uuid } from '../../src/contract/names.ts';
-import { OPERATIONS, type OperationName } from '../../src/contract/nova-operations.ts';
+import { OPERATION_NAMES, OPERATIONS } from '../../src/contract/nova-operations.ts';
 import { explain } from '../../src/contract/report.ts';
 import type { CloudSource } from '../../src/openstack/cinder-check.ts';
 import { required } from '../../src/openstack/cloud.ts';
@@ -20,7 +20,7 @@ const LONGEST_PAUSE_MS = { waiting: 5000, blocked: 60_000 };
 const operationInput = stepInput.extend({
   host: hostName,
   instance: uuid,
-  operation: z.enum(Object.keys(OPERATIONS) as OperationName[]),
+  operation: z.enum(OPERATION_NAMES),
   volumeId: uuid,
   failed: z.array(requestId),
   allowedAfter: z.string().optional(),

@@ -54,6 +54,7 @@ const TABLE = {
 
 export type OperationName = keyof typeof TABLE;
 export const OPERATIONS: Record<OperationName, Operation> = TABLE;
+export const OPERATION_NAMES = Object.keys(TABLE) as OperationName[];
 
 export function isOperation(name: string): name is OperationName {
   return Object.hasOwn(OPERATIONS, name);

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { ATTRIBUTES } from '../contract/messages.ts';
 import { validate } from '../util/errors.ts';
-import { isOwnWorkflow } from './own-work.ts';
+import { ID_KINDS, isOwnWorkflow } from './own-work.ts';
 import { bytes } from './payloads.ts';
 import { Refusal } from './refusal.ts';
 import type { Rule } from './rules.ts';
@@ -14,6 +14,9 @@ const PLAIN = /^[\w ,=!<>()]*$/;
 
 /** `unmoor queue` asks this, and would report an empty answer as an empty queue. */
 const FOR_DELETES = /^\(*WorkflowType = 'deleteVmaxVolume'/;
+
+/** It may also see, but not change, the markers of what it owes. */
+const LISTED_KINDS = [...Object.values(ID_KINDS).flat(), 'owed', 'dismissal'];
 
 const listing = z.object({
   query: z.string().max(4000).default(''),
@@ -30,7 +33,9 @@ export const ownListing: Rule = {
     return { ...asked, query: narrowedTo(name, asked.query) };
   },
   reply(reply: { executions: { execution?: { workflowId?: string } }[] }, { name }) {
-    reply.executions = reply.executions.filter(({ execution }) => isOwnWorkflow(name, execution?.workflowId ?? ''));
+    reply.executions = reply.executions.filter(({ execution }) =>
+      isOwnWorkflow(name, execution?.workflowId ?? '', LISTED_KINDS),
+    );
   },
 };
 

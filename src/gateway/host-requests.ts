@@ -1,13 +1,20 @@
-// What a host may ask of a workflow: to start one of its own detaches, and to signal it.
+// What a host may ask of a workflow: to start and signal its own detaches, and to report Nova's failed operations.
 import { defaultPayloadConverter, mapToPayloads } from '@temporalio/common';
 import { encodeUnifiedSearchAttributes } from '@temporalio/common/lib/converter/payload-search-attributes';
 import { msToTs } from '@temporalio/common/lib/time';
 import { type ZodType, z } from 'zod';
-import { type DetachInput, detachRequest, REPEAT_SIGNAL } from '../contract/detach-request.ts';
+import { type DetachInput, detachRequest } from '../contract/detach-request.ts';
 import { job } from '../contract/job.ts';
 import { CONTROL_QUEUE, FORCE_SIGNAL, type ForceSignal, RETRY_SIGNAL } from '../contract/messages.ts';
-import { force, MAX_VOLUMES, origin, uuid } from '../contract/names.ts';
-import { startOptions } from '../contract/request.ts';
+import { force, MAX_VOLUMES, origin, requestId, uuid } from '../contract/names.ts';
+import {
+  FAILED_AGAIN_SIGNAL,
+  type Failure,
+  type FinishInput,
+  finishRequest,
+  OPERATION_NAMES,
+} from '../contract/nova-operations.ts';
+import { startOptions, type WorkRequest } from '../contract/request.ts';
 import { volumeRequest } from '../contract/volume.ts';
 import { validate } from '../util/errors.ts';
 import { ID_CONFLICT_POLICY, ID_REUSE_POLICY } from '../work/temporal-enums.ts';
@@ -32,9 +39,20 @@ const detachInput = z.object({
   leftoversOnly: z.boolean().optional(),
   force: force.optional(),
   thenRepeat: command.optional(),
-  late: z.boolean().optional(),
   origin,
 } satisfies Record<keyof DetachInput, ZodType>);
+
+const failure = z.object({ requestId: requestId.optional(), detach: z.string().max(1000) });
+
+const finishInput = z.object({
+  format: detachInput.shape.format,
+  host: z.string(),
+  instance: uuid,
+  operation: z.enum(OPERATION_NAMES),
+  volumeId: uuid,
+  failure,
+  origin,
+} satisfies Record<keyof FinishInput, ZodType>);
 
 /** Strict, because leaving out a mistyped `volume` would force every volume. */
 const forceSignal = z.strictObject({
@@ -76,36 +94,38 @@ const signal = z.object({
 });
 
 /** The memo, search attributes and summary are made here from the input. The host's own are not even read. */
-export function checkStart(fields: Fields, { name: host }: Caller): object {
+export function checkStart(fields: Fields, { name: host }: Caller): { workflowId: string } & Fields {
   const type = validate(typed, fields, 'the request').workflowType.name;
-  if (type !== 'detachInstance' && type !== 'planDetach') {
+  if (type !== 'detachInstance' && type !== 'planDetach' && type !== 'finishNovaOperation') {
     throw new Refusal(`a host may start only its own detaches, not ${quoted(type)}. Run this on a controller.`);
   }
   const asked = validate(start, fields, 'the request');
   requireOwnWorkflow(host, asked.workflowId, ID_KINDS[type]);
-  const input = checkInput(asked.input, host);
+  const request =
+    type === 'finishNovaOperation' ? checkFinish(asked.input, host) : detachRequest(checkInput(asked.input, host));
   return {
     workflowId: asked.workflowId,
     workflowType: { name: type },
     taskQueue: asked.taskQueue,
-    input: toPayloads([input]),
+    input: toPayloads([request.input]),
     identity: vouched(host, asked.identity),
     requestId: asked.requestId,
     workflowIdConflictPolicy: asked.workflowIdConflictPolicy,
-    ...(type === 'planDetach' ? { workflowExecutionTimeout: msToTs(DRY_RUN_TIMEOUT) } : detachOptions(input)),
+    ...(type === 'planDetach' ? { workflowExecutionTimeout: msToTs(DRY_RUN_TIMEOUT) } : optionsOf(request)),
   };
 }
 
 export function checkSignalWithStart(fields: Fields, caller: Caller): object {
   const started = checkStart(fields, caller);
   const { signalName, signalInput } = validate(withSignal, fields, 'the request');
-  return { ...started, signalName, signalInput: toPayloads(checkSignalInput(signalName, signalInput, caller.name)) };
+  const input = checkSignalInput(started.workflowId, signalName, signalInput, caller.name);
+  return { ...started, signalName, signalInput: toPayloads(input) };
 }
 
 export function checkSignal(fields: Fields, { name: host }: Caller): object {
   const asked = validate(signal, fields, 'the request');
   requireOwnWorkflow(host, asked.workflowExecution.workflowId);
-  const input = toPayloads(checkSignalInput(asked.signalName, asked.input, host));
+  const input = toPayloads(checkSignalInput(asked.workflowExecution.workflowId, asked.signalName, asked.input, host));
   return { ...asked, input, identity: vouched(host, asked.identity) };
 }
 
@@ -121,8 +141,21 @@ function checkInput(args: unknown[], host: string): DetachInput {
   };
 }
 
-function detachOptions(input: DetachInput): object {
-  const { workflowTaskTimeout, memo, typedSearchAttributes, staticSummary } = startOptions(detachRequest(input));
+/** The workflow itself repeats nothing for an instance that Nova does not have on this host. */
+function checkFinish(args: unknown[], host: string): WorkRequest {
+  const [input] = validate(z.tuple([finishInput]), args, "the operation's input");
+  if (input.host !== host) throw new Refusal(`it may not finish an operation on ${quoted(input.host)}`);
+  const by = vouched(host, input.origin.by);
+  return finishRequest({ ...input, failure: checkFailure(input.failure, host), origin: { ...input.origin, by } });
+}
+
+function checkFailure(failed: Failure, host: string): Failure {
+  requireOwnWorkflow(host, failed.detach);
+  return failed;
+}
+
+function optionsOf(request: WorkRequest): object {
+  const { workflowTaskTimeout, memo, typedSearchAttributes, staticSummary } = startOptions(request);
   return {
     workflowTaskTimeout: msToTs(workflowTaskTimeout),
     memo: { fields: mapToPayloads(defaultPayloadConverter, memo) },
@@ -131,14 +164,16 @@ function detachOptions(input: DetachInput): object {
   };
 }
 
-function checkSignalInput(name: string, args: unknown[], host: string): unknown[] {
+function checkSignalInput(workflowId: string, name: string, args: unknown[], host: string): unknown[] {
   const source = `the input of the signal ${name}`;
   switch (name) {
     case RETRY_SIGNAL:
       return [];
-    case REPEAT_SIGNAL:
-      return validate(z.tuple([command]), args, source);
+    case FAILED_AGAIN_SIGNAL:
+      return [checkFailure(validate(z.tuple([failure]), args, source)[0], host)];
     case FORCE_SIGNAL: {
+      // There it would have unmoor delete an instance that someone has acted on since.
+      requireOwnWorkflow(host, workflowId, ID_KINDS.detachInstance);
       const [consent] = validate(z.tuple([forceSignal]), args, source);
       return [{ ...consent, by: vouched(host, consent.by) }];
     }

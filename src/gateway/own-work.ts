@@ -4,7 +4,11 @@ import { hostQueue } from '../contract/messages.ts';
 import { quoted, Refusal } from './refusal.ts';
 
 /** How the ids of the workflows that a host may start begin, by type. The host's name comes next. */
-export const ID_KINDS = { detachInstance: ['detach', 'sweep'], planDetach: ['plan', 'doctor'] };
+export const ID_KINDS = {
+  detachInstance: ['detach', 'sweep'],
+  planDetach: ['plan', 'doctor'],
+  finishNovaOperation: ['finish'],
+};
 
 const ALL_KINDS = Object.values(ID_KINDS).flat();
 /** The longest `by` that a step accepts. */

@@ -50,7 +50,7 @@ export function judge(
   server: NovaServer | undefined,
   actions: InstanceAction[],
 ): OperationState {
-  const { instance, operation, failed, allowedAfter, repeatedAfter } = asked;
+  const { host, instance, operation, failed, allowedAfter, repeatedAfter } = asked;
   const { automatic, noun, actions: repeats } = OPERATIONS[operation];
   const [latest, previous] = actions;
   // Nova keeps a deleted instance's actions. With none, this may be another cloud's Nova.
@@ -61,7 +61,8 @@ export function judge(
   const success = successOf(asked, server, actions);
   if (success) return { kind: 'settled', message: success };
   if (server.taskState) return busy(`instance ${instance} is ${server.taskState}`);
-  if (!automatic) return byHand(asked);
+  // A host speaks only for its own instances, whatever an operator adds.
+  if (!automatic || server.host !== host) return byHand(asked);
 
   const isThisOperation = repeats.includes(latest.action);
   const isOurFailure = isThisOperation && failed.includes(latest.request_id);
@@ -94,8 +95,7 @@ function successOf(asked: FailedOperation, server: NovaServer, actions: Instance
 }
 
 /** What has happened to the instance without an action to show for it. */
-function changeIn({ host, operation }: FailedOperation, server: NovaServer): string | undefined {
-  if (server.host !== host) return `it is not on ${host}`;
+function changeIn({ operation }: FailedOperation, server: NovaServer): string | undefined {
   // Older releases record no action for `openstack server set --state`.
   return operation === 'delete' && server.vmState !== 'error' ? `it is ${server.status} again` : undefined;
 }

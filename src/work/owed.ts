@@ -26,7 +26,8 @@ export interface Owed extends Pick<FoundWork, 'workflowId' | 'workflowType' | 'h
   next: string;
 }
 
-const NAMES_PER_QUERY = 40;
+/** The gateway takes a query of 4,000 characters, and each name is in it twice. */
+const NAME_CHARACTERS_PER_QUERY = 1600;
 const STATE = ATTRIBUTES.state.name;
 const MAY_OWE = [
   IS_STOPPED,
@@ -80,7 +81,16 @@ function owedBy(run: WorkflowExecutionInfo): Owed[] {
     const since = (run.closeTime ?? work.blockedSince ?? run.startTime).getTime();
     const about = { workflowId, workflowType, host, instance, array, requestId, subject, wwid };
     const said = { message: explain(item), next: nextFor(work, item) };
-    return [{ key: `${runId}:${digest(subject)}`, kind, ...about, since, open: isRunning(work), ...said }];
+    return [
+      {
+        key: `${host ?? ''}:${digest(runId)}:${digest(subject)}`,
+        kind,
+        ...about,
+        since,
+        open: isRunning(work),
+        ...said,
+      },
+    ];
   });
 }
 
@@ -109,7 +119,8 @@ async function unsettled(client: Client, items: Owed[], host: string | undefined
   return items.filter((item) => !canSettle(item) || !isSettled(item));
 }
 
-function namesOf({ workflowId, subject, wwid }: Owed): string[] {
+function namesOf({ workflowId, workflowType, subject, wwid }: Owed): string[] {
+  if (workflowType === 'deleteVmaxVolume') return [subject];
   return wwid ? [workflowId, subject, wwid] : [workflowId, subject];
 }
 
@@ -120,12 +131,18 @@ async function runsAbout(
   host: string | undefined,
 ): Promise<Map<string, WorkflowExecutionInfo[]>> {
   const names = [...new Set(items.flatMap(namesOf))].filter(isName);
-  const queries: string[] = [];
-  while (names.length > 0) {
-    const some = names.splice(0, NAMES_PER_QUERY).map((name) => `'${name}'`);
-    queries.push(`${IS_OURS} AND (WorkflowId IN (${some}) OR ${ATTRIBUTES.volume.name} IN (${some}))`);
+  const lists: string[] = [];
+  for (const name of names) {
+    const last = lists.at(-1);
+    if (last && last.length + name.length < NAME_CHARACTERS_PER_QUERY) lists[lists.length - 1] = `${last},'${name}'`;
+    else lists.push(`'${name}'`);
   }
-  const runs = await pLimit(CALLS_AT_ONCE).map(queries, (query) => listAll(client, query + onHostTerm(host)));
+  const runs = await pLimit(CALLS_AT_ONCE).map(lists, (list) =>
+    listAll(
+      client,
+      `${IS_OURS} AND (WorkflowId IN (${list}) OR ${ATTRIBUTES.volume.name} IN (${list}))${onHostTerm(host)}`,
+    ),
+  );
   const byName = new Map<string, WorkflowExecutionInfo[]>();
   for (const run of runs.flat()) {
     for (const name of [run.workflowId, ...(run.typedSearchAttributes.get(ATTRIBUTES.volume) ?? [])]) {

@@ -64,8 +64,13 @@ test("a repeat joins Nova's blocked detach, which outlasts a restart of the gate
   expect(await gateways[0].stop()).toBe(0);
   await serveGateway();
   site.kernel.close(opener);
-  expect(await detach.endings()).toMatchObject([{ message: expect.stringContaining('openstack server delete') }]);
+  expect(await detach.endings()).toMatchObject([{ state: 'done' }]);
   expect(site.devices(volume)).toEqual(GONE);
+
+  const owed = async () => (await site.deployment.json(['status', volume.instance], { env: host.env })).owed;
+  await expect.poll(owed).toMatchObject([{ kind: 'operation', next: `openstack server delete ${volume.instance}` }]);
+  await site.deployment.cli(['dismiss', volume.instance, '--reason', 'deleted by hand']);
+  await expect.poll(owed).toEqual([]);
 });
 
 test('the commands detach, show, retry, cancel, resume and force', async () => {

@@ -7,6 +7,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { deleteRequest } from '../../src/contract/delete-request.ts';
 import { detachRequest } from '../../src/contract/detach-request.ts';
 import { ATTRIBUTES, CONTROL_QUEUE, hostQueue } from '../../src/contract/messages.ts';
+import { finishRequest } from '../../src/contract/nova-operations.ts';
 import { startOptions } from '../../src/contract/request.ts';
 import { rollbackRequest } from '../../src/contract/rollback-request.ts';
 import { MOST_OPEN, RATES } from '../../src/gateway/allowance.ts';
@@ -467,4 +468,28 @@ describe('the other roles', () => {
     await client.workflow.getHandle('any').terminate();
     expect((await describeIfFound(cloud.client, 'any')).status.name).toBe('TERMINATED');
   });
+});
+
+test("a host reports only its own failed operations, and can't vouch for a repeat", async () => {
+  const own = detachRequest(detachOn('compute-1')).workflowId;
+  const finishOn = (name: string, detach: string) =>
+    finishRequest({
+      format: 1,
+      host: name,
+      instance: randomUUID(),
+      operation: 'delete',
+      volumeId: randomUUID(),
+      failure: { detach },
+      origin: { by: 'a test' },
+    });
+  const [elsewhere, borrowed] = [finishOn('compute-10', own), finishOn('compute-1', theirs)];
+  const disguised = { ...elsewhere, workflowId: borrowed.workflowId };
+  await expectRefused(submit(host.client, elsewhere), 'own detaches');
+  await expectRefused(submit(host.client, disguised), 'may not finish');
+  await expectRefused(submit(host.client, borrowed), 'own detaches');
+  expect([await exists(elsewhere.workflowId), await exists(borrowed.workflowId)]).toEqual([false, false]);
+
+  const workflowId = await submit(host.client, finishOn('compute-1', own));
+  await expectRefused(host.client.workflow.getHandle(workflowId).signal('force', { reason: 'x' }), 'own detaches');
+  expect((await eventsOf(workflowId)).filter((event) => event.workflowExecutionSignaledEventAttributes)).toEqual([]);
 });

@@ -41,6 +41,13 @@ takeOut([
     ...finishTest('after its detach was cancelled'),
   },
   {
+    guard: "gateway: a host can't vouch for a repeat",
+    file: 'src/gateway/host-requests.ts',
+    change: ['requireOwnWorkflow(host, workflowId, ID_KINDS.detachInstance);', ''],
+    caughtBy: ['test/gateway/refusals.test.ts', '-t', 'failed operations'],
+    built: true,
+  },
+  {
     guard: 'owed: later work does not settle lost writes',
     file: 'src/work/owed.ts',
     change: ["item.kind !== 'writes-lost' && !item.open", '!item.open'],

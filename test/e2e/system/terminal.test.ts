@@ -13,7 +13,9 @@ afterAll(() => rig.close());
 
 test('every command has --json, and examples in its help', async () => {
   const commands = (await rig.cloud.cli(['--help'])).stdout.match(/(?<=^ {2})(?!help)[a-z]+/gm);
-  expect(commands.join(' ')).toBe('demo serve detach delete rollback status queue retry force cancel scan doctor hook');
+  expect(commands.join(' ')).toBe(
+    'demo serve detach delete rollback status history queue retry force cancel finish dismiss scan doctor hook',
+  );
   for (const command of commands) {
     expect((await rig.cloud.cli([command, '--help'])).stdout).toMatch(
       new RegExp(`--json.*Examples:\n  unmoor ${command}`, 's'),

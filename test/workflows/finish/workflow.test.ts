@@ -93,7 +93,6 @@ describe.concurrent('a delete is not repeated', () => {
   test.for([
     ['after another action', (server) => openstack.state.record(server, 'lock')],
     ['after a reset of its state', (server) => Object.assign(server, { situation: 'active' })],
-    ['for an instance on another host', (server) => Object.assign(server, { host: 'compute-2' })],
   ] as [string, (server: SimServer) => unknown][])('%s, until an operator says so', async ([, change], { expect }) => {
     const { nova, id, server, release, blocksOn, count, owed } = await heldServer(expect);
     await nova.runDelete(server);
@@ -106,6 +105,16 @@ describe.concurrent('a delete is not repeated', () => {
     const finished = await host.deployment.json(['finish', id.slice(0, 8), '--reason', 'its owner agrees']);
     expect(finished).toMatchObject({ exitCode: 0, items: [{ ...FINISHED, forced: { reason: 'its owner agrees' } }] });
     expect(nova.servers.has(id)).toBe(false);
+  });
+
+  test('for an instance on another host, whatever an operator says', async ({ expect }) => {
+    const { nova, id, server, release, blocksOn } = await heldServer(expect);
+    await nova.runDelete(server);
+    server.host = 'compute-2';
+    await release();
+    await blocksOn('repeat-by-hand');
+    expect(await host.deployment.json(['finish', id])).toMatchObject({ exitCode: 4 });
+    expect(nova.servers.has(id)).toBe(true);
   });
 
   test('on the word of an operator who has not seen the latest action', async ({ expect }) => {
