@@ -14,7 +14,7 @@ afterAll(() => rig.close());
 test('every command has --json, and examples in its help', async () => {
   const commands = (await rig.cloud.cli(['--help'])).stdout.match(/(?<=^ {2})(?!help)[a-z]+/gm);
   expect(commands.join(' ')).toBe(
-    'demo serve detach delete rollback status history queue retry force cancel finish dismiss scan doctor hook',
+    'demo serve detach delete rollback status history queue retry force cancel finish dismiss scan hosts audit repair doctor hook',
   );
   for (const command of commands) {
     expect((await rig.cloud.cli([command, '--help'])).stdout).toMatch(
