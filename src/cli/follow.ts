@@ -32,7 +32,11 @@ export async function follow(client: Client, workflowIds: string[], options: Fol
   const items = [...reported, ...settled];
   const open = workflows.filter(({ status }) => status === 'RUNNING');
   const state = workflowIds.every((id) => works.has(id)) ? overallState(items) : 'accepted';
-  print(options, { state, workflows, items, warning, ...also }, formatItems(items));
+  const totals: Record<string, number> = {};
+  for (const outcome of items.map(outcomeOf)) totals[outcome] = (totals[outcome] ?? 0) + 1;
+  const counts = Object.entries(totals).map(([outcome, count]) => `${count} ${outcome}`);
+  const inAll = items.length > 1 ? `\nIn all: ${counts.join(', ')}.` : '';
+  print(options, { state, workflows, items, totals, warning, ...also }, formatItems(items) + inAll);
   if (warning) note(warning);
   for (const { subject } of items.filter(lostWrites)) note(`Warning: volume ${subject} has lost writes.`);
   for (const { workflowId } of open) note(`The workflow is still open. Follow it with: unmoor status ${workflowId}`);

@@ -88,11 +88,14 @@ withWaitOptions(
   command('delete [volumeIds...]', 'delete VMAX or PowerMax volumes', [
     `delete ${VOLUME}`,
     `delete ${VOLUME} --array 000197800123 --device 0012A --no-wait`,
-    'delete --stuck --dry-run',
+    'delete --stuck --older-than 7d --dry-run',
   ])
     .option('--array <serial>', 'the array, if several are configured')
     .option('--device <id>', 'the device (default: found by its identifier)')
     .option('--stuck', 'every volume that Cinder has in error_deleting')
+    .option('--project <id>', "with --stuck: only this project's")
+    .option('--older-than <age>', 'with --stuck: only those unchanged for this long, such as 12h or 7d')
+    .option('--yes', 'on a terminal, do not ask before deleting several')
     .option(
       '--skip-cinder-check',
       'also delete a volume that Cinder does not know; one that Cinder offers is still kept',

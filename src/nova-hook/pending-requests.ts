@@ -107,7 +107,8 @@ export class PendingRequests {
     const { steps, runId, input } = request.entry;
     // Temporal has lost it, or it had joined the workflow of an earlier request just as that was ending.
     if (work ? work.status === 'COMPLETED' && steps && !runId : request.isUnfinished) {
-      request.update({ accepted: false, runId: undefined, direct: request.entry.direct ?? startingItems(input) });
+      const direct = request.entry.direct ?? startingItems(input);
+      request.update({ accepted: false, runId: undefined, finishing: work && request.entry.finishing, direct });
       return starts.start(request);
     }
     requests.remove(request);

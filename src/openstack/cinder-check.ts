@@ -56,7 +56,7 @@ interface CinderView {
   arrays?: string[];
 }
 
-export interface StuckVolume {
+export interface StuckVolume extends Pick<CinderVolume, 'gigabytes' | 'project' | 'changedAt'> {
   volumeId: string;
   array: string;
   nameId?: string;
@@ -165,8 +165,8 @@ export async function stuckVolumes({ cinder }: Cloud, arrays: string[]): Promise
   // `arrays()` throws without admin rights, when other projects' volumes would be silently missing.
   const [volumes] = await Promise.all([cinder.volumes({ status: 'error_deleting' }), cinder.arrays()]);
   const stuck: StuckVolume[] = [];
-  for (const { id, array, nameId } of volumes) {
-    if (array && arrays.includes(array)) stuck.push({ volumeId: id, array, nameId });
+  for (const { id, array, nameId, gigabytes, project, changedAt } of volumes) {
+    if (array && arrays.includes(array)) stuck.push({ volumeId: id, array, nameId, gigabytes, project, changedAt });
   }
   return stuck;
 }

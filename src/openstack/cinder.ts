@@ -52,12 +52,14 @@ const volumeSchema = z
     group_id: z.string().nullish(),
     replication_status: z.string().nullish(),
     metadata: z.record(z.string(), z.unknown()).nullish(),
+    'os-vol-tenant-attr:tenant_id': z.string().nullish(),
     'os-vol-host-attr:host': z.string().nullish(),
     'os-vol-mig-status-attr:name_id': uuid.nullish(),
   })
   .transform((volume) => ({
     id: volume.id,
     status: volume.status,
+    project: volume['os-vol-tenant-attr:tenant_id'] ?? undefined,
     gigabytes: volume.size ?? undefined,
     /** In milliseconds since the epoch, by Cinder's clock. Not a number if Cinder does not say. */
     changedAt: volume.updated_at ?? volume.created_at ?? Number.NaN,

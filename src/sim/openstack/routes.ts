@@ -92,6 +92,7 @@ function showVolume(volume: SimVolume, own: SimAttachment[]): object {
     name,
     status,
     size: 10,
+    'os-vol-tenant-attr:tenant_id': volume.project ?? null,
     updated_at,
     migration_status,
     multiattach,

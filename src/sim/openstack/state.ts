@@ -11,6 +11,7 @@ export interface SimVolume {
   updatedAt?: number;
   migrationStatus?: string;
   nameId?: string;
+  project?: string;
   multiattach?: boolean;
   hasSnapshots?: boolean;
   groupId?: string;

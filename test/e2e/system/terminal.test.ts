@@ -1,7 +1,9 @@
 // What a person at a terminal meets: help, live progress, Ctrl-C, and a worker that is told to stop.
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { execa } from 'execa';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { startSimulatedRig } from '../../support/cloud-rig.ts';
 import { UNMOOR } from '../../support/deployment.ts';
 import { type Rig, startRig } from '../../support/operator-rig.ts';
 
@@ -45,6 +47,39 @@ test('progress is redrawn on a terminal, and Ctrl-C leaves the workflow running'
   await rig.kernel.close(opener);
   await rig.cloud.client.workflow.getHandle(workflowId).result();
   expect(paths()).toBe(0);
+});
+
+test('a bulk delete takes only the project and age named, and on a terminal only after a yes', async ({
+  onTestFinished,
+}) => {
+  const cloud = await startSimulatedRig();
+  onTestFinished(() => cloud.close());
+  const [project, other] = [randomUUID(), randomUUID()].map((id) => id.replaceAll('-', ''));
+  const [, , ...kept] = [
+    { project, updatedAt: 0 },
+    { project, updatedAt: 0 },
+    { project, updatedAt: Date.now() },
+    { project: other, updatedAt: 0 },
+  ].map((given) => {
+    const volumeId = cloud.openstack.state.addVolume({ status: 'error_deleting', ...given });
+    return cloud.array.addVolume({ volumeId });
+  });
+  async function answering(keys: string) {
+    const command = `exec ${process.execPath} ${UNMOOR} delete --stuck --project ${project} --older-than 7d`;
+    const options = { env: cloud.deployment.env, extendEnv: false, reject: false };
+    const terminal = execa('script', ['-qec', command, '/dev/null'], options);
+    let screen = '';
+    terminal.stdout.on('data', (chunk) => {
+      screen += chunk;
+    });
+    await expect.poll(() => screen).toContain('Erase 2 volumes, 20 GB? [y/N]');
+    terminal.stdin.write(keys);
+    return terminal;
+  }
+  for (const keys of ['\r', '\u0003']) expect((await answering(keys)).exitCode).toBe(4);
+  expect([cloud.array.volumes.size, cloud.unisphere.writes]).toEqual([4, []]);
+  expect(await answering('y\r')).toMatchObject({ exitCode: 0, stdout: expect.stringContaining('In all: 2 deleted.') });
+  expect([...cloud.array.volumes.keys()]).toEqual(kept);
 });
 
 test('SIGTERM lets the step in flight finish, and the next worker goes on from there', async () => {
