@@ -49,8 +49,9 @@ export async function joinStep(
   const outcomes = records.map((record): Outcome => {
     if (record && !record.partial) return record.outcome;
     const outcome = fresh.next().value ?? stepFailed('the step gave no answer');
-    // The volume had gone before it was connected again.
-    return record && outcome.kind === 'ended' && outcome.ending.state === 'superseded' ? record.outcome : outcome;
+    // The volume had gone, and Nova had been told so. Whatever is there now came afterwards, and is not this detach's.
+    const isBack = outcome.kind === 'revived' || (outcome.kind === 'ended' && outcome.ending.state === 'superseded');
+    return record && isBack ? record.outcome : outcome;
   });
   return { outcomes, parkAfterMs, ranAhead: { startedAt: first.startedAt, ms: first.ms } };
 }

@@ -85,7 +85,12 @@ test('the commands detach, show, retry, cancel, resume and force', async () => {
   expect(blocked).toMatchObject({ exitCode: 3, state: 'blocked' });
   const [{ workflowId }] = workflows;
 
-  expect(await host.json('status')).toMatchObject({ exitCode: 0, workflows: [{ workflowId, state: 'blocked' }] });
+  const { workflows: listed, exitCode } = await host.json('status');
+  expect([exitCode, listed.filter(({ status }) => status === 'RUNNING')]).toMatchObject([
+    0,
+    [{ workflowId, state: 'blocked' }],
+  ]);
+  expect(listed.filter((work) => work.host !== 'compute-1')).toEqual([]);
   expect(await host.json('retry', instance)).toMatchObject({ exitCode: 0, workflows: [{ action: 'retried' }] });
   expect(await host.json('cancel', '--all')).toMatchObject({ workflows: [{ workflowId, action: 'cancelled' }] });
   expect(await host.json('retry', workflowId)).toMatchObject({ exitCode: 0, workflows: [{ action: 'resumed' }] });

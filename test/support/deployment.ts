@@ -1,4 +1,5 @@
 // A real Temporal server and real unmoor processes, in a directory of their own.
+import { randomInt } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -6,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { defaultPayloadConverter, fromPayloadsAtIndex } from '@temporalio/common';
 import { execa } from 'execa';
 import { loadSettings } from '../../src/config/settings.ts';
-import { freePort } from '../../src/util/ports.ts';
+import { isListening } from '../../src/util/ports.ts';
 import { lazyClient } from '../../src/work/connection.ts';
 
 export const UNMOOR = fileURLToPath(new URL('../../bin/unmoor.js', import.meta.url));
@@ -15,10 +16,20 @@ type Sections = Record<string, Record<string, string | number | boolean>>;
 export type Deployment = Awaited<ReturnType<typeof deploy>>;
 export type Served = Awaited<ReturnType<Deployment['serve']>>;
 
+const PORTS_PER_WORKER = 2000;
+let portsTaken = randomInt(PORTS_PER_WORKER);
+
+/** Below the range that the kernel hands out, and this test worker's own, so it stays free while Temporal is down. */
+async function lastingPort(): Promise<number> {
+  const block = Number(process.env.VITEST_POOL_ID ?? 0) % 10;
+  const port = 10_000 + block * PORTS_PER_WORKER + (portsTaken++ % PORTS_PER_WORKER);
+  return (await isListening({ host: '127.0.0.1', port })) ? lastingPort() : port;
+}
+
 /** Starts the `temporal` role. `conf` is merged into unmoor.conf. */
 export async function deploy(conf: Sections = {}) {
   const dir = mkdtempSync(join(tmpdir(), 'unmoor-'));
-  const [port, uiPort] = [await freePort(), await freePort()];
+  const [port, uiPort] = [await lastingPort(), await lastingPort()];
   const base: Sections = {
     DEFAULT: { host: 'compute-1', state_dir: join(dir, 'state') },
     temporal: { address: `127.0.0.1:${port}`, ui_port: uiPort },

@@ -1,8 +1,11 @@
 // A simulated compute host, and a stand-in for the Python hook that speaks to its worker.
 import { randomBytes, randomUUID } from 'node:crypto';
+import { closeSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { vi } from 'vitest';
+import { tryLockFile } from '../../src/host/state/file-lock.ts';
 import { Records } from '../../src/host/state/records.ts';
 import { hookSocketPath } from '../../src/nova-hook/journal.ts';
 import { startSimulatedHost } from '../../src/sim/host/server.ts';
@@ -40,10 +43,15 @@ export async function startHookHost(conf: Parameters<typeof deploy>[0] = {}) {
   }
   type Volume = Awaited<ReturnType<typeof attach>>;
 
-  const record = ({ id, wwid }, generation: number, users: string[], connectedAt = Date.now()) => {
+  /** Like the hook's connect, it waits for a detach that has answered Nova and still has the lock. */
+  async function record({ id, wwid }, generation: number, users: string[], connectedAt?: number) {
+    const [path] = records.lockFiles(id);
+    const lock = await vi.waitUntil(() => tryLockFile(path), { timeout: 60_000, interval: 10 });
     const instances = Object.fromEntries(users.map((user) => [user, generation]));
-    return records.save({ format: 1, volume: id, wwid, generation, connectedAt, state: 'connected', instances });
-  };
+    const connected = { volume: id, wwid, generation, instances, connectedAt: connectedAt ?? Date.now() };
+    await records.save({ format: 1, state: 'connected', ...connected });
+    closeSync(lock);
+  }
 
   const message = (flow: string, volumes: Volume[], changes = {}) => ({
     format: 1,

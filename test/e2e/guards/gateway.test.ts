@@ -44,7 +44,10 @@ takeOut([
   {
     guard: 'the input names the host',
     file: 'src/gateway/host-requests.ts',
-    change: ['input.host !== host', 'false'],
+    change: [
+      '(input.host !== host) throw new Refusal(`it may not detach',
+      '(false) throw new Refusal(`it may not detach',
+    ],
     caughtBy: refusals('another host in its input'),
   },
   {
@@ -68,13 +71,13 @@ takeOut([
   {
     guard: "a host's own memo and attributes are not used",
     file: 'src/gateway/host-requests.ts',
-    change: [': detachOptions(input))', ': { ...detachOptions(input), searchAttributes: fields.searchAttributes })'],
+    change: [': optionsOf(request))', ': { ...optionsOf(request), searchAttributes: fields.searchAttributes })'],
     caughtBy: refusals('whatever memo'),
   },
   {
     guard: 'an origin ends with the host',
     file: 'src/gateway/host-requests.ts',
-    change: ['vouched(host, input.origin.by)', 'input.origin.by'],
+    change: ['by: vouched(host, input.origin.by)', 'by: input.origin.by'],
     caughtBy: refusals('whatever memo'),
   },
   {
@@ -158,7 +161,7 @@ takeOut([
   {
     guard: 'a listing is filtered',
     file: 'src/gateway/host-listings.ts',
-    change: ["isOwnWorkflow(name, execution?.workflowId ?? '')", 'execution'],
+    change: ["isOwnWorkflow(name, execution?.workflowId ?? '', LISTED_KINDS)", 'execution'],
     caughtBy: refusals('in no listing'),
   },
   {
