@@ -121,6 +121,7 @@ test('a waiting delete shows its percentage and its expected end', async () => {
   const waiting = await rig.waitingDelete(undefined, 100_000);
   const page = await open(`UnmoorVolume = "${waiting.volumeId}"`, waiting.workflowId);
   await page.getByRole('tab', { name: 'User Metadata' }).click();
+  await page.waitForURL(/user-metadata/);
   await expect.poll(() => freshDetails(page, 'waiting')).toMatch(/is at \d+%, and should end at [\d-]+ [\d:]+ UTC/);
 });
 
