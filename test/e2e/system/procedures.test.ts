@@ -91,7 +91,7 @@ procedure('Draining a host', async (next) => {
   rig.kernel.attach(wwid, [...addresses]);
   rig.kernel.unexport(wwid);
   expect(await next()).toContain('Nothing is running or blocked');
-  expect(await next()).toMatch(/^compute-1 +up +up /m);
+  expect(await next()).toMatch(/^compute-1 .* up .* none$/m);
   expect(rig.kernel.disksOf(wwid)).toEqual([]);
 });
 
