@@ -1,7 +1,7 @@
 import { FORCE_SIGNAL, type ForceSignal } from '../contract/messages.ts';
 import { explain, isOpen } from '../contract/report.ts';
 import { RefusedError } from '../util/errors.ts';
-import { type FoundWork, isRunning } from '../work/find-work.ts';
+import { type FoundWork, isFinish, isRunning } from '../work/find-work.ts';
 import { follow } from './follow.ts';
 import { consentOf, type WorkOptions, waitLimitOf } from './options.ts';
 import type { ExitCode } from './output.ts';
@@ -14,7 +14,7 @@ export function run(what: string, options: WorkOptions & { reason?: string }): P
   const consent = consentOf(options.reason ?? 'unmoor finish');
   const waitLimit = waitLimitOf(options);
   return withSelection(what, options, async (client, works) => {
-    const open = works.filter((work) => work.workflowType === 'finishNovaOperation' && isRunning(work));
+    const open = works.filter((work) => isFinish(work) && isRunning(work));
     if (open.length === 0) throw new RefusedError(`no operation of Nova's on ${what} is waiting to be repeated`);
     const plans = open.flatMap(planFor);
     if (plans.length === 0) throw new RefusedError(open.flatMap(whyNot).join('\n'));

@@ -1,7 +1,7 @@
 import { RETRY_SIGNAL } from '../contract/messages.ts';
 import { explain } from '../contract/report.ts';
 import { RefusedError } from '../util/errors.ts';
-import { type FoundWork, isRunning } from '../work/find-work.ts';
+import { type FoundWork, isFinish, isRunning } from '../work/find-work.ts';
 import { resumable, resume } from '../work/resume.ts';
 import { exitOf } from './follow.ts';
 import { operator } from './options.ts';
@@ -10,12 +10,11 @@ import { confirmSignals, performAll, type SelectOptions, withSelection } from '.
 
 export function run(what: string | undefined, options: SelectOptions): Promise<ExitCode> {
   return withSelection(what, options, async (client, works) => {
-    const open = works.filter(isRunning);
-    // Stopped work is resumed only by name, never by --host or --all: someone chose to stop it.
-    const resuming = what !== undefined && open.length === 0;
-    const chosen = resuming ? resumable(works) : open;
-    const [latest] = works;
-    if (resuming && chosen.length === 0 && latest) rejectIfRefused(latest);
+    // Nova's operation stays open beside its detach, and must not keep that from being resumed.
+    const groups = [works.filter((work) => !isFinish(work)), works.filter(isFinish)];
+    const chosen = groups.flatMap((group) => choose(group, what !== undefined));
+    const [latest] = groups.flat();
+    if (what !== undefined && chosen.length === 0 && latest) rejectIfRefused(latest);
     const plans = chosen.map((work) => ({
       work,
       workflowId: work.workflowId,
@@ -28,6 +27,12 @@ export function run(what: string | undefined, options: SelectOptions): Promise<E
     );
     return confirmSignals(client, options, actions, what === undefined ? 'Nothing is open.' : 'That work is done.');
   });
+}
+
+/** Stopped work is resumed only by name, never by --host or --all: someone chose to stop it. */
+function choose(works: FoundWork[], isNamed: boolean): FoundWork[] {
+  const open = works.filter(isRunning);
+  return isNamed && open.length === 0 ? resumable(works) : open;
 }
 
 /** Work that was refused or superseded has ended for good, and must not be reported as done. */

@@ -14,6 +14,7 @@ import {
   canonicalName,
   type FoundWork,
   findWork,
+  isFinish,
   isRunning,
   type Selection,
   selectItems,
@@ -107,7 +108,7 @@ function format(snapshot: Snapshot, { blocked = false }: StatusOptions): string 
 function exitFor(name: string, { workflows: all, owed, local }: Snapshot): ExitCode {
   if (owed.some(({ kind }) => kind === 'writes-lost')) return EXIT.writesLost;
   // A script may wait for the detach to end and then repeat Nova's operation itself.
-  const onDevices = all.filter(({ workflowType }) => workflowType !== 'finishNovaOperation');
+  const onDevices = all.filter((work) => !isFinish(work));
   const workflows = onDevices.length > 0 ? onDevices : all;
   if (workflows.some(isRunning) || local.some(({ kind }) => kind === 'spooled')) return EXIT.waiting;
   const latest = workflows.length > 0 ? decidingExitCode(workflows, name) : local.slice(-1);

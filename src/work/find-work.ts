@@ -35,6 +35,8 @@ export const IS_STOPPED = "ExecutionStatus IN ('Canceled', 'Terminated', 'Failed
 
 export const isRunning = ({ status }: Work): boolean => status === 'RUNNING';
 
+export const isFinish = ({ workflowType }: Work): boolean => workflowType === 'finishNovaOperation';
+
 /** Ended before its work was done. */
 export const isStopped = ({ status }: Work): boolean => STOPPED.includes(status);
 

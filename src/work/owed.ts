@@ -5,7 +5,7 @@ import { ATTRIBUTES } from '../contract/messages.ts';
 import { explain, type Item, lostWrites, WRITES_LOST } from '../contract/report.ts';
 import { digest } from '../contract/request.ts';
 import { CALLS_AT_ONCE } from './connection.ts';
-import { type FoundWork, IS_OURS, IS_STOPPED, isName, isRunning, onHostTerm, toFound } from './find-work.ts';
+import { type FoundWork, IS_OURS, IS_STOPPED, isFinish, isName, isRunning, onHostTerm, toFound } from './find-work.ts';
 import { listAll } from './listing.ts';
 import { parseWorkflowId } from './workflow-id.ts';
 
@@ -98,7 +98,7 @@ function kindOf(work: FoundWork, item: Item): Owed['kind'] | undefined {
   if (lostWrites(item)) return 'writes-lost';
   // The sweep tries again by itself.
   if (['dry-run', 'sweep'].includes(parseWorkflowId(work.workflowId).kind)) return undefined;
-  if (work.workflowType === 'finishNovaOperation') {
+  if (isFinish(work)) {
     return item.state === 'blocked' || item.state === 'cancelled' ? 'operation' : undefined;
   }
   if (isRunning(work)) return undefined;

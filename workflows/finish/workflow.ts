@@ -48,18 +48,26 @@ export async function finishNovaOperation(input: FinishInput, carried?: Known): 
 
   let faults = 0;
   let usedForce: Force | undefined;
-  /** Gives the next state, or nothing if a signal has come. A force covers only the actions that were on show. */
+  let onShow: string | undefined;
+  /** A force covers only the actions that were on show when it came. */
+  function takeForce(): void {
+    const force = tracker.forceOn(subject);
+    if (force !== usedForce) known.allowedAfter = onShow;
+    usedForce = force;
+  }
+
+  /** Gives the next state, or nothing if a signal has come. */
   async function waitIn(state: OperationState & { kind: 'waiting' | 'blocked' }): Promise<OperationState | undefined> {
     const before = failures;
+    takeForce();
+    onShow = state.latest;
     tracker.show({ subject, state: state.kind, step: 'wait', blocker: state.blocker });
     const next = await tracker.waitOnBlocker({
       subjects: [subject],
       watch: () => watch({ ...operation, ...known, seen: JSON.stringify(state) }),
       wakeIf: () => failures > before,
     });
-    const force = tracker.forceOn(subject);
-    if (force !== usedForce) known.allowedAfter = state.latest;
-    usedForce = force;
+    takeForce();
     return next;
   }
 

@@ -79,6 +79,18 @@ describe.concurrent('once the holder lets go', () => {
     expect([nova.servers.has(id), nova.volumes.get(volume.id)?.status]).toEqual([true, 'available']);
   });
 
+  test.for(['instance', 'volume'])('a retry resumes what a cancel of its %s has stopped', async (what, { expect }) => {
+    const { nova, id, server, volume, release, reaches, owed } = await heldServer(expect);
+    await nova.runDelete(server);
+    await reaches({ state: 'waiting' });
+    await host.deployment.cli(['cancel', what === 'instance' ? id : volume.id]);
+    await expect.poll(owed).toMatchObject([{ kind: 'operation' }, { kind: 'abandoned' }]);
+    await release();
+    await host.deployment.cli(['retry', id]);
+    await reaches(FINISHED);
+    expect([nova.servers.has(id), host.devices(volume)]).toEqual([false, [undefined, 0]]);
+  });
+
   test('a delete that has failed twice is repeated once', async ({ expect }) => {
     const { nova, id, server, release, reaches, count } = await heldServer(expect);
     await nova.runDelete(server);
