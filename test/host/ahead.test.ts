@@ -1,5 +1,6 @@
 // What a detach that runs ahead reads only once, and when it must look again.
 import { randomUUID } from 'node:crypto';
+import { EventEmitter, once } from 'node:events';
 import { cpSync, renameSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunbookStep } from '../../src/host/detach/detach-steps.ts';
@@ -99,6 +100,25 @@ test('a volume that meets a blocker is not kept locked', async ({ site, expect }
   site.kernel.open(site.kernel.attach(wwid, iscsi(1)));
   expect(await site.detach([{ volumeId, wwid }])).toMatchObject(blockedBy('in-use'));
   expect(await lockWithin(site.host, site.host.records.lockFiles(volumeId, wwid), 10_000)).toBeDefined();
+});
+
+test('a volume stays locked after it is reported gone, until multipathd has dropped its paths', async ({
+  site,
+  expect,
+}) => {
+  const { host, kernel, devices } = site;
+  const [volumeId, wwid] = [randomUUID(), wwidOf(1)];
+  for (const lun of [1, 2]) kernel.attach(wwidOf(lun), iscsi(lun));
+  const events = new EventEmitter();
+  const [gone, caughtUp] = [once(events, 'gone'), once(events, 'caught up')];
+  const { multipathd } = devices;
+  devices.multipathd = (command) => caughtUp.then(() => multipathd(command));
+  const ending = site.detach([{ volumeId, wwid }], {}, (_step, _job, run) => run(() => void events.emit('gone')));
+  await gone;
+  expect(kernel.disksOf(wwid)).toEqual([]);
+  expect(await lockWithin(host, host.records.lockFiles(volumeId, wwid), 100)).toBeUndefined();
+  events.emit('caught up');
+  expect(await ending).toMatchObject([DETACHED]);
 });
 
 test('callers that wait together share a snapshot, and a later caller gets its own', async ({ site, expect }) => {

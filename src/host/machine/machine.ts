@@ -58,8 +58,10 @@ export interface Probes {
   listPorts(disk: BlockDevice): Promise<PortList>;
   /** Open counts in the order given; 0 for a mapping that has gone, and for an md array, which shows none. */
   openCounts(mappings: MappingRef[]): Promise<number[]>;
+  /** Reads every process's descriptors now, for a call of `users` that follows within a second. */
+  beginSearch(search: string): Promise<void>;
   /** Openers in any namespace. `thorough` adds mounts, memory maps and loop devices. */
-  users(devices: BlockDevice[], thorough: boolean): Promise<User[]>;
+  users(devices: BlockDevice[], thorough: boolean, search?: string): Promise<User[]>;
   /**
    * Whether everything dirty reached the target. A clean device sees no I/O, unless `thorough`, which adds a mounted
    * file system and the target's own cache.

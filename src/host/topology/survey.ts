@@ -1,5 +1,6 @@
 // The snapshot that a decision is made on: a volume's devices, what its target says, and who uses it.
 
+import { randomUUID } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import type { Host } from '../host.ts';
 import { indexBy } from '../lookup.ts';
@@ -44,8 +45,22 @@ const WATCHERS = new Set(['multipathd', 'unmoor-agent']);
 export const refOf = ({ name, devno }: BlockDevice): BlockDevice => ({ name, devno });
 export const mappingRefOf = ({ name, devno, dmName, uuid }: Mapping): MappingRef => ({ name, devno, dmName, uuid });
 
+/** The search for openers is the longest part of a survey, and can begin before the devices are known. */
+export function beginSearch({ machine }: Host): string {
+  const search = randomUUID();
+  // The survey meets the same failure, and reports it.
+  machine.probe('beginSearch', search).catch(() => undefined);
+  return search;
+}
+
 /** One search of the host serves all the volumes. A path that takes longer than `patienceMs` is `unsure`. */
-export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], patienceMs: number): Promise<Survey[]> {
+export async function survey(
+  host: Host,
+  sysfs: Sysfs,
+  subjects: Subject[],
+  patienceMs: number,
+  begunSearch?: string,
+): Promise<Survey[]> {
   if (subjects.length === 0) return [];
   const { machine, records } = host;
   const found = subjects.map((subject) => ({
@@ -58,12 +73,12 @@ export async function survey(host: Host, sysfs: Sysfs, subjects: Subject[], pati
 
   const findUse = async (): Promise<{ opens: Map<string, number>; users: User[]; domainsOf: DomainsOf }> => {
     const uncounted = found.some(({ hadMap }) => !hadMap) || mappings.some(isMdArray);
-    const search = async (thorough: boolean): Promise<User[]> =>
-      devices.length > 0 ? machine.probe('users', devices, thorough) : [];
+    const search = async (thorough: boolean, begun?: string): Promise<User[]> =>
+      devices.length > 0 ? machine.probe('users', devices, thorough, begun) : [];
     // libvirt's files are read while the device agent searches the processes.
     const [counts, quick, domainsOf] = await Promise.all([
       mappings.length > 0 ? machine.probe('openCounts', mappings.map(mappingRefOf)) : [],
-      search(uncounted),
+      search(uncounted, begunSearch),
       setImmediate().then(() => domainsIn(host, sysfs)),
     ]);
     const opens = new Map(

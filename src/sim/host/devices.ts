@@ -5,11 +5,12 @@ import { isMdArray } from '../../host/topology/footprint.ts';
 import { SHOW_PATHS } from '../../host/topology/multipathd.ts';
 import { addressKey, targetKey } from '../../host/transports/registry.ts';
 import { cachedPage83, page83, stateOf } from './files.ts';
-import type { SimDisk, SimExport, SimKernel, SimMapping } from './kernel.ts';
+import type { SimDisk, SimExport, SimKernel, SimMapping, SimUse } from './kernel.ts';
 
 const AGENT = { pid: 900, command: 'unmoor-agent' };
 
 export function simulatedDevices(kernel: SimKernel): Devices {
+  let begunSearch: { id: string; uses: SimUse[] } | undefined;
   const mappingOf = ({ name, uuid }: MappingRef): SimMapping | undefined => {
     const mapping = kernel.mappings.get(name);
     return mapping?.uuid === uuid ? mapping : undefined;
@@ -49,9 +50,14 @@ export function simulatedDevices(kernel: SimKernel): Devices {
     openCounts: async (refs) =>
       refs.map(mappingOf).map((mapping) => (mapping && !isMdArray(mapping) ? kernel.openCount(mapping) : 0)),
 
-    async users(devices: BlockDevice[], thorough: boolean) {
+    async beginSearch(id) {
+      begunSearch = { id, uses: [...kernel.uses] };
+    },
+
+    async users(devices: BlockDevice[], thorough: boolean, search?: string) {
       const wanted = new Set(devices.map(({ name }) => kernel.device(name)));
-      return [...kernel.uses].flatMap(({ device, pid, command, readOnly = false, mountPoint }): User[] => {
+      const uses = begunSearch && begunSearch.id === search ? begunSearch.uses : [...kernel.uses];
+      return uses.flatMap(({ device, pid, command, readOnly = false, mountPoint }): User[] => {
         if (!wanted.has(device) || mountPoint === 'swap') return [];
         if (mountPoint) return thorough ? [{ kind: 'mount', devno: device.devno, pid, mountPoint }] : [];
         return [{ kind: 'process', devno: device.devno, pid, command, readOnly, procLink: `/proc/${pid}/fd/3` }];

@@ -139,7 +139,7 @@ export const FAULTS = {
         try {
           work = await detach(volumes);
           expect(await work.verdict).toBe('clean');
-          await stage.expectGone(...volumes);
+          await stage.expectNoDevices(...volumes);
         } finally {
           process.kill(temporal, 'SIGCONT');
         }

@@ -11,9 +11,10 @@ export const ahead = [
     const gate = stage.shut(a, 'after logout');
     const work = await stage.startAsNova([a]);
     expect(await work.verdict).toBe('clean');
-    await stage.expectGone(a);
+    await stage.expectNoDevices(a);
     await gate.release();
     await work.ends();
+    await stage.expectGone(a);
     await stage.expectLoggedOut(ports);
     const steps = await stage.deployment.stepResults(work.id);
     expect([...new Set(steps.filter(({ result }) => result?.ranAhead).map(({ name }) => name))]).toEqual(STEPS);

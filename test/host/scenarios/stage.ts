@@ -124,6 +124,13 @@ export function stageOn(site: Site) {
     expect(left).toEqual([]);
   }
 
+  /** What must hold when Nova is answered. multipathd may not have heard of it yet. */
+  async function expectNoDevices(...volumes: { wwid: string }[]) {
+    for (const left of await Promise.all(volumes.map((volume) => devicesOf(rig, volume)))) {
+      expect(left).toEqual({ disks: [] });
+    }
+  }
+
   /** It has the very devices that it was attached with. */
   async function expectUntouched({ wwid, device, disks }: Attached) {
     const now = await devicesOf(rig, { wwid });
@@ -162,6 +169,7 @@ export function stageOn(site: Site) {
     freeLun,
     loginsTo,
     expectGone,
+    expectNoDevices,
     expectUntouched,
     expectWorking,
     expectLoggedOut: async (ports: IscsiPort[]) =>

@@ -7,6 +7,7 @@ import type { Pin } from '../../state/record-formats.ts';
 import { footprintOf } from '../../topology/footprint.ts';
 import { hostDiskReason, hostMounts } from '../../topology/host-disks.ts';
 import { volumesOf } from '../../topology/instance-volumes.ts';
+import { beginSearch } from '../../topology/survey.ts';
 import { Sysfs } from '../../topology/sysfs.ts';
 import { hostDisk } from '../blockers.ts';
 import {
@@ -39,6 +40,7 @@ export async function inspect(step: Step): Promise<Outcome[]> {
     lockVolume(step, task, host.records.lockFiles(recordName(host, job, task.volume), task.volume.wwid));
   const holds = await Promise.all(job.tasks.map((task) => catchAsBlocker(async () => (await lock(task)) ?? LOCK_BUSY)));
   const lookedAt = performance.now();
+  const search = step.goesOn ? beginSearch(host) : undefined;
   const identified = await identifyDisks(step);
   const { sysfs } = identified;
   const mountsOf = hostMounts(sysfs.files);
@@ -62,7 +64,7 @@ export async function inspect(step: Step): Promise<Outcome[]> {
   const volumes = found.filter((each) => 'task' in each);
   // The flush's survey only reads, so it can be made while the pins go to disk. That of companions needs their pins.
   if (step.goesOn && identified.allNamed && !volumes.some(({ pin }) => pin.companions)) {
-    const sightings = sight(step, volumes, sysfs, lookedAt);
+    const sightings = sight(step, volumes, { snapshot: sysfs, search }, lookedAt);
     for (const [at, { task }] of volumes.entries()) step.handover.note(task.subject, { sighting: sightings[at] });
   }
   return Promise.all(found.map((each) => ('task' in each ? catchAsBlocker(() => keepPin(step, each)) : each)));

@@ -39,13 +39,14 @@ export async function logout(step: Step, volumes: Fenced[]): Promise<Result[]> {
   const announced = new Set<Fenced>();
   const conclude = async (volume: Fenced, owed: OwedLogout[], owesLogout = false): Promise<Result> => {
     const { task, pin, hold } = volume;
-    const remarks = [await multipathdRemark, ...owedRemarks(volume, owed)];
+    const remarks = owedRemarks(volume, owed);
     return catchAsBlocker(async () => {
       if (task.volume.encryptedLink) await hold.act('removeDanglingLink', task.volume.encryptedLink);
-      const ending = endingOf(step, sysfs, volume, remarks);
-      // Nova need not wait for the tombstone: the locks keep a connect waiting, and a replay writes it after a kill.
-      if (!announced.has(volume)) await step.onGone?.(task, { ...withLostWrites(volume, ending), wwid: pin.wwid });
+      // Nova need not wait for the rest: the locks keep a connect waiting, and a replay does it after a kill.
+      const soFar = withLostWrites(volume, endingOf(step, sysfs, volume, remarks));
+      if (!announced.has(volume)) await step.onGone?.(task, { ...soFar, wwid: pin.wwid });
       announced.add(volume);
+      const ending = endingOf(step, sysfs, volume, [await multipathdRemark, ...remarks]);
       await markDetached(step, volume, owesLogout);
       return ending;
     });

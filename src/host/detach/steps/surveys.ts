@@ -38,6 +38,8 @@ export function decideTask(job: Job, task: Task, pin: Pin, seen: Survey): Detach
 interface SurveyOptions {
   /** A fresh snapshot that was taken under the volumes' locks. */
   snapshot?: Sysfs;
+  /** From `beginSearch`. */
+  search?: string;
   companionsOf?(pin: Pin): Pin[];
 }
 
@@ -45,11 +47,11 @@ interface SurveyOptions {
 export async function surveyPins(
   context: ProbeContext,
   pins: Pin[],
-  { snapshot, companionsOf = (pin) => storedCompanions(context, pin) }: SurveyOptions = {},
+  { snapshot, search, companionsOf = (pin) => storedCompanions(context, pin) }: SurveyOptions = {},
 ): Promise<(Survey | undefined)[]> {
   const { host, patienceMs } = context;
   const sysfs = snapshot ?? (await snapshotOf(host));
-  const surveys = (await survey(host, sysfs, pins.flatMap(subjectOf), patienceMs)).values();
+  const surveys = (await survey(host, sysfs, pins.flatMap(subjectOf), patienceMs, search)).values();
 
   /** What is built on several volumes of the request counts as a layer of each, provided that it is unused. */
   async function withSharedLayers(pin: Pin, seen: Survey): Promise<Survey> {
@@ -67,16 +69,16 @@ export async function surveyPins(
   );
 }
 
-/** Begins one survey of these volumes. `at` is when `snapshot` was begun. */
+/** Begins one survey of these volumes. `at` is when the first of `begun` was begun. */
 export function sight(
   context: ProbeContext,
   volumes: { pin: Pin }[],
-  snapshot?: Sysfs,
+  begun: Pick<SurveyOptions, 'snapshot' | 'search'> = {},
   at = performance.now(),
 ): Sighting[] {
   if (volumes.length === 0) return [];
   const pins = volumes.map(({ pin }) => pin);
-  const surveys = surveyPins(context, pins, { snapshot });
+  const surveys = surveyPins(context, pins, begun);
   return pins.map((_, index) => {
     const survey = surveys.then((all) => all[index]);
     // A volume that stops before its next step never reads it.

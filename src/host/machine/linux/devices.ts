@@ -6,7 +6,7 @@ import { iscsiadm } from './iscsiadm.ts';
 import { links } from './links.ts';
 import { stopArray } from './md.ts';
 import { multipathdSocket } from './multipathd-socket.ts';
-import { findUsers } from './openers.ts';
+import { beginSearch, findUsers } from './openers.ts';
 import { run } from './run.ts';
 import { scsiDisks } from './scsi.ts';
 
@@ -16,6 +16,7 @@ export const linuxDevices: Devices = {
   ...links,
   removeMapping: (mapping, deferred) =>
     isMdArray(mapping) ? stopArray(mapping) : deviceMapper.removeMapping(mapping, deferred),
+  beginSearch,
   users: findUsers,
   multipathd: multipathdSocket,
   multipathdCli: (command) => run('multipathd', [`-k${command}`], 5000),

@@ -12,6 +12,7 @@ import { commandOf, type Process, processes } from './processes.ts';
 
 /** For one device. Every process has /dev/null open. */
 const MAX_OPENINGS = 65;
+const KEEP_SEARCH_MS = 1000;
 
 interface Opening {
   pid: number;
@@ -60,9 +61,18 @@ function openDescriptors(): Promise<OpenerSearch> {
   return nextSearch;
 }
 
-export async function findUsers(devices: BlockDevice[], thorough: boolean): Promise<User[]> {
+const begun = new Map<string, Promise<OpenerSearch>>();
+
+export async function beginSearch(id: string): Promise<void> {
+  const search = openDescriptors();
+  begun.set(id, search);
+  setTimeout(() => begun.delete(id), KEEP_SEARCH_MS).unref();
+  await search;
+}
+
+export async function findUsers(devices: BlockDevice[], thorough: boolean, searchId = ''): Promise<User[]> {
   const wanted = numbersOf(devices);
-  const [search, backed] = await Promise.all([openDescriptors(), backedDevices(wanted)]);
+  const [search, backed] = await Promise.all([begun.get(searchId) ?? openDescriptors(), backedDevices(wanted)]);
   const openers = [...wanted].flatMap(([key, devno]) =>
     (search.devices.get(key) ?? []).flatMap((opening) => describe(opening, devno, isReadOnly(opening))),
   );
