@@ -7,6 +7,9 @@ import type { Survey } from '../topology/survey.ts';
 /** An older survey is made again. A single step may wait longer than this between look and act. */
 const FRESH_MS = 1000;
 
+/** Whether a survey that counts from this time will still be fresh when the next step begins. */
+export const willStayFresh = (at: number): boolean => performance.now() - at < FRESH_MS / 2;
+
 export interface Sighting {
   /** Undefined if the volume has no device. */
   survey: Promise<Survey | undefined>;

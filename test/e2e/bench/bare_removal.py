@@ -1,11 +1,10 @@
 """The floor under any detach: only the kernel's removals, all at once and with no check. Prints their seconds.
 
-Each argument is a map's kernel name. It ends, as a detach does, when multipathd has dropped the paths.
+Each argument is a map's kernel name.
 """
 
 import fcntl
 import os
-import socket
 import struct
 import sys
 import threading
@@ -36,15 +35,6 @@ def at_once(call, arguments):
     return lambda: (go.set(), [thread.join() for thread in threads])
 
 
-def listed_paths():
-    with socket.socket(socket.AF_UNIX) as daemon:
-        daemon.connect("\0/org/kernel/linux/storage/multipathd")
-        command = b"show paths raw format %d\0"
-        daemon.sendall(struct.pack("N", len(command)) + command)
-        reply = daemon.makefile("rb")
-        return set(reply.read(*struct.unpack("N", reply.read(8))).decode().split())
-
-
 maps = [Path("/sys/block", name) for name in sys.argv[1:]]
 disks = {disk.name for each in maps for disk in (each / "slaves").iterdir()}
 control = os.open("/dev/mapper/control", os.O_RDWR)
@@ -53,6 +43,4 @@ delete_disks = at_once(delete_disk, disks)
 began = time.monotonic()
 remove_maps()
 delete_disks()
-while listed_paths() & disks:
-    time.sleep(0.01)
 print(time.monotonic() - began)

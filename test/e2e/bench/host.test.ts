@@ -53,6 +53,13 @@ async function repeated(run: () => Promise<number>, rounds = ROUNDS) {
 
 compare('one volume', 3, (name, side) => bench.detach(name, side, [[one]]));
 
+compare('one volume, with address randomisation off', 3, (name, side) => {
+  bench.host.randomisesAddresses = false;
+  return bench.detach(name, side, [[one]]).finally(() => {
+    bench.host.randomisesAddresses = true;
+  });
+});
+
 compare('an instance with 8 volumes', 6, (name, side) => bench.detach(name, side, [eight]), FEW_ROUNDS);
 
 compare('8 instances at once', 5, (name, side) => bench.detach(name, side, each(eight)), FEW_ROUNDS);
@@ -62,6 +69,7 @@ test("the kernel's own time", async () => {
     const seconds = await repeated(() => bench.removeBare(volumes), FEW_ROUNDS);
     fact(`removing ${volumes.length} with no check at all (s)`, withSpread(seconds));
   }
+  fact('the kernel answering the checks, empty host (s)', withSpread(await repeated(bench.searchBare)));
 });
 
 compare('last LUN, with logout', 2, async (name, side) => {
@@ -99,6 +107,7 @@ test('a busy host', async () => {
   await sleep(10_000);
   fact('idle worker on the busy host, emulated (% of a core)', ((await workerCpu()) - idleFrom) * 10);
   const busy = await repeated(() => bench.detach('one volume, busy host', 'unmoor', [[one]]));
+  fact('the kernel answering the checks, busy host (s)', withSpread(await repeated(bench.searchBare)));
   await stopDomains();
   const many = await bench.detach('62 volumes in one request', 'unmoor', [more]);
 

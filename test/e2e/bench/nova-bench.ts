@@ -27,6 +27,9 @@ export type NovaBench = Awaited<ReturnType<typeof startNovaBench>>;
 const PROFILES = process.env.BENCH_PROFILE;
 const PROFILE_FILE = '/run/worker.cpuprofile';
 const ATTACH_AT_ONCE = 8;
+const SCRIPTS = ['nova_timer.py', 'domains.py', 'bare_removal.py', 'bare_search.py'];
+/** Stands in for the host worker's unit. */
+const CGROUP = '/sys/fs/cgroup/system.slice/bench-worker';
 
 const source = (name: string) => readFileSync(new URL(name, import.meta.url), 'utf8');
 
@@ -36,7 +39,7 @@ export async function startNovaBench() {
     guest.configure(deployment),
     guest.sh('unmoor hook install nova --python /usr/bin/python3'),
     installHarness(guest),
-    ...['nova_timer.py', 'domains.py', 'bare_removal.py'].map((name) => guest.write(`/opt/nova/${name}`, source(name))),
+    ...SCRIPTS.map((name) => guest.write(`/opt/nova/${name}`, source(name))),
     guest.write('/opt/nova/profiler.mjs', source('profiler.js')),
   ]);
   await guest.sh(`echo 'from nova_timer import Operations' >> /opt/nova/operations.py`);
@@ -47,6 +50,10 @@ export async function startNovaBench() {
     startCompute(guest),
     deployment.serve(['control']),
   ]);
+  await guest.sh(`mkdir ${CGROUP}
+    for parent in ../.. ..; do echo +cpu > ${CGROUP}/$parent/cgroup.subtree_control; done
+    systemctl show --value --property CPUWeight unmoor-host > ${CGROUP}/cpu.weight
+    for pid in ${worker.pid} $(pgrep --parent ${worker.pid}); do echo $pid > ${CGROUP}/cgroup.procs; done`);
   const ports = await loggedIn(rig, { portals: 4 });
   // It keeps the sessions.
   await newVolume(rig, ports, 0);
@@ -65,6 +72,20 @@ export async function startNovaBench() {
   }
 
   const settle = () => guest.sh('udevadm settle; sleep 0.5');
+
+  const host = { randomisesAddresses: true };
+  /** The lab turns address randomisation off to run sooner. What is timed runs with it, as on any real host. */
+  async function asOnARealHost<T>(work: () => Promise<T>) {
+    await settle();
+    const set = (level: number) => guest.sh(`echo ${level} > /proc/sys/kernel/randomize_va_space`);
+    await set(host.randomisesAddresses ? 2 : 0);
+    return work().finally(() => set(0));
+  }
+
+  async function secondsOfScript(script: string) {
+    const python = `echo $BASHPID > ${CGROUP}/cgroup.procs; exec /usr/bin/python3 -S /opt/nova/${script}`;
+    return Number(await asOnARealHost(() => guest.sh(`(${python})`)));
+  }
 
   let profiles = 0;
   async function profiled<T>(name: string, work: () => Promise<T>) {
@@ -99,10 +120,9 @@ export async function startNovaBench() {
 
   /** Deletes the stopped instances at once, checks that their volumes are gone, and gives the disconnects' seconds. */
   async function timeDelete(name: string, side: Side, instances: string[], volumes: Volume[], hold?: object) {
-    await settle();
     const request = { instance: instances[0], instances, hold, stock: side === 'stock' };
     const run = (): Promise<number> => nova.run('timed_delete', request);
-    const seconds = await (side === 'unmoor' ? profiled(name, run) : run());
+    const seconds = await asOnARealHost(() => (side === 'unmoor' ? profiled(name, run) : run()));
     const state = JSON.stringify(await rig.observe());
     expect(volumes.filter(({ wwid }) => state.includes(wwid))).toEqual([]);
     if (side === 'unmoor') for (const instance of instances) await noteSteps(name, instance);
@@ -113,6 +133,7 @@ export async function startNovaBench() {
     guest,
     rig,
     worker,
+    host,
     stepTimes,
     exportMany,
     attachAll,
@@ -132,19 +153,21 @@ export async function startNovaBench() {
       return timeDelete(name, side, instances, attached, hold || undefined);
     },
 
-    /** The seconds that the kernel and multipathd alone take to remove these volumes. */
+    /** The seconds that the kernel alone takes to remove these volumes. */
     async removeBare(volumes: Volume[]) {
       const maps = (await attachAll(volumes)).map(({ device }) => device);
-      await settle();
-      return Number(await guest.sh(`nice -n -10 /usr/bin/python3 -S /opt/nova/bare_removal.py ${maps.join(' ')}`));
+      return secondsOfScript(`bare_removal.py ${maps.join(' ')}`);
     },
+
+    /** The seconds that the kernel alone takes to answer a detach's reads of the whole host. */
+    searchBare: () => secondsOfScript('bare_search.py'),
 
     /** The seconds of the volume's connect, through os-brick. It is detached again afterwards. */
     async connect(side: Side, volume: Volume) {
       await guest.sh(`multipath -a ${volume.wwid}`);
-      await settle();
       const server = nova.server();
-      const seconds = await server.run('timed_boot', { volumes: [cinderVolume(volume)], stock: side === 'stock' });
+      const request = { volumes: [cinderVolume(volume)], stock: side === 'stock' };
+      const seconds = await asOnARealHost(() => server.run('timed_boot', request));
       await settle();
       await server.run('delete', { stock: side === 'stock' });
       if (side === 'unmoor') await endedItems(deployment, server.id);

@@ -19,6 +19,7 @@ import {
   type Step,
   storedPin,
 } from '../fence.ts';
+import { willStayFresh } from '../handover.ts';
 import { identifyDisks, pinOf, recordName } from '../identify.ts';
 import { sight } from './surveys.ts';
 
@@ -63,7 +64,8 @@ export async function inspect(step: Step): Promise<Outcome[]> {
   );
   const volumes = found.filter((each) => 'task' in each);
   // The flush's survey only reads, so it can be made while the pins go to disk. That of companions needs their pins.
-  if (step.goesOn && identified.allNamed && !volumes.some(({ pin }) => pin.companions)) {
+  const canSurvey = identified.allNamed && !volumes.some(({ pin }) => pin.companions);
+  if (step.goesOn && canSurvey && willStayFresh(lookedAt)) {
     const sightings = sight(step, volumes, { snapshot: sysfs, search }, lookedAt);
     for (const [at, { task }] of volumes.entries()) step.handover.note(task.subject, { sighting: sightings[at] });
   }

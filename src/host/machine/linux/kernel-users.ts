@@ -2,7 +2,7 @@
 import { LATE, within } from '../../../util/deadline.ts';
 import type { BlockDevice, User } from '../machine.ts';
 import { devnoOf, ioctl, withDevice } from './block-device.ts';
-import { deviceAtSlowPath, type WantedDevices } from './device-at.ts';
+import { deviceAtSlowPath } from './device-at.ts';
 import { linuxFiles as files } from './files.ts';
 
 const LOOP_GET_STATUS64 = 0x4c05;
@@ -18,19 +18,24 @@ interface Backed {
   device(): Promise<string | undefined | null>;
 }
 
+export interface KernelUser {
+  name: string;
+  /** As `deviceAt` spells it. */
+  device: string;
+}
+
 /** Those whose answer is overdue. Only a file on a dead network file system is so slow, and that is no device. */
 const overdue = new Set<string>();
 
 /** Loop devices and the kernel's own storage targets. Unlike other holders, they don't claim a disk exclusively. */
-export async function backedDevices(wanted: WantedDevices): Promise<User[]> {
+export async function kernelUsers(): Promise<KernelUser[]> {
   const users = [...loops(), ...scsiBackstores(), ...nvmeNamespaces()].map(
-    async ({ name, device }): Promise<User[]> => {
+    async ({ name, device }): Promise<KernelUser[]> => {
       if (overdue.has(name)) return [];
       const asking = device().finally(() => overdue.delete(name));
       const answer = await within(ANSWER_MS, asking);
       if (answer === LATE) overdue.add(name);
-      const devno = answer === LATE ? undefined : wanted.get(answer ?? '');
-      return devno ? [{ kind: 'loop', devno, name }] : [];
+      return answer && answer !== LATE ? [{ name, device: answer }] : [];
     },
   );
   return (await Promise.all(users)).flat();

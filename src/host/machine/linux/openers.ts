@@ -6,7 +6,7 @@ import { parseMountinfo } from '../../topology/mounts.ts';
 import type { BlockDevice, User } from '../machine.ts';
 import { deviceAt, deviceWithin, type WantedDevices } from './device-at.ts';
 import { linuxFiles as files, unlessAbsent } from './files.ts';
-import { backedDevices, liveFileSystems } from './kernel-users.ts';
+import { type KernelUser, kernelUsers, liveFileSystems } from './kernel-users.ts';
 import { mappedDevices } from './memory-maps.ts';
 import { commandOf, type Process, processes } from './processes.ts';
 
@@ -61,10 +61,12 @@ function openDescriptors(): Promise<OpenerSearch> {
   return nextSearch;
 }
 
-const begun = new Map<string, Promise<OpenerSearch>>();
+const searchHost = (): Promise<[OpenerSearch, KernelUser[]]> => Promise.all([openDescriptors(), kernelUsers()]);
+
+const begun = new Map<string, ReturnType<typeof searchHost>>();
 
 export async function beginSearch(id: string): Promise<void> {
-  const search = openDescriptors();
+  const search = searchHost();
   begun.set(id, search);
   setTimeout(() => begun.delete(id), KEEP_SEARCH_MS).unref();
   await search;
@@ -72,7 +74,11 @@ export async function beginSearch(id: string): Promise<void> {
 
 export async function findUsers(devices: BlockDevice[], thorough: boolean, searchId = ''): Promise<User[]> {
   const wanted = numbersOf(devices);
-  const [search, backed] = await Promise.all([begun.get(searchId) ?? openDescriptors(), backedDevices(wanted)]);
+  const [search, inKernel] = await (begun.get(searchId) ?? searchHost());
+  const backed = inKernel.flatMap(({ name, device }): User[] => {
+    const devno = wanted.get(device);
+    return devno ? [{ kind: 'loop', devno, name }] : [];
+  });
   const openers = [...wanted].flatMap(([key, devno]) =>
     (search.devices.get(key) ?? []).flatMap((opening) => describe(opening, devno, isReadOnly(opening))),
   );
