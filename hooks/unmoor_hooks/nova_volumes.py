@@ -167,8 +167,7 @@ class Volumes:
                 raise client.WorkerError(f"the worker answered {verdict!r}, which this hook does not know")
         except Exception as error:
             if operation.flow in CAN_FAIL:
-                advice = "The volumes stay attached. Repeat the operation once that is fixed."
-                raise DetachFailed(f"{_explain(error)}. {advice}") from error
+                raise DetachFailed(f"{_explain(error)}. {self._after_failure(request, error)}") from error
             if len(infos) > 1 and not isinstance(error, client.WorkerUnavailable):
                 # The fault may be one volume's, and Nova will not come back for the others.
                 for info in infos:
@@ -180,6 +179,19 @@ class Volumes:
             raise DetachFailed(message)
         level = logging.INFO if verdict == "clean" and not reply.get("writesLost") else logging.WARNING
         LOG.log(level, "unmoor, %s of instance %s: %s", operation.flow, operation.instance, message)
+
+    def _after_failure(self, request: dict[str, Any] | None, cause: Exception) -> str:
+        """A worker that is down gets the request later, and then treats it as a detach that was blocked."""
+        if request and isinstance(cause, client.WorkerUnavailable):
+            with suppress(OSError):
+                self._write_to_spool(request)
+                return 'The volumes are detached once the worker is back. Then see "unmoor status".'
+        return "The volumes stay attached. Repeat the operation once that is fixed."
+
+    def _write_to_spool(self, request: dict[str, Any]) -> Path:
+        path = self._spool / f"{request['ticket']}.json"
+        write_json(path, {"format": client.FORMAT, **request})
+        return path
 
     def _belongs_to_others(self, operation: Operation, info: ConnectionInfo) -> bool:
         """A reap lists every volume that the instance ever had, and some are other instances' by now."""
@@ -197,10 +209,8 @@ class Volumes:
     ) -> None:
         outcome = 'Run "unmoor scan" for what it leaves.'
         if request:
-            path = self._spool / f"{request['ticket']}.json"
             try:
-                write_json(path, {"format": client.FORMAT, **request})
-                outcome = f"The request is left for the worker in {path}."
+                outcome = f"The request is left for the worker in {self._write_to_spool(request)}."
             except Exception as error:
                 outcome = f"The request could not be kept: {error}. {outcome}"
         left = f"Nova goes on, with volume {', '.join(map(_name, infos))} still on this host. {outcome}"

@@ -78,22 +78,23 @@ describe('with parts of unmoor down or switched off', () => {
     expect(await workflowsOf(server)).toEqual([]);
   });
 
-  test('with no host worker, guests start, deletes fail, and a clean-up waits on disk', async () => {
+  test('with no host worker, guests start, a delete fails, and it and a clean-up wait on disk', async () => {
     const { nova, boot, record, services, expectWhole, untilGone } = cloud;
     await services.worker.kill();
     await nova.reconfigure('worker_wait = 0.5');
-    const [kept, moved] = await Promise.all([boot(), boot()]);
+    const [kept, deleted, moved] = await Promise.all([boot(), boot(), boot()]);
 
     await kept.server.run('reboot');
     expect(await record(kept.disk)).toMatchObject({ wwid: kept.disk.wwid, generation: 2 });
-    await expect(kept.server.run('delete')).rejects.toThrow(/DetachFailed: no unmoor worker answers/);
-    expect(nova.hasUnmapped(kept.disk)).toBe(false);
+    await expect(deleted.server.run('delete')).rejects.toThrow(/DetachFailed: no unmoor worker answers/);
+    expect(nova.hasUnmapped(deleted.disk)).toBe(false);
     await moved.server.run('migrate_away');
     await logged(`ERROR.*migration of instance ${moved.server.id}.*left for the worker`);
 
     await nova.reconfigure('');
     services.worker = await guest.serveHost();
     await untilGone(moved.disk);
+    await untilGone(deleted.disk);
     expect(await cloud.ended(kept.server)).toMatchObject([{ state: 'superseded' }]);
     await expectWhole(kept.disk);
   });

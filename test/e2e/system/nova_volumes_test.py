@@ -117,14 +117,14 @@ class VolumesTest(unittest.TestCase):
                 self.connect()
             self.assertEqual((self.dir / "host/volumes/v.json").read_text(), text)
 
-    def test_with_no_worker_a_delete_fails_and_a_clean_up_is_spooled_without_secrets(self):
+    def test_with_no_worker_a_delete_fails_and_both_it_and_a_clean_up_are_spooled_without_secrets(self):
         with self.assertRaises(DetachFailed):
             self.volumes.detach(Operation("delete", "a", None), [self.info()])
         with self.assertLogs(level="ERROR"):
             self.volumes.detach(Operation("evacuation", "a", None), [self.info()])
-        [spooled] = [path.read_text() for path in (self.dir / "host/nova-hook/spool").iterdir()]
-        self.assertEqual(json.loads(spooled)["flow"], "evacuation")
-        self.assertNotIn("chap-secret", spooled)
+        spooled = [path.read_text() for path in (self.dir / "host/nova-hook/spool").iterdir()]
+        self.assertCountEqual([json.loads(text)["flow"] for text in spooled], ["delete", "evacuation"])
+        self.assertNotIn("chap-secret", "".join(spooled))
 
     def worker(self, reply=None):
         """Stands in for the worker, and gives the requests that reach it."""

@@ -1,5 +1,5 @@
 // The simulated Nova asks the real host worker for each disconnect, as the hook would. Judged by Nova and the devices.
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, type ExpectStatic, test } from 'vitest';
@@ -22,7 +22,12 @@ beforeAll(async () => {
   openstack.state.disconnect = async ({ operation, instance, volumeIds, requestId }) => {
     sideEffects.get(instance)?.();
     const attached = volumeIds.map((id) => volumes.get(id));
-    const { verdict, message } = await host.send(host.message(operation, attached, { requestId }));
+    const request = host.message(operation, attached, { requestId });
+    const { verdict, message } = await host.send(request).catch((error) => {
+      const spool = join(host.records.dir, 'nova-hook', 'spool');
+      writeFileSync(join(spool, `${request.ticket}.json`), JSON.stringify(request));
+      throw error;
+    });
     if (verdict !== 'clean') throw new Error(message);
   };
 });
@@ -201,7 +206,18 @@ test('the operation is finished though Temporal was down when it failed, and the
   await host.services.worker.kill();
   await release();
   await host.deployment.serve(['temporal']);
-  await host.deployment.serve(['host']);
+  host.services.worker = await host.deployment.serve(['host']);
   await reaches(FINISHED);
   expect(nova.servers.has(id)).toBe(false);
+});
+
+test('an operation that failed for want of a host worker is finished once the worker is back', async ({ expect }) => {
+  const { nova, id, server, volume, release, reaches } = await heldServer(expect);
+  await release();
+  await host.services.worker.kill();
+  await nova.runDelete(server);
+  expect([server.situation, host.devices(volume)]).toEqual(['failed-delete', [volume.wwid, 2]]);
+  host.services.worker = await host.deployment.serve(['host']);
+  await reaches(FINISHED);
+  expect([nova.servers.has(id), host.devices(volume)]).toEqual([false, [undefined, 0]]);
 });
