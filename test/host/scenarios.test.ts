@@ -7,7 +7,7 @@ import { obeyGates } from './scenarios/gate-client.js';
 import { type Gates, serveGates } from './scenarios/gates.ts';
 import { simulatedSite } from './scenarios/simulated-site.ts';
 import { stageOn } from './scenarios/stage.ts';
-import { SCENARIOS } from './scenarios/table.ts';
+import { CORE_SCENARIOS, MORE_SCSI } from './scenarios/table.ts';
 
 vi.setConfig({ maxConcurrency: 10 });
 
@@ -22,7 +22,9 @@ beforeAll(async () => {
 afterAll(() => deployment.close());
 
 // Those that run alone in the lab are the longest, so they start first.
-const table = SCENARIOS.filter(({ labOnly }) => !labOnly).toSorted((a, b) => Number(!a.alone) - Number(!b.alone));
+const table = [...CORE_SCENARIOS, ...MORE_SCSI]
+  .filter(({ labOnly }) => !labOnly)
+  .toSorted((a, b) => Number(!a.alone) - Number(!b.alone));
 
 for (const { name, run, kills = false } of table) {
   test.concurrent(name, async () => {

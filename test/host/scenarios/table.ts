@@ -15,20 +15,7 @@ import { runbook } from './runbook.ts';
 import { stacks } from './stacks.ts';
 import { topologies } from './topologies.ts';
 
-export const SCENARIOS = [
-  hostTools,
-  deadPaths,
-  runbook,
-  topologies,
-  reuse,
-  identity,
-  ownership,
-  noIo,
-  stacks,
-  quarantine,
-  rescans,
-  daemon,
-  leftovers,
-  records,
-  ahead,
-].flat();
+/** CI runs these on a real kernel too. */
+export const CORE_SCENARIOS = [deadPaths, runbook, reuse, quarantine, rescans, records, ahead].flat();
+
+export const MORE_SCSI = [hostTools, topologies, identity, ownership, noIo, stacks, daemon, leftovers].flat();
